@@ -1,0 +1,31 @@
+// Package manifest reads Kubernetes objects from YAML and JSON.
+//
+// [Read] takes one stream, such as a rendered chart. [ReadFS] takes files and
+// folders, embedded or on disk:
+//
+//	//go:embed manifests
+//	var files embed.FS
+//
+//	desired, err := manifest.ReadFS(files)
+//
+// Each object is an *unstructured.Unstructured, in the order of the input.
+// Lists are flattened, and values have the types that kubectl gives them: an
+// unquoted yes is true, 0644 is 420 and a date is a string. Labels and
+// annotations are the exception, and keep the text as written. Status and
+// server-set metadata are removed, so the output of "kubectl get -o yaml" can
+// be applied again.
+//
+// # The usual mistake
+//
+// Do not read files one by one, log those that fail, and apply the rest. To
+// code that prunes, an object that was not read is an object to delete. Pass
+// all paths to one call, and stop when it fails. A call returns either every
+// object, or none and an [*Error] with the file, line and cause. The error
+// quotes no Secret value, so it can go in a log or a status condition.
+//
+// # Limits
+//
+// One call reads at most 64 MiB, 100,000 documents and 3 million separators
+// (commas, colons and the like). Values nest at most 256 deep, and folders 64.
+// Aliases and merge keys add at most 1 million values and 64 MiB of text.
+package manifest

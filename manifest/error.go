@@ -1,0 +1,54 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Error says where reading failed and why. Every error from [Read] and
+// [ReadFS] is an *Error.
+type Error struct {
+	// File is the name given to Read, or a path in the file system.
+	File string
+	// Line counts from 1. It is 0 when the fault lies with the whole file.
+	Line int
+	// Err is the cause. It may name keys and objects, but no Secret value.
+	Err error
+}
+
+// Error returns "file:line: cause", without the parts that are not known.
+func (e *Error) Error() string {
+	switch {
+	case e.File != "" && e.Line > 0:
+		return fmt.Sprintf("%s:%d: %v", e.File, e.Line, e.Err)
+	case e.File != "":
+		return fmt.Sprintf("%s: %v", e.File, e.Err)
+	case e.Line > 0:
+		return fmt.Sprintf("line %d: %v", e.Line, e.Err)
+	}
+	return fmt.Sprint(e.Err)
+}
+
+// Unwrap returns the cause, so that errors.Is finds fs.ErrNotExist and the like.
+func (e *Error) Unwrap() error { return e.Err }
+
+// lineError is a fault found by code that does not know the file's name.
+type lineError struct {
+	line  int
+	cause error
+}
+
+func (e *lineError) Error() string { return e.cause.Error() }
+
+func errorAt(line int, format string, args ...any) error {
+	return &lineError{line: line, cause: fmt.Errorf(format, args...)}
+}
+
+// inFile makes the public form of err.
+func inFile(file string, err error) error {
+	var at *lineError
+	if errors.As(err, &at) {
+		return &Error{File: file, Line: at.line, Err: at.cause}
+	}
+	return &Error{File: file, Err: err}
+}

@@ -1,0 +1,106 @@
+package manifest
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// toolFile is a file that, by its name, may belong to kustomize or Helm.
+type toolFile int
+
+const (
+	notToolFile toolFile = iota
+	kustomization
+	chart
+	chartValues
+)
+
+const kustomizeGroup = "kustomize.config.k8s.io"
+
+var (
+	errKustomization = errors.New("a kustomization is not an object, and may add or change objects; read the output of kustomize build, or name the files to read")
+	errChart         = errors.New("the folder is a Helm chart; read the output of helm template, or name the files to read")
+
+	valuesName = regexp.MustCompile(`^(.*[-._])?values([-._].*)?\.(ya?ml|json)$`)
+)
+
+func toolFileNamed(name string) toolFile {
+	switch name = strings.ToLower(name); name {
+	case "kustomization.yaml", "kustomization.yml", "kustomization":
+		return kustomization
+	case "chart.yaml":
+		return chart
+	}
+	if valuesName.MatchString(name) {
+		return chartValues
+	}
+	return notToolFile
+}
+
+// skips reports whether doc is the tool's own and can be passed over. The name
+// alone never decides, since anyone may keep a ConfigMap in values.yaml.
+func (t toolFile) skips(fsys fs.FS, dir string, doc *yaml.Node) (bool, error) {
+	if t == notToolFile || doc.Kind != yaml.MappingNode {
+		return false, nil
+	}
+	has := func(key string) bool { return field(doc, key) != nil }
+	switch t {
+	case kustomization:
+		apiVersion := field(doc, "apiVersion")
+		if apiVersion == nil && has("metadata") || apiVersion != nil && !strings.HasPrefix(apiVersion.Value, kustomizeGroup+"/") {
+			return false, nil
+		}
+		return true, checkKustomization(fsys, dir, doc)
+	case chart:
+		if has("kind") || has("metadata") {
+			return false, nil
+		}
+		if !isEmpty(field(doc, "dependencies")) || isFolder(fsys, path.Join(dir, "templates")) || isFolder(fsys, path.Join(dir, "charts")) {
+			return false, errorAt(doc.Line, "%w", errChart)
+		}
+		return true, nil
+	default:
+		// Charts often have a setting called kind, so that alone is no object.
+		mayBeObject := has("apiVersion") || has("metadata") || has("kind") && (has("items") || has("spec") || has("data"))
+		return !mayBeObject, nil
+	}
+}
+
+// checkKustomization accepts one that only lists what the walk reads anyway.
+func checkKustomization(fsys fs.FS, dir string, doc *yaml.Node) error {
+	for key, value := range entries(doc) {
+		if isEmpty(value) || slices.Contains([]string{"apiVersion", "kind", "metadata"}, key.Value) {
+			continue
+		}
+		if key.Value != "resources" || value.Kind != yaml.SequenceNode {
+			return errorAt(key.Line, "%w", errKustomization)
+		}
+		for _, resource := range value.Content {
+			if !isWalked(fsys, dir, resource.Value) {
+				return errorAt(resource.Line, "%w", errKustomization)
+			}
+		}
+	}
+	return nil
+}
+
+// isWalked reports whether a walk of dir reaches the relative path.
+func isWalked(fsys fs.FS, dir, relative string) bool {
+	relative = path.Clean(relative)
+	if path.IsAbs(relative) || slices.ContainsFunc(strings.Split(relative, "/"), isHidden) {
+		return false
+	}
+	info, err := fs.Stat(fsys, path.Join(dir, relative))
+	return err == nil && (info.IsDir() || hasManifestExtension(relative))
+}
+
+func isFolder(fsys fs.FS, name string) bool {
+	info, err := fs.Stat(fsys, name)
+	return err == nil && info.IsDir()
+}
