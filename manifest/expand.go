@@ -3,6 +3,7 @@ package manifest
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -80,6 +81,9 @@ func (x *expander) mapping(n *yaml.Node) error {
 	for key, value := range entries(n) {
 		if key.Kind != yaml.ScalarNode {
 			return errorAt(key.Line, "a key is a mapping or a list; if this is a {{ template }}, render it first")
+		}
+		if key.Style == 0 && strings.HasPrefix(key.Value, noBreakSpace) {
+			return errorAt(key.Line, "a key is indented with no-break spaces; type plain spaces")
 		}
 		if key.Tag == tagMerge {
 			hasMerge = true

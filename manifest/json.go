@@ -11,8 +11,9 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// An unquoted first key means YAML's flow style.
-var jsonStart = regexp.MustCompile(`^[\s\[]*\{\s*["}]`)
+// An unquoted first key means YAML's flow style. A slash starts a comment, which
+// the JSON parser explains better.
+var jsonStart = regexp.MustCompile(`^[\s\[]*(\{\s*["}]|\{?\s*/[/*])`)
 
 // isJSON picks the parser. A file that starts as JSON is held to JSON, because
 // YAML would read a mistake such as `1 // one` as a string.

@@ -1,10 +1,14 @@
 package manifest
 
 import (
+	"regexp"
+
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
+
+var kindSyntax = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
 
 // newObject checks that n has an identity and usable metadata, and converts it.
 func newObject(n *yaml.Node, t itemType) (*unstructured.Unstructured, error) {
@@ -12,6 +16,8 @@ func newObject(n *yaml.Node, t itemType) (*unstructured.Unstructured, error) {
 	switch {
 	case t.kind == "":
 		return nil, errorAt(n.Line, "the object has no kind")
+	case !kindSyntax.MatchString(t.kind):
+		return nil, errorAt(n.Line, "kind must have only ASCII letters, digits and hyphens")
 	case t.apiVersion == "":
 		return nil, errorAt(n.Line, "the object has no apiVersion")
 	case err != nil || gv.Version == "":

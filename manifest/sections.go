@@ -20,7 +20,7 @@ type section struct {
 func sections(text []byte) iter.Seq[section] {
 	return func(yield func(section) bool) {
 		start, startLine, hasContent := 0, 1, false
-		offset, number := 0, 1
+		offset, number, whole := 0, 1, true
 		for line := range bytes.Lines(text) {
 			width := markerWidth(line)
 			if width > 0 {
@@ -28,6 +28,7 @@ func sections(text []byte) iter.Seq[section] {
 					return
 				}
 				start, startLine, hasContent = offset+width, number, false
+				whole = false
 			}
 			if rest := bytes.TrimLeft(line[width:], " \t\n"); len(rest) > 0 && rest[0] != '#' {
 				hasContent = true
@@ -38,7 +39,7 @@ func sections(text []byte) iter.Seq[section] {
 			number++
 		}
 		if hasContent {
-			yield(section{text: text[start:], line: startLine, whole: start == 0})
+			yield(section{text: text[start:], line: startLine, whole: whole})
 		}
 	}
 }

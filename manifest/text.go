@@ -9,6 +9,9 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// Text pasted from a web page has these, and YAML takes them for letters.
+const noBreakSpace = "\u00a0"
+
 var newline = []byte("\n")
 
 // readText returns the content of r as UTF-8 with LF line ends.

@@ -74,19 +74,35 @@ func syntaxError(s section, err error) error {
 	if misplaced.MatchString(problem) {
 		line = firstFailingLine(s.text, err, line)
 	}
-	line = s.line + min(line-1, bytes.Count(bytes.TrimRight(s.text, "\n"), newline))
+	line = min(line, 1+bytes.Count(bytes.TrimRight(s.text, "\n"), newline))
+	line, problem = explain(s.text, line, problem)
+	return errorAt(s.line+line-1, "invalid YAML: %s", problem)
+}
+
+// explain puts the likely cause in a problem that the parser found on a line.
+func explain(text []byte, line int, problem string) (int, string) {
+	number := 0
+	for content := range bytes.Lines(text) {
+		number++
+		switch {
+		case (number == line || number == line-1) && bytes.Contains(content, []byte(":"+noBreakSpace)):
+			return number, "a no-break space follows a colon; type a plain space"
+		case number == line && bytes.HasPrefix(content, []byte("```")):
+			return number, "remove the Markdown code fence"
+		}
+	}
 
 	switch {
 	case strings.HasPrefix(problem, "unknown anchor"):
 		problem = "an alias has no anchor in this document; quote a value that starts with *"
 	case strings.HasPrefix(problem, "exceeded max depth"):
-		return errorAt(line, "%w", errTooDeep)
+		problem = errTooDeep.Error()
 	case strings.Contains(problem, "cannot start any token"):
 		problem += "; indent with spaces, and quote a value that starts with @, % or `"
 	case strings.Contains(problem, "expected key"), strings.Contains(problem, "mapping values"):
 		problem += "; check the indentation and the quotes"
 	}
-	return errorAt(line, "invalid YAML: %s", problem)
+	return line, problem
 }
 
 // firstFailingLine finds the fewest lines of text that fail with want. That
