@@ -2,6 +2,7 @@ package clustertest_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -55,4 +56,13 @@ func widget(namespace, name string) *unstructured.Unstructured {
 		"kind":       "Widget",
 		"metadata":   map[string]any{"namespace": namespace, "name": name},
 	}}
+}
+
+func wantAll(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
 }

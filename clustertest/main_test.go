@@ -16,6 +16,9 @@ var cluster *clustertest.Cluster
 
 func TestMain(m *testing.M) {
 	ctrllog.SetLogger(logr.Discard())
+	if inChild() {
+		os.Exit(m.Run())
+	}
 	var err error
 	cluster, err = clustertest.Start(context.Background(), clustertest.Options{CRDs: []string{"testdata"}})
 	if err != nil {

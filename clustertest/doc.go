@@ -1,0 +1,22 @@
+// Package clustertest runs a real Kubernetes control plane for tests, counts a
+// client's requests and injects faults into them. It works with any
+// controller-runtime reconciler, and needs nothing else from reconcilekit.
+//
+// [Start] runs etcd, kube-apiserver and kube-controller-manager. Unlike under
+// plain envtest, owner references, foreground deletion and the deletion of a
+// namespace all work. A start takes some seconds, so share one [Cluster] from
+// TestMain and give each test a [Cluster.Namespace]. The binaries come from
+// KUBEBUILDER_ASSETS or the user's cache; if they are missing, the error from
+// Start says how to get them.
+//
+// Three tools work on a *rest.Config:
+//
+//   - A [Recorder] shows what a client asked for, such as that an idle reconcile
+//     wrote nothing.
+//   - [Intercept] fails a chosen request, loses its reply or races it.
+//   - [CrashEverywhere] replays a life cycle with a fault at each request in turn.
+//
+// The usual mistake is to wait for a workload. There are no nodes and no
+// workload controllers, so a Deployment gets no Pods and a Job never ends until
+// the test calls [Cluster.MarkReady] or runs [Cluster.SimulateWorkloads].
+package clustertest
