@@ -13,7 +13,7 @@ hack=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 source "$hack/lib.sh"
 
 conda_version=1.34.3
-source_version=$(sed -n 's|.*k8s\.io/kubernetes v\([0-9.]*\).*|\1|p' "$hack/controlplane/go.mod")
+source_version=1.37.2 # as in controlplane/go.mod
 root=$cache/kubernetes
 
 complete() {
@@ -26,17 +26,22 @@ from_conda() {
 		"kubernetes-server=$version" "kubernetes-client=$version" etcd
 }
 
-# retarget points the copied build module at another Kubernetes release.
-retarget() {
-	local version=$1 staging
-	staging=$(go mod download -json "k8s.io/kubernetes@v$version" | sed -n 's|.*"GoMod": "\(.*\)".*|\1|p')
-	[[ -f $staging ]] || die "there is no Kubernetes $version to build"
+# write_module puts a module that builds this version in the current directory.
+# hack/controlplane is the pinned one. Any other is resolved now, as is that one
+# when this script runs from the module cache, which leaves out nested modules.
+write_module() {
+	local version=$1 upstream
+	if grep -qsFw "k8s.io/kubernetes v$version" "$hack/controlplane/go.mod"; then
+		cp "$hack"/controlplane/go.{mod,sum} .
+		return
+	fi
+	upstream=$(go list -m -f '{{.GoMod}}' "k8s.io/kubernetes@v$version") || die "There is no Kubernetes $version to build."
+	go mod init controlplane
 	{
-		sed -n '/^module /p; /^go /p; /^tool (/,/^)/p' go.mod
 		echo "require k8s.io/kubernetes v$version"
-		sed -n "s|^[[:space:]]*\(k8s\.io/[^ ]*\) => \./staging/.*|replace \1 => \1 v0.${version#*.}|p" "$staging"
-	} >go.mod.new
-	mv go.mod.new go.mod
+		printf 'tool %s\n' go.etcd.io/etcd/server/v3 k8s.io/kubernetes/cmd/{kube-apiserver,kube-controller-manager,kubectl}
+		sed -n "s|^[[:space:]]*\(k8s\.io/[^ ]*\) => \./staging/.*|replace \1 => \1 v0.${version#*.}|p" "$upstream"
+	} >>go.mod
 	go mod tidy
 }
 
@@ -45,7 +50,6 @@ from_source() {
 	say "Building Kubernetes $version and etcd from source: about 10 minutes on 2 cores, once."
 	stage
 	mkdir "$work/src" "$work/bin"
-	cp "$hack"/controlplane/go.{mod,sum} "$work/src"
 
 	# Unless the linker sets a version, the programs report v0.0.0.
 	minor=${version#*.}
@@ -55,7 +59,7 @@ from_source() {
 	(
 		cd "$work/src"
 		export CGO_ENABLED=0 GOWORK=off
-		[[ $version == "$source_version" ]] || retarget "$version"
+		write_module "$version"
 		go build -buildvcs=false -ldflags "$ldflags" -o "$work/bin/" tool
 	) >&2
 	mv "$work/bin/server" "$work/bin/etcd"

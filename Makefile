@@ -1,0 +1,55 @@
+# Tools and control planes are installed into the user's cache, not the checkout.
+
+KUBERNETES_VERSIONS ?= 1.29.4 1.34.3 1.37.2
+LATEST_CONTROLLER_RUNTIME := v0.25.3
+CONTROLLER_RUNTIME_VERSIONS ?= v0.23.3 $(LATEST_CONTROLLER_RUNTIME)
+
+# hack/controlplane is a module too, but has no code.
+MODULES := . $(patsubst %/go.mod,%,$(wildcard benchmarks/go.mod))
+
+# The assignment stands alone, so that a failed install fails the recipe.
+WITH_ASSETS = KUBEBUILDER_ASSETS=$$(hack/assets.sh) && export KUBEBUILDER_ASSETS &&
+
+.PHONY: help assets test soak test-matrix lint vet build-latest apidiff demo bench
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s%s\n", $$1, $$2 }' Makefile
+
+assets: ## Install the control plane's binaries and print their directory
+	@hack/assets.sh
+
+test: ## Run the tests with the race detector
+	$(WITH_ASSETS) go test -race ./...
+
+soak: ## Run the tests in their long forms
+	$(WITH_ASSETS) RECONCILEKIT_SOAK=1 go test -race -count=1 -timeout=4h ./...
+
+test-matrix: ## Run the tests on each Kubernetes version with each controller-runtime
+	@set -e; for kubernetes in $(KUBERNETES_VERSIONS); do \
+		KUBEBUILDER_ASSETS=$$(hack/assets.sh $$kubernetes); export KUBEBUILDER_ASSETS; \
+		for runtime in $(CONTROLLER_RUNTIME_VERSIONS); do \
+			echo "Kubernetes $$kubernetes, controller-runtime $$runtime"; \
+			hack/with-controller-runtime.sh $$runtime go test -count=1 -timeout=30m ./...; \
+		done; \
+	done
+
+lint: ## Run golangci-lint on every module
+	@set -e; lint=$$(hack/tool.sh golangci-lint); for module in $(MODULES); do \
+		echo "golangci-lint in $$module"; \
+		(cd $$module && "$$lint" run --config "$(CURDIR)/.golangci.yml" ./...); \
+	done
+
+vet: ## Run go vet on every module
+	@set -e; for module in $(MODULES); do echo "go vet in $$module"; go -C $$module vet ./...; done
+
+build-latest: ## Vet against the newest supported controller-runtime
+	hack/with-controller-runtime.sh $(LATEST_CONTROLLER_RUNTIME) go vet ./...
+
+apidiff: ## Fail if the public API is incompatible with that of REF=<git ref>
+	@hack/apidiff.sh "$(REF)"
+
+demo: ## Show an operator at work on a local control plane
+	@$(WITH_ASSETS) go run ./hack/demo
+
+bench: ## Measure the library against its peers
+	@$(WITH_ASSETS) cd benchmarks && go run .
