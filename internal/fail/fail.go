@@ -1,0 +1,99 @@
+// Package fail turns causes into errors that name their object and hold no Secret value.
+package fail
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// On names ref in err, and marks the server's rejections of the content as permanent.
+func On(ref report.Ref, err error) error {
+	if err == nil {
+		return nil
+	}
+	if named, ok := err.(*report.Error); ok && named.Ref == ref { //nolint:errorlint // only the outermost name counts
+		return err
+	}
+	permanent := report.IsPermanent(err) || IsFieldRejection(err) || apierrors.IsRequestEntityTooLargeError(err) ||
+		apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) ||
+		apierrors.ReasonForError(err) == metav1.StatusReasonUnknown && strings.Contains(err.Error(), schemaMismatch)
+	if object.GroupKind(ref) == object.Secret {
+		err = withhold(err)
+	}
+	return &report.Error{Ref: ref, Err: err, Permanent: permanent}
+}
+
+// schemaMismatch opens the server's answer to an unknown or mistyped field, which comes as a plain 500.
+const schemaMismatch = "failed to create typed patch object"
+
+// Permanent returns an error about ref that no retry will mend.
+func Permanent(ref report.Ref, format string, args ...any) error {
+	return &report.Error{Ref: ref, Err: fmt.Errorf(format, args...), Permanent: true}
+}
+
+// Entry returns the outcome for an object that could not be handled.
+func Entry(ref report.Ref, err error) report.Entry {
+	return report.Entry{Ref: ref, Action: report.Failed, Err: On(ref, err)}
+}
+
+// IsFieldRejection reports whether validation refused a field. An admission
+// policy's denial is also a 422, but names no field and may be lifted.
+func IsFieldRejection(err error) bool {
+	var status apierrors.APIStatus
+	if !apierrors.IsInvalid(err) || !errors.As(err, &status) || status.Status().Details == nil {
+		return false
+	}
+	causes := status.Status().Details.Causes
+	return len(causes) > 0 && causes[0].Field != ""
+}
+
+// harmless matches the parts of a server message that cannot quote a value.
+var harmless = regexp.MustCompile(strings.Join([]string{
+	`admission webhook "[^"]*" denied the request`,
+	`failed calling webhook "[^"]*"`,
+	`ValidatingAdmissionPolicy '[^']*'( with binding '[^']*')? denied request`,
+	`User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*"( in the namespace "[^"]*")?`,
+	`(namespaces|secrets) "[^"]*" (not found|already exists)`,
+	`unable to create new content in namespace \S+ because it is being terminated`,
+	`exceeded quota: [\w.-]+`,
+	`\.\w+: field not declared in schema`,
+	`the object has been modified`,
+}, "|"))
+
+// withhold rebuilds the server's answer about a Secret from parts known to be
+// safe. Masking known values would not do: a webhook may quote part of a
+// value, an encoding of it, or the stored one.
+func withhold(err error) error {
+	var api apierrors.APIStatus
+	if !errors.As(err, &api) {
+		return err
+	}
+	status := api.Status()
+	var parts []string
+	if part := harmless.FindString(status.Message); part != "" {
+		parts = append(parts, part)
+	}
+	if status.Details != nil {
+		for _, c := range status.Details.Causes {
+			switch {
+			case c.Type == metav1.CauseTypeFieldManagerConflict:
+				parts = append(parts, c.Field+": "+c.Message)
+			case c.Field != "":
+				parts = append(parts, c.Field+": "+string(c.Type))
+			}
+		}
+	}
+	msg := fmt.Sprintf("the server answered %d %s (its full text is withheld, as it may quote the Secret)", status.Code, status.Reason)
+	if parts != nil {
+		msg = strings.Join(parts, "; ") + ": " + msg
+	}
+	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: status.Code, Reason: status.Reason, Message: msg}}
+}

@@ -1,0 +1,103 @@
+// Package keys holds the parts of the stored format that several packages
+// read. docs/reference.md describes them; none may change.
+package keys
+
+import (
+	"encoding/json"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// Labels and annotations on members and children.
+const (
+	PartOf    = "applyset.kubernetes.io/part-of"
+	ManagedBy = "reconcilekit.io/managed-by"
+	Member    = "reconcilekit.io/member"
+	CreatedBy = "reconcilekit.io/created-by"
+	Holds     = "reconcilekit.io/holds"
+	Owner     = "reconcilekit.io/owner"
+	Paused    = "reconcilekit.io/paused"
+)
+
+// Finalizer returns the finalizer that a set puts on its parent.
+func Finalizer(set string) string {
+	if set == "" {
+		return "reconcilekit.io/teardown"
+	}
+	return "teardown.reconcilekit.io/" + set
+}
+
+// OnParent returns the key of a parent's annotation for the default or a named set.
+func OnParent(what, set string) string {
+	if set == "" {
+		return "reconcilekit.io/" + what
+	}
+	return what + ".reconcilekit.io/" + set
+}
+
+// Marker proves membership. It names the object that carries it, so it is
+// false on any object that it is copied to.
+type Marker struct {
+	Set          string
+	Self, Parent report.Ref
+}
+
+// String joins with slashes, which no group, kind, namespace or name can hold.
+func (m Marker) String() string {
+	return strings.Join([]string{m.Set,
+		m.Self.Group, m.Self.Kind, m.Self.Namespace, m.Self.Name,
+		m.Parent.Group, m.Parent.Kind, m.Parent.Namespace, m.Parent.Name}, "/")
+}
+
+// ReadMarker returns the marker on obj, or the zero value if it has none that parses.
+func ReadMarker(obj client.Object) Marker {
+	p := strings.SplitN(object.Annotation(obj, Member), "/", 10)
+	if len(p) != 9 {
+		return Marker{}
+	}
+	return Marker{Set: p[0],
+		Self:   report.Ref{Group: p[1], Kind: p[2], Namespace: p[3], Name: p[4]},
+		Parent: report.Ref{Group: p[5], Kind: p[6], Namespace: p[7], Name: p[8]}}
+}
+
+// SetOf returns the ID of the set that obj is proven to be in, or "".
+func SetOf(ref report.Ref, obj client.Object) string {
+	if m := ReadMarker(obj); m.Self == ref && m.Set == obj.GetLabels()[PartOf] {
+		return m.Set
+	}
+	return ""
+}
+
+// Link is ownership where a native ownerRef is not legal. Like Marker, it names its carrier.
+type Link struct {
+	Origin    string `json:"origin,omitempty"`
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	Child     string `json:"child"`
+}
+
+// Owner returns the identity of the owner.
+func (l Link) Owner() report.Ref {
+	return report.Ref{Group: l.Group, Kind: l.Kind, Namespace: l.Namespace, Name: l.Name}
+}
+
+// ReadLink returns the link on obj. It is false for a garbled or a copied one.
+func ReadLink(ref report.Ref, obj client.Object) (Link, bool) {
+	var l Link
+	text := object.Annotation(obj, Owner)
+	if text == "" || json.Unmarshal([]byte(text), &l) != nil || l.Kind == "" || l.Name == "" || l.Child != Path(ref) {
+		return Link{}, false
+	}
+	return l, true
+}
+
+// Path returns ref in its stored form, group/Kind/namespace/name.
+func Path(ref report.Ref) string {
+	return ref.Group + "/" + ref.Kind + "/" + ref.Namespace + "/" + ref.Name
+}

@@ -1,0 +1,256 @@
+package prune
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// concurrency bounds the deletes and releases in flight.
+const concurrency = 16
+
+// Gate judges and deletes. Use it in place of [Run] to delete a few objects at
+// a time, in an order of your own.
+type Gate struct {
+	// Client talks to the cluster of the children.
+	Client client.Client
+	// Parent is what a kept object is released from.
+	Parent client.Object
+	// Desired are never deleted, and nor are the Namespaces and CRDs that they need.
+	Desired []client.Object
+	// Live are the children that exist, those of later calls included.
+	Live []client.Object
+	// Teardown says that the parent is going, which selects the keep policies that apply.
+	Teardown bool
+	Options  Options
+}
+
+// Delete deletes, or releases, objs as they were read from the cluster. One
+// failure does not stop the others. There is one entry for each object, in order.
+func (g Gate) Delete(ctx context.Context, objs []client.Object) (report.Entries, error) {
+	return g.run(ctx, objs, false)
+}
+
+// Preview returns what Delete would do, supposing that the rest of Live goes
+// first. It writes nothing.
+func (g Gate) Preview(ctx context.Context, objs []client.Object) (report.Entries, error) {
+	return g.run(ctx, objs, true)
+}
+
+// Replace deletes a desired object so that it can be created anew. It refuses a
+// Namespace, a CRD, a PersistentVolumeClaim and anything with a keep marker.
+// With dryRun it only judges.
+func (g Gate) Replace(ctx context.Context, live client.Object, dryRun bool) report.Entry {
+	found, err := identify(g.Client.Scheme(), []client.Object{live})
+	if err != nil {
+		return report.Entry{Action: report.Failed, Err: err}
+	}
+	c := found[0]
+	if object.HoldsData(c.gvk.GroupKind()) {
+		return fail.Entry(c.ref, fail.Permanent(c.ref, "a %s is never recreated, as that would destroy its contents", c.ref.Kind))
+	}
+	p, err := g.start(dryRun)
+	if err != nil {
+		return fail.Entry(c.ref, err)
+	}
+	p.replacing = true
+	if p.takesClaims(c) {
+		return fail.Entry(c.ref, fail.Permanent(c.ref, "recreating it would delete its volume claims, by its retention policy; recreate it with its Pods left running"))
+	}
+	entry := p.handle(ctx, found)[0]
+	if entry.Action == report.Kept {
+		entry.Err = fail.Permanent(c.ref, "it cannot be recreated: %s", entry.Message)
+	}
+	return entry
+}
+
+// child is an object with its identity.
+type child struct {
+	ref report.Ref
+	gvk schema.GroupVersionKind
+	obj client.Object
+}
+
+func identify(scheme *runtime.Scheme, objs []client.Object) ([]child, error) {
+	all := make([]child, len(objs))
+	for i, obj := range objs {
+		ref, gvk, err := object.Identify(obj, scheme)
+		if err != nil {
+			return nil, err
+		}
+		all[i] = child{ref, gvk, obj}
+	}
+	return all, nil
+}
+
+// pass is one call of the gate.
+type pass struct {
+	Gate
+	parent    report.Ref
+	wanted    wanted
+	extra     []child // Live less Desired
+	dryRun    bool
+	replacing bool
+}
+
+func (g Gate) start(dryRun bool) (*pass, error) {
+	p := &pass{Gate: g, dryRun: dryRun}
+	var err error
+	if p.parent, _, err = object.Identify(g.Parent, g.Client.Scheme()); err != nil {
+		return nil, err
+	}
+	if !slices.Contains([]KeepPolicy{"", KeepNever, KeepOnPrune, KeepOnTeardown, KeepAlways}, g.Options.Keep) {
+		return nil, fail.Permanent(p.parent, "%q is no keep policy", g.Options.Keep)
+	}
+	if p.wanted, err = index(g.Client.Scheme(), g.Desired); err != nil {
+		return nil, err
+	}
+	live, err := identify(g.Client.Scheme(), g.Live)
+	p.extra = p.wanted.rest(live)
+	return p, err
+}
+
+func (g Gate) run(ctx context.Context, objs []client.Object, dryRun bool) (report.Entries, error) {
+	p, err := g.start(dryRun)
+	if err != nil {
+		return nil, err
+	}
+	children, err := identify(g.Client.Scheme(), objs)
+	if err != nil {
+		return nil, err
+	}
+	if !g.Teardown {
+		if len(g.Desired) == 0 && !g.Options.AllowEmpty {
+			return nil, fail.Permanent(p.parent, "%w", ErrEmpty)
+		}
+		if err := p.checkCap(children); err != nil {
+			return nil, err
+		}
+	}
+	entries := p.handle(ctx, children)
+	return entries, entries.Err()
+}
+
+// checkCap counts all of Live, so that the cap cannot be passed step by step.
+func (p *pass) checkCap(children []child) error {
+	if p.Options.MaxDeletes <= 0 {
+		return nil
+	}
+	doomed := sets.New[report.Ref]()
+	for _, c := range slices.Concat(p.extra, children) {
+		if c.obj.GetDeletionTimestamp() == nil && p.keptBecause(c) == "" {
+			doomed.Insert(c.ref)
+		}
+	}
+	if len(doomed) > p.Options.MaxDeletes {
+		return fail.Permanent(p.parent, "pruning would delete %d objects, and MaxDeletes is %d", len(doomed), p.Options.MaxDeletes)
+	}
+	return nil
+}
+
+// handle judges one object at a time, and then acts on all at once. Namespaces
+// and CRDs come second, as their fate depends on what was kept.
+func (p *pass) handle(ctx context.Context, children []child) report.Entries {
+	entries := make(report.Entries, len(children))
+	for _, containers := range []bool{false, true} {
+		var batch []int
+		for i := range children {
+			if gk := children[i].gvk.GroupKind(); containers == (gk == object.Namespace || gk == object.CRD) {
+				entries[i] = p.judge(ctx, &children[i])
+				batch = append(batch, i)
+			}
+		}
+		if p.dryRun {
+			continue
+		}
+		p.pinNamespaces(ctx, children, entries, batch)
+		var group errgroup.Group
+		group.SetLimit(concurrency)
+		for _, i := range batch {
+			group.Go(func() error {
+				entries[i] = p.act(ctx, children[i], entries[i])
+				return nil
+			})
+		}
+		_ = group.Wait() // failures are in the entries
+	}
+	return entries
+}
+
+// act carries out a judgement.
+func (p *pass) act(ctx context.Context, c child, entry report.Entry) report.Entry {
+	var err error
+	switch {
+	case entry.Action == report.Deleted:
+		entry, err = p.delete(ctx, c)
+	case entry.Action == report.Kept:
+		err = p.release(ctx, c)
+	case !entry.Since.IsZero():
+		_, err = p.skipFinalizers(ctx, c)
+	}
+	if errors.Is(err, report.ErrStale) {
+		return changed(c.ref)
+	}
+	if err != nil {
+		return fail.Entry(c.ref, err)
+	}
+	if entry.Action.Changed() {
+		log.FromContext(ctx).Info("Child "+string(entry.Action), "action", entry.Action, "object", c.ref.String(), "detail", entry.Message)
+	}
+	return entry
+}
+
+// changed is the outcome for an object that is not what was judged. Only the
+// caller's next list can tell whether it is still a child.
+func changed(ref report.Ref) report.Entry {
+	return report.Entry{Ref: ref, Action: report.Pending, Waiting: true, RetryAfter: 250 * time.Millisecond,
+		Message: "it changed after it was listed, and will be judged again"}
+}
+
+// read gets the whole object. A manager's client reads unstructured objects from the server.
+func (p *pass) read(ctx context.Context, gvk schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
+	u := &unstructured.Unstructured{}
+	u.SetGroupVersionKind(gvk)
+	err := p.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, u)
+	return u, err
+}
+
+// refresh replaces c's object with the live one. It gives report.ErrStale if
+// that may no longer be the child that the caller listed.
+func (p *pass) refresh(ctx context.Context, c *child) error {
+	live, err := p.read(ctx, c.gvk, c.ref.Namespace, c.ref.Name)
+	if apierrors.IsNotFound(err) || err == nil && !sameChild(c.obj, live) {
+		return report.ErrStale
+	}
+	if err != nil {
+		return fmt.Errorf("reading it before deletion: %w", err)
+	}
+	c.obj = live
+	return nil
+}
+
+func (p *pass) propagation(c child) metav1.DeletionPropagation {
+	switch {
+	case p.Options.Propagation != "":
+		return p.Options.Propagation
+	case object.IsWorkload(c.gvk.GroupKind()):
+		return metav1.DeletePropagationForeground // else it is gone while its Pods still run
+	}
+	return metav1.DeletePropagationBackground
+}

@@ -1,0 +1,143 @@
+package prune
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// askAgain is the delay after BeforeDelete says Wait.
+const askAgain = 5 * time.Second
+
+// judge decides what becomes of c, and writes nothing.
+func (p *pass) judge(ctx context.Context, c *child) report.Entry {
+	entry, err := p.decide(ctx, c)
+	if errors.Is(err, report.ErrStale) {
+		return changed(c.ref)
+	}
+	if err != nil {
+		return fail.Entry(c.ref, err)
+	}
+	entry.Ref = c.ref
+	return entry
+}
+
+func kept(why string) report.Entry { return report.Entry{Action: report.Kept, Message: why} }
+
+func (p *pass) decide(ctx context.Context, c *child) (report.Entry, error) {
+	if !p.replacing && p.wanted.has(c.ref) {
+		return report.Entry{}, fail.Permanent(c.ref, "it is desired, so it is not deleted")
+	}
+	if user, err := p.desiredUser(*c); err != nil || user != nil {
+		return report.Entry{Action: report.InUse, Message: fmt.Sprintf("kept while %s is desired", user)}, err
+	}
+	if c.obj.GetResourceVersion() == "" {
+		return report.Entry{}, fail.Permanent(c.ref, "it has no resourceVersion: only an object read from the cluster can be deleted")
+	}
+	if c.ref == p.parent && c.obj.GetUID() == p.Parent.GetUID() {
+		return report.Entry{}, fail.Permanent(c.ref, "it is the parent, so it is not deleted")
+	}
+	if p.Teardown && p.Options.Orphan {
+		return kept("all children are orphaned"), nil
+	}
+	if c.obj.GetDeletionTimestamp() != nil {
+		return object.Terminating(c.ref, c.obj), nil
+	}
+	if object.Annotation(c.obj, keys.Paused) == "true" {
+		return report.Entry{Action: report.Paused, Waiting: true, Message: "paused by annotation " + keys.Paused}, nil
+	}
+	if why := p.keptBecause(*c); why != "" {
+		return kept(why), nil
+	}
+	if entry, err := p.judgeContents(ctx, c); err != nil || entry.Action != "" {
+		return entry, err
+	}
+	return p.ask(ctx, c)
+}
+
+// keptBecause returns the reason to keep c that its metadata and the options give, or "".
+func (p *pass) keptBecause(c child) string {
+	if marker := keys.ForeignKeep(c.obj); marker != "" {
+		return "it is marked " + marker
+	}
+	policy, why := p.Options.Keep, "the keep policy is "
+	if own := object.Annotation(c.obj, KeepAnnotation); own != "" {
+		policy, why = KeepPolicy(own), "it is marked "+KeepAnnotation+": "
+	}
+	otherPath := policy == KeepOnPrune && p.Teardown || policy == KeepOnTeardown && !p.Teardown
+	if policy != "" && policy != KeepNever && (p.replacing || !otherPath) {
+		return why + object.Clip(string(policy), 64)
+	}
+	switch gk := c.gvk.GroupKind(); {
+	case gk == object.Namespace && !p.Options.DeleteNamespaces:
+		return "deleting Namespaces is not enabled"
+	case gk == object.CRD && !p.Options.DeleteCRDs:
+		return "deleting CRDs is not enabled"
+	case gk == object.PVC && !p.Options.DeletePVCs:
+		return "deleting PersistentVolumeClaims is not enabled"
+	}
+	if owner := p.rivalController(c); owner != nil {
+		return fmt.Sprintf("%s %s has taken control of it", owner.Kind, owner.Name)
+	}
+	return ""
+}
+
+// rivalController returns a controller that claimed a member of an ApplySet
+// behind the set's back. KEP-3659 calls pruning it an ownership conflict.
+func (p *pass) rivalController(c child) *metav1.OwnerReference {
+	owner := metav1.GetControllerOfNoCopy(c.obj)
+	if owner == nil || owner.UID == p.Parent.GetUID() || keys.SetOf(c.ref, c.obj) == "" {
+		return nil
+	}
+	for _, entry := range c.obj.GetManagedFields() {
+		if entry.Operation != metav1.ManagedFieldsOperationApply || entry.Manager != c.obj.GetLabels()[keys.ManagedBy] || entry.FieldsV1 == nil {
+			continue
+		}
+		if fields, err := entry.FieldsV1.MarshalJSON(); err == nil && bytes.Contains(fields, []byte(owner.UID)) {
+			return nil // the reference was part of the desired object
+		}
+	}
+	return owner
+}
+
+// takesClaims reports whether the garbage collector would delete a StatefulSet's volume claims with it.
+func (p *pass) takesClaims(c child) bool {
+	if c.gvk.GroupKind() != object.StatefulSet || p.propagation(c) == metav1.DeletePropagationOrphan {
+		return false
+	}
+	content, _ := object.Content(c.obj)
+	policy, _, _ := unstructured.NestedString(content, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+	return policy == "Delete"
+}
+
+// ask gives the caller the last word.
+func (p *pass) ask(ctx context.Context, c *child) (report.Entry, error) {
+	if p.Options.BeforeDelete == nil || p.dryRun {
+		return report.Entry{Action: report.Deleted}, nil
+	}
+	if _, partial := c.obj.(*metav1.PartialObjectMetadata); partial {
+		if err := p.refresh(ctx, c); err != nil {
+			return report.Entry{}, err
+		}
+	}
+	verdict, err := p.Options.BeforeDelete(ctx, clone(c.obj))
+	switch {
+	case err != nil:
+		return report.Entry{}, fmt.Errorf("BeforeDelete: %w", err)
+	case verdict == Go:
+		return report.Entry{Action: report.Deleted}, nil
+	case verdict == Keep:
+		return kept("BeforeDelete said to keep it"), nil
+	}
+	return report.Entry{Action: report.Pending, Waiting: true, Message: "BeforeDelete said to wait", RetryAfter: askAgain}, nil
+}

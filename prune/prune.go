@@ -1,0 +1,167 @@
+// Package prune deletes the children that are no longer wanted, and nothing else.
+//
+// List the children in any way (by owner, label or index) and call [Run]. Every
+// delete passes one [Gate], which sends the UID and resourceVersion that it
+// judged as preconditions, so a stale list cannot delete the wrong object. An
+// object with a keep marker (ours, Helm's, Argo CD's, Flux's or cli-utils') is
+// released from the parent instead, as are Namespaces, CRDs and
+// PersistentVolumeClaims unless [Options] says otherwise.
+//
+// The usual mistake is to carry on with a short desired list after part of the
+// rendering failed. What is missing from it is deleted: return the error first.
+package prune
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// Annotations that the gate reads from the live object.
+const (
+	// KeepAnnotation holds a [KeepPolicy] for one object, and overrides Options.Keep.
+	// Any other value keeps the object.
+	KeepAnnotation = "reconcilekit.io/keep"
+	// SkipFinalizersAnnotation, "true" or "false", overrides Options.SkipFinalizers.
+	SkipFinalizersAnnotation = "reconcilekit.io/skip-finalizers"
+)
+
+// ErrEmpty is the refusal of an empty desired list, which is more often a bug than a wish.
+var ErrEmpty = errors.New("the desired list is empty, which would delete every child; set AllowEmpty if that is meant")
+
+// KeepPolicy says when an object is released instead of deleted.
+type KeepPolicy string
+
+// The keep policies. An object that is kept on any path is also never recreated.
+const (
+	KeepNever      KeepPolicy = "never"
+	KeepOnPrune    KeepPolicy = "prune"
+	KeepOnTeardown KeepPolicy = "teardown"
+	KeepAlways     KeepPolicy = "always"
+)
+
+// Verdict is the answer of Options.BeforeDelete.
+type Verdict int
+
+// The verdicts.
+const (
+	Wait Verdict = iota // ask again in a few seconds
+	Go                  // delete it
+	Keep                // release it
+)
+
+// Options tune the gate. The zero value is the careful one.
+type Options struct {
+	// AllowEmpty accepts an empty desired list.
+	AllowEmpty bool
+	// MaxDeletes refuses, as a whole, a prune of more objects than this. 0 is
+	// no cap. A teardown is not capped.
+	MaxDeletes int
+	// DeleteNamespaces, DeleteCRDs and DeletePVCs opt in to deleting those kinds.
+	// Even then a CRD with instances stays, and so does a Namespace that holds the
+	// parent or another child, or that an ApplySet joined rather than created.
+	DeleteNamespaces, DeleteCRDs, DeletePVCs bool
+	// Keep is the policy for objects that have none of their own. "" is KeepNever.
+	Keep KeepPolicy
+	// Orphan makes a teardown release every child, whatever else is set.
+	Orphan bool
+	// Propagation overrides the default: foreground for built-in workloads, else
+	// background. Set background under plain envtest, which has no garbage collector.
+	Propagation metav1.DeletionPropagation
+	// BeforeDelete sees each object, whole, that is about to be deleted. It is
+	// called for one object at a time, perhaps more than once, and not in a preview.
+	BeforeDelete func(ctx context.Context, live client.Object) (Verdict, error)
+	// OwnFinalizers are the finalizers that the caller put on its children. With
+	// SkipFinalizers they are removed before the delete, so that they do not
+	// run. No other finalizer is ever removed.
+	OwnFinalizers  []string
+	SkipFinalizers bool
+}
+
+// Diff returns the objects in live that are not in desired, sorted. It sends no
+// request. Versions play no part, and a desired object without a namespace
+// matches its name in every namespace. A nil scheme means client-go's.
+func Diff(scheme *runtime.Scheme, desired, live []client.Object) ([]client.Object, error) {
+	wanted, err := index(scheme, desired)
+	if err != nil {
+		return nil, err
+	}
+	found, err := identify(scheme, live)
+	if err != nil {
+		return nil, err
+	}
+	found = wanted.rest(found)
+	slices.SortFunc(found, func(a, b child) int { return a.ref.Compare(b.ref) })
+	extra := make([]client.Object, len(found))
+	for i, c := range found {
+		extra[i] = c.obj
+	}
+	return extra, nil
+}
+
+// Run deletes the objects in live that are not in desired, all at once. If the
+// parent is being deleted, it is a teardown, and desired may be nil. A child is
+// only known to be gone when a later list no longer has it.
+func Run(ctx context.Context, c client.Client, parent client.Object, desired, live []client.Object, opts Options) (report.Entries, error) {
+	extra, err := Diff(c.Scheme(), desired, live)
+	if err != nil {
+		return nil, err
+	}
+	gate := Gate{Client: c, Parent: parent, Desired: desired, Live: live, Options: opts,
+		Teardown: !object.IsNil(parent) && parent.GetDeletionTimestamp() != nil}
+	return gate.Delete(ctx, extra)
+}
+
+// wanted indexes the desired objects.
+type wanted struct {
+	all  []child
+	refs sets.Set[report.Ref]
+	// names has each ref without its namespace, for live objects that turn out cluster-scoped.
+	names sets.Set[report.Ref]
+}
+
+func index(scheme *runtime.Scheme, desired []client.Object) (wanted, error) {
+	all, err := identify(scheme, desired)
+	w := wanted{all, make(sets.Set[report.Ref], len(all)), make(sets.Set[report.Ref], len(all))}
+	for _, c := range all {
+		w.refs.Insert(c.ref)
+		c.ref.Namespace = ""
+		w.names.Insert(c.ref)
+	}
+	return w, err
+}
+
+func (w wanted) has(ref report.Ref) bool {
+	if ref.Namespace == "" {
+		return w.names.Has(ref)
+	}
+	return w.refs.Has(ref) || w.refs.Has(report.Ref{Group: ref.Group, Kind: ref.Kind, Name: ref.Name})
+}
+
+// rest returns each unwanted object once. It goes by UID too, since one object
+// can be served under two groups.
+func (w wanted) rest(live []child) []child {
+	uids := sets.New[types.UID]()
+	for _, c := range live {
+		if w.has(c.ref) {
+			uids.Insert(c.obj.GetUID())
+		}
+	}
+	var rest []child
+	for _, c := range live {
+		if uid := c.obj.GetUID(); !w.has(c.ref) && (uid == "" || !uids.Has(uid)) {
+			uids.Insert(uid)
+			rest = append(rest, c)
+		}
+	}
+	return rest
+}

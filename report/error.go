@@ -1,0 +1,62 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// ErrStale means that the object passed in has since been changed, deleted or
+// re-created. Nothing was done on its authority. Read it again and retry.
+var ErrStale = errors.New("it was changed or deleted after it was read")
+
+// Error is a failure that concerns one object.
+type Error struct {
+	Ref Ref
+	// Err is the cause. The apimachinery predicates, such as IsForbidden, see it.
+	Err error
+	// Permanent is true if a retry cannot help until somebody changes the
+	// desired state or the object.
+	Permanent bool
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s: %v", e.Ref, e.Err) }
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// IsPermanent reports whether every failure in err is permanent, so that err
+// may be wrapped in reconcile.TerminalError.
+func IsPermanent(err error) bool {
+	switch err := err.(type) { //nolint:errorlint // each branch of the tree must agree, which errors.As cannot ask
+	case *Error:
+		return err.Permanent
+	case interface{ Unwrap() error }:
+		return IsPermanent(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		errs := err.Unwrap()
+		for _, e := range errs {
+			if !IsPermanent(e) {
+				return false
+			}
+		}
+		return len(errs) > 0
+	}
+	return false
+}
+
+// joined is errors.Join with a text that stays short for thousands of failures.
+type joined []error
+
+func (j *joined) Unwrap() []error { return *j }
+
+func (j *joined) Error() string {
+	const shown = 5
+	var parts []string
+	for _, err := range (*j)[:min(len(*j), shown)] {
+		parts = append(parts, err.Error())
+	}
+	if len(*j) > shown {
+		parts = append(parts, fmt.Sprintf("and %d more", len(*j)-shown))
+	}
+	return strings.Join(parts, "; ")
+}

@@ -1,0 +1,150 @@
+// Package report is the vocabulary that the other packages share: which object
+// ([Ref]), what happened to it ([Entry]), and what went wrong ([Error]).
+//
+// Waiting is a result and failure is an error. Each call that acts on several
+// objects returns [Entries] together with the joined errors of those entries.
+//
+// The usual mistake is to read a nil error as "finished". Ask [Entries.Done].
+package report
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Ref identifies an object. It has no version, because an object is the same
+// under each of them. Namespace is empty for a cluster-scoped kind.
+type Ref struct {
+	Group, Kind, Namespace, Name string
+}
+
+// String returns a form such as "Deployment.apps shop/web".
+func (r Ref) String() string {
+	s := r.Kind
+	if r.Group != "" {
+		s += "." + r.Group
+	}
+	if r.Namespace != "" {
+		return s + " " + r.Namespace + "/" + r.Name
+	}
+	return s + " " + r.Name
+}
+
+// Compare orders by kind, group, namespace and name, for [slices.SortFunc].
+func (r Ref) Compare(o Ref) int {
+	if r.Kind != o.Kind || r.Group != o.Group {
+		return cmp.Or(strings.Compare(r.Kind, o.Kind), strings.Compare(r.Group, o.Group))
+	}
+	if r.Namespace != o.Namespace {
+		return strings.Compare(r.Namespace, o.Namespace)
+	}
+	return strings.Compare(r.Name, o.Name)
+}
+
+// Action is what one call did to one object. Later releases may add values.
+type Action string
+
+// The actions. The first five are changes to the cluster.
+const (
+	Created    Action = "created"
+	Configured Action = "configured"
+	Recreated  Action = "recreated"
+	Deleted    Action = "deleted"
+	Kept       Action = "kept" // released instead of deleted
+
+	Unchanged Action = "unchanged"
+	InUse     Action = "in-use"  // a dropped Namespace or CRD that a desired object needs
+	Pending   Action = "pending" // its turn has come, but nothing can be done yet
+	Held      Action = "held"    // its turn has not come
+	Stuck     Action = "stuck"   // terminating for longer than the timeout
+	Paused    Action = "paused"
+	Failed    Action = "failed"
+)
+
+// Changed reports whether the action wrote to the cluster.
+func (a Action) Changed() bool {
+	return a == Created || a == Configured || a == Recreated || a == Deleted || a == Kept
+}
+
+// Status is the answer of a readiness check or a clean-up. The zero value
+// means "not yet".
+type Status struct {
+	Done bool
+	// Message says what it waits for. Keep it the same while nothing changes:
+	// it ends up in a condition.
+	Message string
+	// RetryAfter asks to be run again after this long, even if no event comes.
+	RetryAfter time.Duration
+}
+
+// Entry is the outcome for one object.
+type Entry struct {
+	Ref    Ref
+	Action Action
+	// Wave is the object's place in the order, such as "wave 2" or "stage db".
+	Wave string
+	// Waiting is true if the object has not reached its goal: ready, or gone.
+	Waiting bool
+	// Message says what it waits for, or why it was kept.
+	Message string
+	// Since is the deletionTimestamp of a terminating object.
+	Since time.Time
+	// RetryAfter is set when no watch event will tell when to look again.
+	RetryAfter time.Duration
+	// Diff has one line for each changed field. Only a preview fills it.
+	Diff []string
+	// Err is an [*Error]. With an action other than Failed, the write went
+	// through but the object reports failure, as a failed Job does.
+	Err error
+}
+
+// String returns one line for people. It includes the time since a deletion
+// began, so it does not belong in a condition.
+func (e Entry) String() string {
+	s := string(e.Action) + " " + e.Ref.String()
+	if e.Err != nil {
+		return s + ": " + strings.TrimPrefix(e.Err.Error(), e.Ref.String()+": ")
+	}
+	if e.Message != "" {
+		s += ": " + e.Message
+	}
+	if !e.Since.IsZero() {
+		s += " (for " + max(time.Since(e.Since), 0).Round(time.Second).String() + ")"
+	}
+	return s
+}
+
+// Entries are outcomes, in the order in which the objects were handled.
+type Entries []Entry
+
+// Done reports whether no object is waiting or has failed.
+func (es Entries) Done() bool {
+	return !slices.ContainsFunc(es, func(e Entry) bool { return e.Waiting || e.Err != nil })
+}
+
+// Err joins the entries' errors. Its text names the first few and counts the rest.
+func (es Entries) Err() error {
+	var errs joined
+	for i := range es {
+		if es[i].Err != nil {
+			errs = append(errs, es[i].Err)
+		}
+	}
+	if errs == nil {
+		return nil
+	}
+	return &errs
+}
+
+// RetryAfter returns the shortest delay that an entry asks for, or 0 if none does.
+func (es Entries) RetryAfter() time.Duration {
+	var d time.Duration
+	for i := range es {
+		if r := es[i].RetryAfter; r > 0 && (d == 0 || r < d) {
+			d = r
+		}
+	}
+	return d
+}

@@ -1,0 +1,137 @@
+package waves
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// Backward deletes as much as can be deleted now, last step first. list returns
+// what is left to delete, and must read it from the server, not from a cache:
+// it is called again after each step, and the next step starts only once it
+// shows the objects gone. A nil scheme means client-go's.
+//
+// remove gets each object once in a call, a terminating one included. What it
+// reports as kept, in use or held does not hold back lower steps.
+func Backward(ctx context.Context, scheme *runtime.Scheme, list func(context.Context) ([]client.Object, error), remove Func, opts Options) (report.Entries, error) {
+	d := descent{timeout: opts.StuckTimeout, index: map[report.Ref]int{}}
+	for {
+		live, err := list(ctx)
+		var plan Plan
+		if err == nil {
+			plan, err = SortLive(scheme, live, opts)
+		}
+		var changed bool
+		if err == nil {
+			d.observe(plan)
+			changed, err = d.descend(ctx, plan, remove)
+		}
+		if err != nil || !changed {
+			return d.entries, errors.Join(err, d.entries.Err())
+		}
+	}
+}
+
+// descent is the state of one call of Backward.
+type descent struct {
+	timeout time.Duration
+	entries report.Entries
+	// index finds the entry of each object that remove has seen.
+	index map[report.Ref]int
+}
+
+// observe brings the entries up to date with a new list.
+func (d *descent) observe(plan Plan) {
+	present := map[report.Ref]client.Object{}
+	for _, step := range plan {
+		for _, n := range step.nodes {
+			present[n.ref] = n.obj
+		}
+	}
+	for ref, i := range d.index {
+		entry := &d.entries[i]
+		obj := present[ref]
+		switch {
+		case entry.Action != report.Deleted && entry.Since.IsZero():
+		case obj == nil:
+			*entry = report.Entry{Ref: ref, Wave: entry.Wave, Action: report.Deleted}
+		case obj.GetDeletionTimestamp() != nil:
+			d.terminating(entry, obj)
+		default:
+			entry.Waiting, entry.Message, entry.RetryAfter = true, "it is there again after its deletion", time.Second
+		}
+	}
+}
+
+func (d *descent) terminating(entry *report.Entry, obj client.Object) {
+	now := object.Terminating(entry.Ref, obj)
+	entry.Waiting, entry.Message, entry.Since = true, now.Message, now.Since
+	if d.timeout <= 0 {
+		return
+	}
+	if entry.RetryAfter = d.timeout - time.Since(now.Since); entry.RetryAfter <= 0 {
+		entry.RetryAfter, entry.Action = 0, report.Stuck
+	}
+}
+
+// descend walks down to the first step that it changes or has to wait for, and
+// reports whether there was a change, which calls for a new list.
+func (d *descent) descend(ctx context.Context, plan Plan, remove Func) (bool, error) {
+	for at, step := range slices.Backward(plan) {
+		var fresh batch
+		for _, n := range step.nodes {
+			if _, seen := d.index[n.ref]; !seen {
+				fresh.add(n, "")
+			}
+		}
+		if len(fresh.nodes) > 0 {
+			entries, err := call(ctx, remove, fresh.objs)
+			if err != nil {
+				return false, err
+			}
+			for i, entry := range entries {
+				n := fresh.nodes[i]
+				entry.Ref, entry.Wave = n.ref, step.Wave
+				if entry.Action == report.Pending && n.obj.GetDeletionTimestamp() != nil {
+					d.terminating(&entry, n.obj)
+				}
+				d.index[n.ref] = len(d.entries)
+				d.entries = append(d.entries, entry)
+			}
+			if slices.ContainsFunc(entries, func(e report.Entry) bool { return e.Action.Changed() }) {
+				return true, nil
+			}
+		}
+		if slices.ContainsFunc(step.nodes, d.blocks) {
+			d.hold(plan[:at], step.Wave)
+			break
+		}
+	}
+	return false, nil
+}
+
+func (d *descent) blocks(n *node) bool {
+	switch d.entries[d.index[n.ref]].Action {
+	case report.Kept, report.InUse, report.Held, report.Stuck:
+		return false
+	}
+	return true
+}
+
+func (d *descent) hold(lower Plan, wave string) {
+	for _, step := range slices.Backward(lower) {
+		for _, n := range step.nodes {
+			if _, seen := d.index[n.ref]; !seen {
+				d.entries = append(d.entries, report.Entry{Ref: n.ref, Wave: step.Wave, Action: report.Held, Waiting: true,
+					Message: "its deletion waits for " + wave})
+			}
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package waves
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// Func applies or deletes some objects, and returns one entry for each, in the
+// same order. An error with no entries ends the walk.
+type Func func(ctx context.Context, objs []client.Object) (report.Entries, error)
+
+// Forward applies as much of the plan as can be applied now. An entry from
+// apply that waits or has failed holds back all later waves and the objects that
+// depend on it, but not the rest of its own wave.
+//
+// Objects that are held back go to repair, which may mend drift but must roll
+// out no change. If repair is nil, they are only reported.
+func (p Plan) Forward(ctx context.Context, apply, repair Func) (report.Entries, error) {
+	size := 0
+	for _, step := range p {
+		if len(step.nodes) != len(step.Objects) {
+			return nil, errors.New("waves: Forward needs a plan as Sort returned it")
+		}
+		size += len(step.nodes)
+	}
+	w := walk{entries: make(report.Entries, 0, size), unready: map[*node]bool{}}
+	var blockedBy string // the first wave that is not ready
+	for _, step := range p {
+		var free, held batch
+		for _, n := range step.nodes {
+			if blockedBy != "" && blockedBy != step.Wave {
+				held.add(n, blockedBy)
+			} else if dep := w.awaited(n); dep != nil {
+				held.add(n, dep.ref.String())
+			} else {
+				free.add(n, "")
+			}
+		}
+		if err := w.run(ctx, step.Wave, free, apply); err != nil {
+			return w.entries, err
+		}
+		if err := w.run(ctx, step.Wave, held, repair); err != nil {
+			return w.entries, err
+		}
+		if blockedBy == "" && w.blocked {
+			blockedBy = step.Wave
+		}
+	}
+	return w.entries, w.entries.Err()
+}
+
+type walk struct {
+	entries report.Entries
+	// unready has the nodes that are not ready themselves, or wait for one that is not.
+	unready map[*node]bool
+	blocked bool
+}
+
+// batch is the part of a step that goes to one function.
+type batch struct {
+	nodes    []*node
+	objs     []client.Object
+	waitsFor []string
+}
+
+func (b *batch) add(n *node, waitsFor string) {
+	b.nodes, b.objs, b.waitsFor = append(b.nodes, n), append(b.objs, n.obj), append(b.waitsFor, waitsFor)
+}
+
+// awaited returns an object of n's wave that n has to wait for, or nil.
+func (w *walk) awaited(n *node) *node {
+	for _, edges := range [...][]*node{n.deps, n.needs} {
+		for _, before := range edges {
+			if w.unready[before] {
+				return before
+			}
+		}
+	}
+	return nil
+}
+
+func (w *walk) run(ctx context.Context, wave string, b batch, fn Func) error {
+	if len(b.nodes) == 0 {
+		return nil
+	}
+	var entries report.Entries
+	if fn == nil {
+		for _, n := range b.nodes {
+			entries = append(entries, report.Entry{Ref: n.ref, Action: report.Held, Waiting: true})
+		}
+	} else {
+		var err error
+		if entries, err = call(ctx, fn, b.objs); err != nil {
+			return err
+		}
+	}
+	for i, entry := range entries {
+		n := b.nodes[i]
+		entry.Wave = wave
+		if entry.Action == report.Held && entry.Message == "" && b.waitsFor[i] != "" {
+			entry.Message = "waits for " + b.waitsFor[i]
+		}
+		if n.noWait && written(entry.Action) && object.GroupKind(n.ref) != object.CRD {
+			entry.Waiting, entry.Message, entry.Err = false, "", nil
+		}
+		if entry.Waiting || entry.Err != nil || b.waitsFor[i] != "" {
+			w.unready[n], w.blocked = true, true
+		}
+		w.entries = append(w.entries, entry)
+	}
+	return nil
+}
+
+// written reports whether the object is there in its desired form, so that only its readiness is in question.
+func written(a report.Action) bool {
+	return a == report.Created || a == report.Configured || a == report.Recreated || a == report.Unchanged
+}
+
+// call runs fn and holds it to its contract. Errors that entries carry are left to those.
+func call(ctx context.Context, fn Func, objs []client.Object) (report.Entries, error) {
+	entries, err := fn(ctx, objs)
+	if err != nil && entries.Err() == nil {
+		return nil, err
+	}
+	if len(entries) != len(objs) {
+		return nil, errors.Join(err, fmt.Errorf("waves: the function returned %d entries for %d objects", len(entries), len(objs)))
+	}
+	return entries, nil
+}

@@ -1,0 +1,180 @@
+package waves
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
+
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// Checks are the caller's readiness checks, by kind. A check says "done" or
+// "not yet"; an error means that the object has failed, or that it could not tell.
+type Checks map[schema.GroupKind]func(ctx context.Context, live *unstructured.Unstructured) (report.Status, error)
+
+// Ready judges a live object with the check for its kind. Other kinds, and all
+// kinds on a nil Checks, get kstatus with these corrections:
+//
+//   - A Job must have completed, and a failed Job or Pod is an error.
+//   - A CRD must be Established, and an APIService Available.
+//   - An OnDelete StatefulSet needs its Pods ready.
+//   - A claim that waits for its first consumer is ready.
+//   - A Ready condition counts, and so does the generation that it observed.
+//
+// An object with no status is ready.
+func (c Checks) Ready(ctx context.Context, live *unstructured.Unstructured) (report.Status, error) {
+	ref, gvk, err := object.Identify(live, nil)
+	if err != nil {
+		return report.Status{}, err
+	}
+	if live.GetDeletionTimestamp() != nil {
+		return waiting("%s", object.Terminating(ref, live).Message), nil
+	}
+	if check := c[gvk.GroupKind()]; check != nil {
+		status, err := check(ctx, live)
+		return status, fail.On(ref, err)
+	}
+	status, err := builtIn(gvk.GroupKind(), live)
+	if err != nil {
+		return status, fail.Permanent(ref, "%s", object.Clip(err.Error(), maxMessage))
+	}
+	status.Message = object.Clip(status.Message, maxMessage)
+	return status, nil
+}
+
+// maxMessage bounds what an object's status can put in memory and in conditions.
+const maxMessage = 256
+
+var ready = report.Status{Done: true}
+
+func waiting(format string, args ...any) report.Status {
+	return report.Status{Message: fmt.Sprintf(format, args...)}
+}
+
+func builtIn(gk schema.GroupKind, live *unstructured.Unstructured) (report.Status, error) {
+	switch gk {
+	case object.Job:
+		if c := conditionOf(live, "Failed"); c.status == "True" {
+			return report.Status{}, fmt.Errorf("the Job failed: %s", c)
+		}
+		if conditionOf(live, "Complete").status != "True" {
+			return waiting("the Job has not completed"), nil
+		}
+		return ready, nil
+	case object.CRD:
+		if c := conditionOf(live, "NamesAccepted"); c.status == "False" {
+			return report.Status{}, fmt.Errorf("its names are not accepted: %s", c)
+		}
+		return needs(live, "Established"), nil
+	case object.APIService:
+		return needs(live, "Available"), nil
+	case object.Pod:
+		if text(live, "status", "phase") == "Failed" {
+			return report.Status{}, fmt.Errorf("the Pod failed: %s", condition{reason: text(live, "status", "reason"), message: text(live, "status", "message")})
+		}
+	case object.PVC:
+		if awaitsConsumer(live) {
+			return ready, nil
+		}
+	case object.StatefulSet:
+		if text(live, "spec", "updateStrategy", "type") == "OnDelete" {
+			return onDelete(live), nil
+		}
+	}
+	return generic(gk, live)
+}
+
+func generic(gk schema.GroupKind, live *unstructured.Unstructured) (report.Status, error) {
+	if c := conditionOf(live, "Ready"); !object.IsBuiltIn(gk.Group) && c.generation > 0 && c.generation < live.GetGeneration() {
+		return waiting("its Ready condition is from generation %d, not %d", c.generation, live.GetGeneration()), nil
+	}
+	result, err := kstatus.Compute(live)
+	switch {
+	case err != nil:
+		return report.Status{}, fmt.Errorf("its status cannot be read, so its kind needs a check of its own: %w", err)
+	case result.Status == kstatus.FailedStatus:
+		return report.Status{}, fmt.Errorf("it has failed: %s", result.Message)
+	case result.Status != kstatus.CurrentStatus && result.Message == "":
+		return waiting("it is not ready"), nil
+	case result.Status != kstatus.CurrentStatus:
+		return waiting("%s", result.Message), nil
+	}
+	if _, seen := number(live, "status", "observedGeneration"); !seen && gk.Group == "apps" && object.IsWorkload(gk) {
+		return waiting("its controller has not seen it yet"), nil // kstatus passes a new workload with 0 replicas
+	}
+	return ready, nil
+}
+
+// awaitsConsumer reports whether a claim has a class, and nothing has begun to
+// bind it. With immediate binding, that state ends within moments.
+func awaitsConsumer(claim *unstructured.Unstructured) bool {
+	return text(claim, "status", "phase") == "Pending" &&
+		text(claim, "spec", "storageClassName") != "" && text(claim, "spec", "volumeName") == "" &&
+		!object.HasAnnotation(claim, "volume.kubernetes.io/selected-node") &&
+		!object.HasAnnotation(claim, "volume.kubernetes.io/storage-provisioner")
+}
+
+func onDelete(set *unstructured.Unstructured) report.Status {
+	if seen, _ := number(set, "status", "observedGeneration"); seen < set.GetGeneration() {
+		return waiting("its controller has not seen generation %d yet", set.GetGeneration())
+	}
+	want, ok := number(set, "spec", "replicas")
+	if !ok {
+		want = 1
+	}
+	if have, _ := number(set, "status", "readyReplicas"); have < want {
+		return waiting("Ready: %d/%d", have, want)
+	}
+	return ready
+}
+
+func needs(live *unstructured.Unstructured, conditionType string) report.Status {
+	c := conditionOf(live, conditionType)
+	switch {
+	case c.status == "True":
+		return ready
+	case c.status == "":
+		return waiting("it is not %s yet", conditionType)
+	}
+	return waiting("it is not %s: %s", conditionType, c)
+}
+
+type condition struct {
+	status, reason, message string
+	generation              int64
+}
+
+func (c condition) String() string {
+	if c.message == "" || c.reason == "" {
+		return c.reason + c.message
+	}
+	return c.reason + ": " + c.message
+}
+
+func conditionOf(live *unstructured.Unstructured, conditionType string) condition {
+	field, _, _ := unstructured.NestedFieldNoCopy(live.Object, "status", "conditions")
+	all, _ := field.([]any)
+	for _, item := range all {
+		if m, _ := item.(map[string]any); m["type"] == conditionType {
+			u := &unstructured.Unstructured{Object: m}
+			generation, _ := number(u, "observedGeneration")
+			return condition{text(u, "status"), text(u, "reason"), text(u, "message"), generation}
+		}
+	}
+	return condition{}
+}
+
+func text(u *unstructured.Unstructured, path ...string) string {
+	s, _, _ := unstructured.NestedString(u.Object, path...)
+	return s
+}
+
+func number(u *unstructured.Unstructured, path ...string) (int64, bool) {
+	n, ok, _ := unstructured.NestedInt64(u.Object, path...)
+	return n, ok
+}

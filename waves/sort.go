@@ -1,0 +1,222 @@
+package waves
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// The steps within a wave.
+const (
+	stepFoundation = iota
+	stepConfig
+	stepWorkload
+	stepExtension
+	stepCustom
+)
+
+func stepOf(gk schema.GroupKind) int {
+	switch {
+	case gk == object.Namespace || gk == object.CRD:
+		return stepFoundation
+	case gk == object.APIService || gk.Group == "admissionregistration.k8s.io":
+		return stepExtension
+	case !object.IsBuiltIn(gk.Group):
+		return stepCustom
+	case object.IsWorkload(gk) || gk == object.Pod || gk.Group == "autoscaling" || gk.Kind == "Ingress":
+		return stepWorkload
+	}
+	return stepConfig
+}
+
+func (w wave) compare(o wave) int {
+	return cmp.Or(cmp.Compare(w.stage, o.stage), cmp.Compare(w.number, o.number))
+}
+
+func (p place) compare(o place) int {
+	return cmp.Or(cmp.Compare(p.kind, o.kind), cmp.Compare(p.depth, o.depth))
+}
+
+type sorter struct {
+	scheme *runtime.Scheme
+	opts   Options
+	// strict is for desired objects, whose author can mend them.
+	strict bool
+}
+
+func (s sorter) sort(objs []client.Object) (Plan, error) {
+	nodes, err := s.read(objs)
+	if err != nil {
+		return nil, err
+	}
+	// Sorting by identity first makes errors and broken cycles deterministic too.
+	slices.SortFunc(nodes, func(a, b *node) int { return a.ref.Compare(b.ref) })
+	pullForward(nodes)
+	if err := s.link(nodes); err != nil {
+		return nil, err
+	}
+	for _, n := range nodes {
+		if err := s.place(n, nil); err != nil {
+			return nil, err
+		}
+	}
+
+	type position struct {
+		wave  wave
+		place place
+	}
+	var plan Plan
+	index := map[position]int{}
+	for _, n := range nodes {
+		i, ok := index[position{n.wave, n.place}]
+		if !ok {
+			i = len(plan)
+			index[position{n.wave, n.place}] = i
+			plan = append(plan, Step{Wave: s.name(n.wave)})
+		}
+		plan[i].Objects = append(plan[i].Objects, n.obj)
+		plan[i].nodes = append(plan[i].nodes, n)
+	}
+	slices.SortFunc(plan, func(a, b Step) int {
+		return cmp.Or(a.nodes[0].wave.compare(b.nodes[0].wave), a.nodes[0].place.compare(b.nodes[0].place))
+	})
+	return plan, nil
+}
+
+func (s sorter) read(objs []client.Object) ([]*node, error) {
+	for i, stage := range s.opts.Stages {
+		if stage == "" || slices.Contains(s.opts.Stages[:i], stage) {
+			return nil, fail.Permanent(report.Ref{Kind: "stage", Name: stage}, "a stage needs a name of its own")
+		}
+	}
+	store := make([]node, len(objs))
+	nodes := make([]*node, len(objs))
+	var failures report.Entries
+	for i, obj := range objs {
+		ref, _, err := object.Identify(obj, s.scheme)
+		if err != nil {
+			return nil, err
+		}
+		n := &store[i]
+		*n = node{ref: ref, obj: obj, place: place{kind: stepOf(object.GroupKind(ref))}}
+		n.wave, err = s.waveOf(obj)
+		if s.strict && err == nil {
+			var wait bool
+			wait, err = object.Flag(obj, WaitAnnotation, true)
+			n.noWait = s.opts.NoWait || !wait
+			err = errors.Join(err, checkHooks(obj))
+		}
+		if err != nil {
+			failures = append(failures, fail.Entry(ref, fail.Permanent(ref, "%w", err)))
+		}
+		nodes[i] = n
+	}
+	slices.SortFunc(failures, func(a, b report.Entry) int { return a.Ref.Compare(b.Ref) })
+	return nodes, failures.Err()
+}
+
+// pullForward moves each Namespace and CRD to the wave of its earliest user.
+func pullForward(nodes []*node) {
+	namespaces := map[string]*node{}
+	crds := map[schema.GroupKind][]*node{}
+	for _, n := range nodes {
+		switch object.GroupKind(n.ref) {
+		case object.Namespace:
+			namespaces[n.ref.Name] = n
+		case object.CRD:
+			gk, _ := object.Defines(n.obj)
+			if gk.Kind == "" {
+				// Metadata shows only the group, so the CRD outlives every kind in it.
+				_, gk.Group, _ = strings.Cut(n.ref.Name, ".")
+			}
+			crds[gk] = append(crds[gk], n)
+		}
+	}
+	for _, n := range nodes {
+		if n.place.kind == stepCustom {
+			n.needs = slices.Concat(crds[object.GroupKind(n.ref)], crds[schema.GroupKind{Group: n.ref.Group}])
+		}
+		if ns := namespaces[n.ref.Namespace]; ns != nil {
+			n.needs = append(n.needs, ns)
+		}
+		for _, needed := range n.needs {
+			if n.wave.compare(needed.wave) < 0 {
+				needed.wave = n.wave
+			}
+		}
+	}
+}
+
+// link resolves depends-on among nodes, which are sorted by identity.
+func (s sorter) link(nodes []*node) error {
+	for i, n := range nodes {
+		if s.strict && i > 0 && nodes[i-1].ref == n.ref {
+			return fail.Permanent(n.ref, "it is in the list twice")
+		}
+		targets, err := parseDependsOn(object.Annotation(n.obj, DependsOnAnnotation))
+		if err != nil && s.strict {
+			return fail.Permanent(n.ref, "%w", err)
+		}
+		for _, target := range targets {
+			j, found := slices.BinarySearchFunc(nodes, target, func(n *node, r report.Ref) int { return n.ref.Compare(r) })
+			switch {
+			case found && nodes[j].wave.compare(n.wave) <= 0:
+				n.deps = append(n.deps, nodes[j])
+			case !s.strict:
+			case found:
+				return fail.Permanent(n.ref, "it is in %s, but depends on %s in the later %s", s.name(n.wave), target, s.name(nodes[j].wave))
+			default:
+				return fail.Permanent(n.ref, "it depends on %s, which is not among the objects", target)
+			}
+		}
+	}
+	return nil
+}
+
+type visit int
+
+const (
+	unvisited visit = iota
+	visiting
+	visited
+)
+
+// place puts n after all that it depends on in its wave. It moves no further than
+// it must, so that the order of kinds still holds for everything else.
+func (s sorter) place(n *node, path []*node) error {
+	if n.state == visiting && s.strict {
+		var names []string
+		for _, member := range path[slices.Index(path, n):] {
+			names = append(names, member.ref.String())
+		}
+		return fail.Permanent(n.ref, "dependency cycle: %s -> %s", strings.Join(names, " -> "), n.ref)
+	}
+	if n.state != unvisited {
+		return nil
+	}
+	n.state = visiting
+	for _, edges := range [...][]*node{n.deps, n.needs} {
+		for _, before := range edges {
+			if before.wave != n.wave {
+				continue
+			}
+			if err := s.place(before, append(path, n)); err != nil {
+				return err
+			}
+			if before.state == visited && before.place.compare(n.place) >= 0 {
+				n.place = place{before.place.kind, before.place.depth + 1}
+			}
+		}
+	}
+	n.state = visited
+	return nil
+}
