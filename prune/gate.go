@@ -235,7 +235,7 @@ func (p *pass) read(ctx context.Context, gvk schema.GroupVersionKind, namespace,
 // that may no longer be the child that the caller listed.
 func (p *pass) refresh(ctx context.Context, c *child) error {
 	live, err := p.read(ctx, c.gvk, c.ref.Namespace, c.ref.Name)
-	if apierrors.IsNotFound(err) || err == nil && !sameChild(c.obj, live) {
+	if apierrors.IsNotFound(err) || err == nil && !object.SameButForStatus(c.obj, live) {
 		return report.ErrStale
 	}
 	if err != nil {

@@ -2,8 +2,6 @@ package prune
 
 import (
 	"context"
-	"maps"
-	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,20 +41,6 @@ func (p *pass) delete(ctx context.Context, c child) (report.Entry, error) {
 		}
 	}
 	return report.Entry{}, report.ErrStale
-}
-
-// sameChild reports whether at most the status has changed. A kind without a
-// generation cannot show that, so any change counts.
-func sameChild(judged, live client.Object) bool {
-	if judged.GetUID() != live.GetUID() {
-		return false
-	}
-	return judged.GetResourceVersion() == live.GetResourceVersion() ||
-		judged.GetGeneration() > 0 && judged.GetGeneration() == live.GetGeneration() &&
-			maps.Equal(judged.GetLabels(), live.GetLabels()) &&
-			maps.Equal(judged.GetAnnotations(), live.GetAnnotations()) &&
-			reflect.DeepEqual(judged.GetFinalizers(), live.GetFinalizers()) &&
-			reflect.DeepEqual(judged.GetOwnerReferences(), live.GetOwnerReferences())
 }
 
 // skipFinalizers removes the caller's own finalizers if that was asked for, and returns the object as it then is.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -169,6 +170,20 @@ func Terminating(ref report.Ref, obj client.Object) report.Entry {
 		msg += ", held by " + strings.Join(f, ", ")
 	}
 	return report.Entry{Ref: ref, Action: report.Pending, Waiting: true, Message: msg, Since: since}
+}
+
+// SameButForStatus reports whether live is the object that was read, with at most
+// another status. A kind without a generation cannot show that, so any change counts.
+func SameButForStatus(read, live client.Object) bool {
+	if read.GetUID() != live.GetUID() {
+		return false
+	}
+	return read.GetResourceVersion() == live.GetResourceVersion() ||
+		read.GetGeneration() > 0 && read.GetGeneration() == live.GetGeneration() &&
+			maps.Equal(read.GetLabels(), live.GetLabels()) &&
+			maps.Equal(read.GetAnnotations(), live.GetAnnotations()) &&
+			slices.Equal(read.GetFinalizers(), live.GetFinalizers()) &&
+			equality.Semantic.DeepEqual(read.GetOwnerReferences(), live.GetOwnerReferences())
 }
 
 // Clip shortens text to at most n bytes, on a rune boundary.

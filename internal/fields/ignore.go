@@ -1,0 +1,111 @@
+package fields
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Leave edits want so that applying it leaves the fields at the paths as they
+// are in live. With a nil live it just removes them.
+//
+// Omitting a field is not enough: an apply deletes what its manager alone owned,
+// and replaces an atomic value whole. There, the live value is sent.
+func Leave(paths []Path, want, live map[string]any, manager string) {
+	ours, all := owners(live, manager)
+	for _, path := range paths {
+		leave(path, want, live, ownership{ours: ours, all: all})
+	}
+}
+
+type ownership struct {
+	ours   tree
+	all    []tree
+	atomic bool
+}
+
+func (o ownership) descend(step func(tree) tree) ownership {
+	next := ownership{ours: step(o.ours), atomic: o.atomic || slices.ContainsFunc(o.all, tree.leaf)}
+	for _, t := range o.all {
+		next.all = append(next.all, step(t))
+	}
+	return next
+}
+
+func leave(path Path, want, live any, own ownership) {
+	at := path[0]
+	if at.list {
+		wanted, _ := want.([]any)
+		items, _ := live.([]any)
+		for i, item := range wanted {
+			if fields, _ := item.(map[string]any); at.key == "" || fields[at.key] != nil && fmt.Sprint(fields[at.key]) == at.value {
+				twin := twinOf(item, i, items, at.key)
+				// An item that is new to a live object is created with the field, as a new object is.
+				if twin != nil || live == nil {
+					leave(path[1:], item, twin, own.descend(func(t tree) tree { return t.item(twin) }))
+				}
+			}
+		}
+		return
+	}
+	wanted, _ := want.(map[string]any)
+	fields, _ := live.(map[string]any)
+	own = own.descend(func(t tree) tree { return t.field(at.key) })
+	if len(path) > 1 {
+		leave(path[1:], wanted[at.key], fields[at.key], own)
+		return
+	}
+	delete(wanted, at.key)
+	if value, present := fields[at.key]; present && wanted != nil && (own.atomic || own.ours != nil) {
+		wanted[at.key] = ownedPart(value, own.ours)
+	}
+}
+
+// twinOf finds the live item for a desired one: by the path's key, else by name, else by position.
+func twinOf(item any, position int, items []any, key string) any {
+	if key == "" {
+		key = "name"
+	}
+	fields, _ := item.(map[string]any)
+	if fields[key] != nil {
+		position = slices.IndexFunc(items, func(other any) bool {
+			theirs, _ := other.(map[string]any)
+			return sameScalar(fields[key], theirs[key])
+		})
+	}
+	if position < 0 || position >= len(items) {
+		return nil
+	}
+	return items[position]
+}
+
+// Applied returns the part of live that manager has applied.
+func Applied(live map[string]any, manager string) map[string]any {
+	ours, _ := owners(live, manager)
+	return ownedPart(live, ours).(map[string]any)
+}
+
+// ownedPart leaves out what others have added to a value, so that we do not claim it.
+func ownedPart(value any, ours tree) any {
+	if len(ours) == 0 {
+		return value
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		part := map[string]any{}
+		for key, field := range value {
+			if node := ours.field(key); node != nil {
+				part[key] = ownedPart(field, node)
+			}
+		}
+		return part
+	case []any:
+		part := []any{}
+		for _, item := range value {
+			if node := ours.item(item); node != nil {
+				part = append(part, ownedPart(item, node))
+			}
+		}
+		return part
+	}
+	return value
+}

@@ -1,0 +1,137 @@
+package reconcilekit
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+
+	"github.com/reconcilekit/reconcilekit/applyset"
+	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/prune"
+	"github.com/reconcilekit/reconcilekit/report"
+	"github.com/reconcilekit/reconcilekit/waves"
+)
+
+// Annotations that a desired object may carry, beside those of applyset, waves and prune.
+const (
+	// RecreateAnnotation overrides Options.Recreate. It is "true", "false", or
+	// "orphan" to leave a workload's Pods running.
+	RecreateAnnotation = "reconcilekit.io/recreate"
+	// RunOnceAnnotation set to "true" runs a Job once for each change of its spec.
+	// That is the default for a Job with a TTL or a Helm or Argo CD hook annotation.
+	RunOnceAnnotation = "reconcilekit.io/run-once"
+	// GenerateAnnotation on a Secret, with any value, has Options.Generate make its
+	// data. If the Secret is lost, it is made again only under another value.
+	GenerateAnnotation = "reconcilekit.io/generate"
+	// PausedAnnotation set to "true" stops all writes to one object. It also works on the live object.
+	PausedAnnotation = "reconcilekit.io/paused"
+)
+
+// Config is what stays the same for all parents of a [Kit].
+type Config struct {
+	// Set names the set, so that several Kits can share a parent. It is a DNS label.
+	Set string
+	// Remote puts the members in another cluster than the parent.
+	Remote *applyset.Remote
+	// Concurrency bounds the applies in flight in one call. 0 means 16.
+	Concurrency int
+	// Checks replace the built-in readiness of their kinds. They run
+	// concurrently, when an object changes or after the delay that they ask for.
+	Checks waves.Checks
+	// Events records changes and failures as Kubernetes Events on the parent.
+	Events bool
+	// Metrics is where to register metrics, such as controller-runtime's metrics.Registry.
+	Metrics prometheus.Registerer
+}
+
+// Options tune one call. The zero value is the careful one.
+type Options struct {
+	Apply applyset.Options
+	Order waves.Options
+	Prune prune.Options
+
+	// Recreate deletes and creates a member whose change the server refuses as
+	// an update but accepts as a new object.
+	Recreate bool
+	// PruneFirst deletes dropped members before anything changes, for a renamed
+	// object that needs its predecessor's port or volume.
+	PruneFirst bool
+	// Incomplete says that more objects are yet to be rendered. Sync applies
+	// these, but neither prunes nor reports Ready.
+	Incomplete bool
+	// Paused stops Sync and Teardown from touching any member.
+	Paused bool
+	// Generate returns the data for a Secret with [GenerateAnnotation]. It may be
+	// called again if the creation fails, and for several Secrets at once.
+	Generate func(ctx context.Context, secret report.Ref) (map[string][]byte, error)
+}
+
+// Kit syncs and tears down one set for each parent. It is safe for concurrent
+// use on different parents.
+type Kit struct {
+	setName  string
+	home     cluster.Cluster
+	tracker  *applyset.Tracker
+	checks   waves.Checks
+	observer *observer
+	orphans  *orphans
+	// parents and members never read from a cache. They differ only for a remote set.
+	parents, members client.Client
+}
+
+// New returns a Kit for parents in c, which is a manager or, for a program
+// without one, comes from cluster.New. name is the field manager. It is stored on
+// parents and members, so it must not change.
+func New(c cluster.Cluster, name string, config Config) (*Kit, error) {
+	k := &Kit{setName: config.Set, home: c, checks: config.Checks, orphans: newOrphans()}
+	var err error
+	k.tracker, err = applyset.New(c, name, applyset.Config{Set: config.Set, Remote: config.Remote, Concurrency: config.Concurrency, Ready: k.ready})
+	if err != nil {
+		return nil, err
+	}
+	if k.parents, err = direct.Client(c, name); err != nil {
+		return nil, err
+	}
+	if k.members = k.parents; config.Remote != nil {
+		if k.members, err = direct.Client(config.Remote.Cluster, name); err != nil {
+			return nil, err
+		}
+	}
+	if k.observer, err = newObserver(c, name, config); err != nil {
+		return nil, err
+	}
+	return k, nil
+}
+
+// ID returns the ID of parent's set, as needed for applyset.Takeover's Sets.
+func (k *Kit) ID(parent report.Ref) string { return k.tracker.ID(parent) }
+
+// ready adds the one judgement that takes a request: a claim that looks as if
+// it waits for a consumer does so only if its class binds late.
+func (k *Kit) ready(ctx context.Context, live *unstructured.Unstructured) (report.Status, error) {
+	status, err := k.checks.Ready(ctx, live)
+	if !status.Done || live.GroupVersionKind().GroupKind() != object.PVC || k.checks[object.PVC] != nil {
+		return status, err
+	}
+	if phase, _, _ := unstructured.NestedString(live.Object, "status", "phase"); phase != "Pending" {
+		return status, err
+	}
+	name, _, _ := unstructured.NestedString(live.Object, "spec", "storageClassName")
+	class := &unstructured.Unstructured{}
+	class.SetGroupVersionKind(storagev1.SchemeGroupVersion.WithKind("StorageClass"))
+	switch err := k.members.Get(ctx, client.ObjectKey{Name: name}, class); {
+	case apierrors.IsNotFound(err):
+		return report.Status{Message: "its StorageClass " + name + " does not exist", RetryAfter: 2 * time.Second}, nil
+	case apierrors.IsForbidden(err), err == nil && class.Object["volumeBindingMode"] == string(storagev1.VolumeBindingWaitForFirstConsumer):
+		return status, nil // without the right to read classes, going on is what cannot deadlock
+	default:
+		return report.Status{Message: "it is not bound yet"}, err
+	}
+}

@@ -1,0 +1,60 @@
+package reconcilekit
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/reconcilekit/reconcilekit/prune"
+	"github.com/reconcilekit/reconcilekit/report"
+	"github.com/reconcilekit/reconcilekit/waves"
+)
+
+func (p *pass) preview(ctx context.Context) (report.Entries, error) {
+	entries, err := walk(ctx, slices.All(p.plan), p.set.Preview)
+	if err != nil || p.opts.Incomplete {
+		return entries, err
+	}
+	pruned, err := p.previewPrune(ctx)
+	if p.opts.PruneFirst {
+		return append(pruned, entries...), err
+	}
+	return append(entries, pruned...), err
+}
+
+func (p *pass) previewPrune(ctx context.Context) (report.Entries, error) {
+	gate := p.gate()
+	var err error
+	if gate.Live, err = p.set.Members(ctx); err != nil {
+		return nil, err
+	}
+	dropped, err := prune.Diff(p.members.Scheme(), gate.Desired, gate.Live)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := waves.SortLive(p.members.Scheme(), dropped, p.liveOrder())
+	if err != nil {
+		return nil, err
+	}
+	return walk(ctx, slices.Backward(plan), gate.Preview)
+}
+
+// walk goes through all steps without waiting. Readiness has no part in a preview.
+func walk(ctx context.Context, steps iter.Seq2[int, waves.Step], preview waves.Func) (report.Entries, error) {
+	var all report.Entries
+	for _, step := range steps {
+		entries, err := preview(ctx, step.Objects)
+		if entries == nil {
+			return all, errors.Join(err, all.Err())
+		}
+		for _, entry := range entries {
+			if entry.Action == report.Unchanged {
+				entry = report.Entry{Ref: entry.Ref, Action: report.Unchanged}
+			}
+			entry.Wave, entry.RetryAfter = step.Wave, 0
+			all = append(all, entry)
+		}
+	}
+	return all, all.Err()
+}

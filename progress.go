@@ -1,0 +1,107 @@
+package reconcilekit
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/patch"
+	"github.com/reconcilekit/reconcilekit/report"
+	"github.com/reconcilekit/reconcilekit/waves"
+)
+
+// progress is what a Kit keeps on the parent, beside the set's record.
+type progress struct {
+	// Stages keeps a retired name until its members are gone.
+	Stages []string `json:"stages,omitempty"`
+	// Applied is the digest of the last desired state that was applied in full.
+	Applied string `json:"applied,omitempty"`
+	// Receipts is keyed by keys.Path.
+	Receipts map[string]receipt `json:"receipts,omitempty"`
+	// Orphan is set once the parent was seen deleted with the orphan policy.
+	Orphan bool `json:"orphan,omitempty"`
+}
+
+func readProgress(parent client.Object, ref report.Ref, set string) (progress, error) {
+	var p progress
+	key := keys.OnParent("progress", set)
+	if text := object.Annotation(parent, key); text != "" && json.Unmarshal([]byte(text), &p) != nil {
+		return p, fail.Permanent(ref, "annotation %s is damaged; restore it, or remove it, which forgets the retired stages and which Jobs have run", key)
+	}
+	return p, nil
+}
+
+// saveProgress sends nothing if the parent has it already.
+func (p *pass) saveProgress(ctx context.Context) error {
+	text, err := json.Marshal(p.progress)
+	if err != nil {
+		return fail.On(p.ref, err)
+	}
+	value := ptr.To(string(text))
+	if *value == "{}" {
+		value = nil
+	}
+	return patch.Send(ctx, p.parents, p.parent, patch.Meta{Annotations: map[string]*string{keys.OnParent("progress", p.setName): value}})
+}
+
+// mergeStages returns the wanted stages, with each retired one after the stage that it followed.
+func mergeStages(stored, wanted []string) []string {
+	merged := slices.Clone(wanted)
+	next := 0
+	for _, name := range stored {
+		if i := slices.Index(merged, name); i >= 0 {
+			next = i + 1
+		} else {
+			merged = slices.Insert(merged, next, name)
+			next++
+		}
+	}
+	return merged
+}
+
+// noteRollout records that every desired object has been applied, so that any
+// process may put back a missing one while an earlier wave is unready.
+func (p *pass) noteRollout(ctx context.Context, entries report.Entries) error {
+	if slices.ContainsFunc(entries, func(e report.Entry) bool {
+		return e.Action == report.Held || e.Action == report.Pending || e.Action == report.Paused || e.Action == report.Deleted
+	}) {
+		return nil
+	}
+	p.progress.Applied = ""
+	if p.gated() {
+		var err error
+		if p.progress.Applied, err = p.set.Digest(); err != nil {
+			return err
+		}
+	}
+	return p.saveProgress(ctx)
+}
+
+// gated reports whether readiness can hold anything back. If not, the digest is not worth a write.
+func (p *pass) gated() bool {
+	return slices.ContainsFunc(p.plan, func(step waves.Step) bool {
+		return step.Wave != p.plan[0].Wave || slices.ContainsFunc(step.Objects, func(obj client.Object) bool {
+			return object.HasAnnotation(obj, waves.DependsOnAnnotation)
+		})
+	})
+}
+
+// retire forgets the stages and receipts that no member needs any more.
+func (p *pass) retire(ctx context.Context, pruned report.Entries) error {
+	if !slices.ContainsFunc(pruned, func(e report.Entry) bool { return e.Action == report.InUse }) {
+		p.progress.Stages = p.opts.Order.Stages
+	}
+	wanted := map[string]bool{}
+	for ref := range p.once {
+		wanted[keys.Path(ref)] = true
+	}
+	maps.DeleteFunc(p.progress.Receipts, func(path string, _ receipt) bool { return !wanted[path] })
+	return p.saveProgress(ctx)
+}

@@ -1,0 +1,164 @@
+package reconcilekit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconcilekit/reconcilekit/applyset"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+type operation string
+
+const (
+	syncing     operation = "sync"
+	tearingDown operation = "teardown"
+	previewing  operation = "preview"
+)
+
+const (
+	// maxMessage caps a condition's message, in bytes.
+	maxMessage = 1024
+	pruneHeld  = "its prune waits until all desired objects are ready"
+)
+
+// Result is the outcome of one call.
+type Result struct {
+	// Entries has one entry for each desired object and each one being removed, in order.
+	Entries report.Entries
+
+	op                                  operation
+	err                                 error
+	generation                          int64
+	set                                 *applyset.Set
+	paused, incomplete, stale, watching bool
+}
+
+// Done reports whether nothing is left to do or to wait for.
+func (r Result) Done() bool {
+	return r.op != "" && r.err == nil && !r.paused && !r.incomplete && !r.stale && r.Entries.Done()
+}
+
+// Requeue says when to look again. Return it from Reconcile with the call's
+// error; after an error it is empty, and the controller's backoff applies.
+func (r Result) Requeue() reconcile.Result {
+	switch {
+	case r.err != nil || r.paused && !r.stale:
+		return reconcile.Result{}
+	case r.stale:
+		return reconcile.Result{RequeueAfter: 250 * time.Millisecond}
+	}
+	after := r.Entries.RetryAfter()
+	if !r.Done() {
+		fallback := 2 * time.Second
+		if r.watching {
+			fallback = 30 * time.Second // a watch will tell first; this is in case it does not
+		}
+		if after == 0 || after > fallback {
+			after = fallback
+		}
+	}
+	return reconcile.Result{RequeueAfter: after}
+}
+
+// Get fills obj, which names one of the desired objects, with its live state. It
+// costs a request only the first time, after a change, or for a Secret.
+func (r Result) Get(ctx context.Context, obj client.Object) error {
+	if r.set == nil {
+		return errors.New("reconcilekit: the call ended before it looked at any member")
+	}
+	return r.set.Get(ctx, obj)
+}
+
+// Condition returns the parent's Ready condition, for meta.SetStatusCondition.
+// Its reason is Ready, Progressing, Failed, Paused, Deleting, DeletionStuck or
+// Deleted. Its message is capped, and stays the same while nothing changes.
+func (r Result) Condition() metav1.Condition {
+	c := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, ObservedGeneration: r.generation}
+	c.Reason, c.Message = r.summary()
+	c.Message = object.Clip(c.Message, maxMessage)
+	if c.Reason == "Ready" {
+		c.Status = metav1.ConditionTrue
+	}
+	return c
+}
+
+func (r Result) has(action report.Action) bool {
+	return slices.ContainsFunc(r.Entries, func(e report.Entry) bool { return e.Action == action })
+}
+
+func (r Result) summary() (reason, message string) {
+	reason = "Progressing"
+	if r.op == tearingDown {
+		reason = "Deleting"
+	}
+	heldPrunes := r.list("prune held back: ", func(e report.Entry) bool { return e.Message == pruneHeld }, false)
+	switch {
+	case r.err != nil:
+		// The prunes held back may be the very cause, so the cap must not cut them off.
+		return "Failed", sentence(object.Clip(r.err.Error(), maxMessage*3/4), heldPrunes)
+	case r.paused:
+		return "Paused", "reconciliation is paused"
+	case r.stale:
+		return reason, "the parent has changed, and is read again"
+	case r.Done() && r.op == tearingDown:
+		return "Deleted", "no member is left"
+	case r.Done():
+		return "Ready", sentence("all objects are ready", r.list("", func(e report.Entry) bool { return e.Action == report.InUse }, true))
+	case r.has(report.Stuck):
+		reason = "DeletionStuck"
+	case r.has(report.Paused):
+		reason = "Paused"
+	}
+	waits := r.list("waiting for ", func(e report.Entry) bool { return e.Waiting && e.Action != report.Held }, true)
+	if waits == "" {
+		waits = r.list("waiting for ", func(e report.Entry) bool { return e.Waiting && e.Message != pruneHeld }, true)
+	}
+	if waits == "" {
+		waits = "waiting for the rest of the desired objects"
+	}
+	return reason, sentence(object.Clip(waits, maxMessage*3/4), heldPrunes)
+}
+
+// list names the first few entries that match, and counts the others.
+func (r Result) list(prefix string, match func(report.Entry) bool, detail bool) string {
+	const shown = 3
+	var names []string
+	count := 0
+	for _, e := range r.Entries {
+		if !match(e) {
+			continue
+		}
+		if count++; count > shown {
+			continue
+		}
+		name := e.Ref.String()
+		if detail && e.Message != "" {
+			name += " (" + e.Message + ")"
+		}
+		names = append(names, name)
+	}
+	if count > shown {
+		names = append(names, fmt.Sprintf("and %d more", count-shown))
+	}
+	if count == 0 {
+		return ""
+	}
+	return prefix + strings.Join(names, ", ")
+}
+
+func sentence(first, second string) string {
+	if second == "" {
+		return first
+	}
+	return first + "; " + second
+}

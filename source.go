@@ -1,0 +1,132 @@
+package reconcilekit
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// Source wakes a parent of parentType's kind when a member changes or its own
+// deletion begins. Give it to the builder's WatchesRawSource. It is what makes an
+// idle pass free, and what catches a deletion with --cascade=orphan.
+func (k *Kit) Source(parentType client.Object) source.Source {
+	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		if err := k.tracker.Source(parentType).Start(ctx, queue); err != nil {
+			return err
+		}
+		gvk, err := object.Kind(parentType, k.home.GetScheme())
+		if err != nil {
+			return err
+		}
+		informer, err := k.home.GetCache().GetInformer(ctx, parentType)
+		if err != nil {
+			return err
+		}
+		saw := func(obj any) {
+			if parent, ok := obj.(client.Object); ok && k.orphans.saw(parent) {
+				queue.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(parent)})
+			}
+		}
+		_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+			AddFunc:    saw,
+			UpdateFunc: func(_, obj any) { saw(obj) },
+			DeleteFunc: k.orphans.forget,
+		})
+		k.orphans.watch(gvk.GroupKind())
+		return err
+	})
+}
+
+// eventGrace is how long a teardown waits for the watch to bring the parent's
+// deletion. It is bounded because the manager's cache may not cover the parent.
+const eventGrace = 10 * time.Second
+
+// orphans catches the orphan finalizer, which the garbage collector removes
+// within moments, often before the parent is reconciled.
+type orphans struct {
+	mu    sync.Mutex
+	kinds sets.Set[schema.GroupKind]
+	// deleting has the terminating parents, and whether each was seen with the finalizer.
+	deleting map[types.UID]bool
+	// awaited has the time at which a teardown first found the watch behind.
+	awaited map[types.UID]time.Time
+}
+
+func newOrphans() *orphans {
+	return &orphans{kinds: sets.New[schema.GroupKind](), deleting: map[types.UID]bool{}, awaited: map[types.UID]time.Time{}}
+}
+
+func hasOrphanFinalizer(parent client.Object) bool {
+	return parent.GetDeletionTimestamp() != nil && slices.Contains(parent.GetFinalizers(), metav1.FinalizerOrphanDependents)
+}
+
+func (o *orphans) watch(gk schema.GroupKind) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.kinds.Insert(gk)
+}
+
+func (o *orphans) watching() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.kinds) > 0
+}
+
+// saw reports whether the event is news.
+func (o *orphans) saw(parent client.Object) bool {
+	if parent.GetDeletionTimestamp() == nil {
+		return false
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	was, known := o.deleting[parent.GetUID()]
+	o.deleting[parent.GetUID()] = was || hasOrphanFinalizer(parent)
+	return !known || o.deleting[parent.GetUID()] != was
+}
+
+func (o *orphans) forget(obj any) {
+	if unknown, ok := obj.(toolscache.DeletedFinalStateUnknown); ok {
+		obj = unknown.Obj
+	}
+	if parent, ok := obj.(client.Object); ok {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		delete(o.deleting, parent.GetUID())
+	}
+}
+
+// policy reports whether parent was deleted with the orphan policy. That is not
+// known while the watch has yet to deliver the deletion that the caller has seen.
+func (o *orphans) policy(ref report.Ref, parent client.Object) (orphan, known bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	uid := parent.GetUID()
+	orphan, known = o.deleting[uid]
+	if orphan = orphan || hasOrphanFinalizer(parent); orphan || known || parent.GetDeletionTimestamp() == nil || !o.kinds.Has(object.GroupKind(ref)) {
+		delete(o.awaited, uid)
+		return orphan, true
+	}
+	for other, since := range o.awaited {
+		if time.Since(since) > time.Hour {
+			delete(o.awaited, other) // no event will tell when such a parent goes
+		}
+	}
+	if o.awaited[uid].IsZero() {
+		o.awaited[uid] = time.Now()
+	}
+	return false, time.Since(o.awaited[uid]) > eventGrace
+}

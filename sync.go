@@ -1,0 +1,291 @@
+package reconcilekit
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/applyset"
+	"github.com/reconcilekit/reconcilekit/finalizer"
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/prune"
+	"github.com/reconcilekit/reconcilekit/report"
+	"github.com/reconcilekit/reconcilekit/waves"
+)
+
+// Sync makes desired the members of parent. It records the set and a finalizer on
+// the parent, applies wave by wave as far as readiness allows, and, once all is
+// ready, prunes the other members in reverse order.
+//
+// desired is not modified, and of parent only the metadata is. The Result is
+// meaningful even with an error.
+func (k *Kit) Sync(ctx context.Context, parent client.Object, desired []client.Object, opts Options) (Result, error) {
+	return k.run(ctx, syncing, parent, opts, func(p *pass) (report.Entries, error) {
+		if opts.Paused {
+			return nil, nil
+		}
+		if err := p.open(ctx, desired); err != nil {
+			return nil, err
+		}
+		if err := p.begin(ctx); err != nil {
+			return nil, err
+		}
+		return p.sync(ctx)
+	})
+}
+
+// Teardown deletes all of parent's members in reverse order, and then removes
+// the finalizer. It needs no desired state. On a parent that is not being
+// deleted, it also erases the set's record.
+func (k *Kit) Teardown(ctx context.Context, parent client.Object, opts Options) (Result, error) {
+	return k.run(ctx, tearingDown, parent, opts, func(p *pass) (report.Entries, error) { return p.teardown(ctx) })
+}
+
+// Preview returns what Sync would create, change and prune if every wave became
+// ready, in that order, with a diff for each change. It writes nothing. parent
+// need not exist yet.
+func (k *Kit) Preview(ctx context.Context, parent client.Object, desired []client.Object, opts Options) (Result, error) {
+	return k.run(ctx, previewing, parent, opts, func(p *pass) (report.Entries, error) {
+		if err := p.open(ctx, desired); err != nil {
+			return nil, err
+		}
+		return p.preview(ctx)
+	})
+}
+
+// PreviewTeardown returns what Teardown would delete and keep, in order. It writes nothing.
+func (k *Kit) PreviewTeardown(ctx context.Context, parent client.Object, opts Options) (Result, error) {
+	return k.run(ctx, previewing, parent, opts, func(p *pass) (entries report.Entries, err error) {
+		if p.set, err = k.tracker.Open(ctx, parent, nil, opts.Apply); err != nil {
+			return nil, err
+		}
+		p.teardownPath = true
+		return p.previewPrune(ctx)
+	})
+}
+
+// pass is one call of a Kit.
+type pass struct {
+	*Kit
+	parent       client.Object
+	ref          report.Ref
+	opts         Options
+	progress     progress
+	teardownPath bool
+
+	set  *applyset.Set
+	plan waves.Plan
+	// once has the desired objects that get a receipt.
+	once map[report.Ref]once
+}
+
+func (k *Kit) run(ctx context.Context, op operation, parent client.Object, opts Options, do func(*pass) (report.Entries, error)) (Result, error) {
+	done := k.observer.start(op, parent)
+	p := &pass{Kit: k, parent: parent, opts: opts, teardownPath: op == tearingDown}
+	res := Result{op: op, paused: opts.Paused && op != previewing, incomplete: opts.Incomplete && op == syncing, watching: k.orphans.watching()}
+	if p.ref, _, res.err = object.Identify(parent, k.home.GetScheme()); res.err == nil {
+		res.generation = parent.GetGeneration()
+		if p.progress, res.err = readProgress(parent, p.ref, k.setName); res.err == nil {
+			res.Entries, res.err = do(p)
+		}
+		res.generation, res.set = parent.GetGeneration(), p.set
+	}
+	// A cache that lags behind our own last write is no failure.
+	if errors.Is(res.err, report.ErrStale) {
+		res.stale, res.err = true, res.Entries.Err()
+	}
+	done(res)
+	return res, res.err
+}
+
+// open reads and checks everything, so that bad input is refused before any write.
+func (p *pass) open(ctx context.Context, desired []client.Object) (err error) {
+	if p.parent.GetDeletionTimestamp() != nil {
+		return fail.Permanent(p.ref, "it is being deleted: call Teardown")
+	}
+	if len(desired) == 0 && !p.opts.Prune.AllowEmpty && !p.opts.Incomplete {
+		return fail.Permanent(p.ref, "%w", prune.ErrEmpty)
+	}
+	if desired, err = p.annotate(desired); err != nil {
+		return err
+	}
+	apply := p.opts.Apply
+	if keep := p.opts.Prune.Keep; p.opts.Prune.Orphan || keep != "" && keep != prune.KeepNever {
+		apply.OwnerRefs = false // the garbage collector would not ask
+	}
+	if p.set, err = p.tracker.Open(ctx, p.parent, desired, apply); err != nil {
+		return err
+	}
+	p.set.Replace, p.set.OnCreate = p.replace, p.onCreate()
+	p.plan, err = waves.Sort(p.members.Scheme(), p.set.Desired(), waves.Options{Stages: p.opts.Order.Stages, NoWait: p.opts.Order.NoWait})
+	return err
+}
+
+// annotate returns desired with shallow copies of the objects that need more
+// annotations. A computed wave is one, as a pruned member must carry its own.
+func (p *pass) annotate(desired []client.Object) ([]client.Object, error) {
+	desired = slices.Clone(desired)
+	for i, obj := range desired {
+		ref, _, err := object.Identify(obj, p.members.Scheme())
+		if err != nil {
+			return nil, err
+		}
+		if _, err = object.Choice(obj, RecreateAnnotation, "true", "false", "orphan"); err == nil && p.opts.Order.Wave != nil {
+			var wave int
+			wave, err = p.opts.Order.Wave(obj)
+			obj = object.Annotated(obj, waves.WaveAnnotation, strconv.Itoa(wave))
+		}
+		if err == nil {
+			desired[i], err = p.noteOnce(ref, obj)
+		}
+		if err != nil {
+			return nil, fail.Permanent(ref, "%w", err)
+		}
+	}
+	return desired, nil
+}
+
+// begin puts on the parent all that a teardown needs, before any member is written.
+func (p *pass) begin(ctx context.Context) error {
+	if err := p.set.Record(ctx); err != nil {
+		return err
+	}
+	if err := finalizer.Add(ctx, p.parents, p.parent, keys.Finalizer(p.setName)); err != nil {
+		return err
+	}
+	p.progress.Stages = mergeStages(p.progress.Stages, p.opts.Order.Stages)
+	return p.saveProgress(ctx)
+}
+
+func (p *pass) sync(ctx context.Context) (report.Entries, error) {
+	var pruned report.Entries
+	var pruneErr error
+	pruneFirst := p.opts.PruneFirst && !p.opts.Incomplete
+	apply := p.withReceipts(p.set.Apply)
+	repair := p.withReceipts(func(ctx context.Context, objs []client.Object) (report.Entries, error) {
+		digest, err := p.set.Digest()
+		return p.set.Repair(ctx, objs, err == nil && digest == p.progress.Applied)
+	})
+	if pruneFirst {
+		if pruned, pruneErr = p.prune(ctx); pruneErr != nil || slices.ContainsFunc(pruned, blocksApply) {
+			apply = repair
+		}
+	}
+	entries, err := p.plan.Forward(ctx, apply, repair)
+	if err == nil && !p.opts.Incomplete {
+		err = p.noteRollout(ctx, entries)
+	}
+	switch {
+	case p.opts.Incomplete:
+		return entries, err
+	case pruneFirst:
+		entries, err = append(pruned, entries...), errors.Join(pruneErr, err)
+	case err != nil || !entries.Done():
+		return append(entries, p.heldBack()...), err
+	default:
+		pruned, err = p.prune(ctx)
+		entries = append(entries, pruned...)
+	}
+	if err == nil && entries.Done() {
+		err = p.retire(ctx, pruned)
+	}
+	return entries, err
+}
+
+// blocksApply lets changes go on past a member that has outlasted the stuck timeout, and what it holds.
+func blocksApply(e report.Entry) bool {
+	return e.Waiting && e.Action != report.Stuck && e.Action != report.Held
+}
+
+func (p *pass) heldBack() report.Entries {
+	var entries report.Entries
+	for _, ref := range p.set.Undesired() {
+		entries = append(entries, report.Entry{Ref: ref, Action: report.Held, Waiting: true, Message: pruneHeld})
+	}
+	return entries
+}
+
+func (p *pass) gate() prune.Gate {
+	return prune.Gate{Client: p.members, Parent: p.parent, Desired: p.set.Desired(), Teardown: p.teardownPath, Options: p.opts.Prune}
+}
+
+// liveOrder is the order that the members and the parent's record give.
+func (p *pass) liveOrder() waves.Options {
+	return waves.Options{Stages: mergeStages(p.progress.Stages, p.opts.Order.Stages), StuckTimeout: p.opts.Order.StuckTimeout}
+}
+
+func (p *pass) prune(ctx context.Context) (report.Entries, error) {
+	var live []client.Object
+	list := func(ctx context.Context) (_ []client.Object, err error) {
+		live, err = p.set.Dropped(ctx)
+		return live, err
+	}
+	remove := func(ctx context.Context, objs []client.Object) (report.Entries, error) {
+		gate := p.gate()
+		gate.Live = live
+		return gate.Delete(ctx, objs)
+	}
+	return waves.Backward(ctx, p.members.Scheme(), list, remove, p.liveOrder())
+}
+
+// replace sends a member that cannot be updated through the gate, if that was asked for.
+func (p *pass) replace(ctx context.Context, desired, live client.Object, dryRun bool) report.Entry {
+	ref, _, err := object.Identify(desired, p.members.Scheme())
+	if err != nil {
+		return fail.Entry(ref, err)
+	}
+	how := object.Annotation(desired, RecreateAnnotation)
+	o, isOnce := p.once[ref]
+	if how == "false" || how == "" && !p.opts.Recreate && !isOnce || o.secret {
+		return report.Entry{}
+	}
+	gate := p.gate()
+	if how == "orphan" {
+		gate.Options.Propagation = metav1.DeletePropagationOrphan
+	}
+	return gate.Replace(ctx, live, dryRun)
+}
+
+func (p *pass) teardown(ctx context.Context) (entries report.Entries, err error) {
+	name := keys.Finalizer(p.setName)
+	orphan, known := p.orphans.policy(p.ref, p.parent)
+	if !known {
+		return nil, report.ErrStale
+	}
+	if orphan && slices.Contains(p.parent.GetFinalizers(), name) {
+		p.progress.Orphan = true
+		if err := p.saveProgress(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if p.opts.Paused {
+		return nil, nil
+	}
+	p.opts.Prune.Orphan = p.opts.Prune.Orphan || p.progress.Orphan || orphan
+	if p.set, err = p.tracker.Open(ctx, p.parent, nil, p.opts.Apply); err != nil {
+		return nil, err
+	}
+	if entries, err = p.prune(ctx); err != nil || !entries.Done() {
+		return entries, err
+	}
+	if left := p.set.Undesired(); len(left) > 0 {
+		return entries, fail.On(left[0], errors.New("it is still a member after its release"))
+	}
+	if p.parent.GetDeletionTimestamp() == nil {
+		p.progress = progress{}
+		if err := p.saveProgress(ctx); err != nil {
+			return entries, err
+		}
+	}
+	// The record outlasts the finalizer, as a finalizer without a record reads as damage.
+	if err := finalizer.Remove(ctx, p.parents, p.parent, name); err != nil {
+		return entries, err
+	}
+	return entries, p.set.Close(ctx)
+}
