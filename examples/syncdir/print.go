@@ -1,0 +1,152 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/reconcilekit/reconcilekit/applyset"
+	"github.com/reconcilekit/reconcilekit/prune"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// printer turns the entries of pass after pass into one account, with each fact in it once.
+type printer struct {
+	command
+	w io.Writer
+	// wave is the last heading.
+	wave string
+	// did has the last thing said to be done to each object, and awaited the objects said to be waited for.
+	did     map[report.Ref]report.Action
+	awaited map[report.Ref]report.Entry
+	changes int
+}
+
+func newPrinter(w io.Writer, cmd command) *printer {
+	return &printer{command: cmd, w: w, did: map[report.Ref]report.Action{}, awaited: map[report.Ref]report.Entry{}}
+}
+
+// print reports whether an object was changed, or stopped being waited for.
+// complete says that entries has every object that still exists.
+func (p *printer) print(entries report.Entries, complete bool) (progressed bool) {
+	missing := maps.Clone(p.awaited)
+	for _, e := range entries {
+		delete(missing, e.Ref)
+	}
+	for _, ref := range slices.SortedFunc(maps.Keys(missing), report.Ref.Compare) {
+		if e := missing[ref]; complete && len(entries) > 0 && !e.Since.IsZero() {
+			p.line(e.Wave, "gone", ref, "")
+			delete(p.awaited, ref)
+			progressed = true
+		}
+	}
+	for _, e := range entries {
+		progressed = p.change(e) || progressed
+		progressed = p.wait(e) || progressed
+	}
+	return progressed
+}
+
+func (p *printer) change(e report.Entry) bool {
+	if !e.Action.Changed() && e.Action != report.InUse || p.did[e.Ref] == e.Action {
+		return false
+	}
+	p.did[e.Ref] = e.Action
+	verb, detail := string(e.Action), e.Message
+	switch {
+	case e.Action == report.InUse:
+		p.line(e.Wave, verb, e.Ref, detail)
+		return false
+	case e.Action == report.Kept:
+		detail = p.whyKept(e)
+	case e.Waiting:
+		detail = "" // it gets a line of its own
+	}
+	p.changes++
+	p.line(e.Wave, verb, e.Ref, detail)
+	for _, field := range e.Diff {
+		fmt.Fprintln(p.w, "      "+field)
+	}
+	return true
+}
+
+func (p *printer) wait(e report.Entry) bool {
+	before, was := p.awaited[e.Ref]
+	switch {
+	case e.Err != nil || e.Action == report.Held:
+	case e.Waiting:
+		if p.awaited[e.Ref] = e; !was || before.Message != e.Message {
+			p.line(e.Wave, "waiting for", e.Ref, e.Message)
+		}
+	case was:
+		delete(p.awaited, e.Ref)
+		if e.Action == report.Unchanged {
+			p.line(e.Wave, "ready", e.Ref, "")
+		}
+		return true
+	}
+	return false
+}
+
+func (p *printer) line(wave, verb string, ref report.Ref, detail string) {
+	if wave != p.wave && wave != "" {
+		fmt.Fprintln(p.w, wave)
+	}
+	if p.wave = wave; wave != "" {
+		verb = "  " + verb
+	}
+	if detail != "" {
+		detail = ": " + detail
+	}
+	fmt.Fprintf(p.w, "%s %s%s\n", verb, ref, detail)
+}
+
+// whyKept adds to the library's reason what the user can do about it.
+func (p *printer) whyKept(e report.Entry) string {
+	if e.Ref == (report.Ref{Kind: "Namespace", Name: p.namespace}) {
+		return fmt.Sprintf("syncdir never deletes the namespace given with -n, which holds the set's ConfigMap; use \"kubectl delete namespace %s\"", p.namespace)
+	}
+	flags := map[string]string{"Namespace": "-delete-namespaces", "CustomResourceDefinition": "-delete-crds", "PersistentVolumeClaim": "-delete-pvcs"}
+	if flag := flags[e.Ref.Kind]; flag != "" && strings.HasSuffix(e.Message, "is not enabled") {
+		return e.Message + " (" + flag + ")"
+	}
+	return e.Message
+}
+
+func (p *printer) summary() {
+	switch {
+	case p.delete && len(p.did) == 0: // there was no such set
+	case p.dryRun:
+		fmt.Fprintln(p.w, "dry run: nothing was written")
+	case p.changes == 0:
+		fmt.Fprintln(p.w, "done: nothing changed")
+	default:
+		fmt.Fprintln(p.w, "done")
+	}
+}
+
+// printError gives each cause a line, and translates the library's options into flags.
+func printError(w io.Writer, err error) {
+	said := map[string]bool{}
+	var hint string
+	for _, cause := range causes(err) {
+		if text := cause.Error(); !said[text] {
+			said[text] = true
+			fmt.Fprintln(w, "syncdir:", text)
+		}
+		switch {
+		case errors.Is(cause, prune.ErrEmpty):
+			hint = "pass -allow-empty if the input is meant to have no objects, or -delete to remove the set"
+		case errors.Is(cause, applyset.ErrNotMember):
+			hint = "-adopt takes in an object that no other set or controller owns; add -take-over NAME to also take the fields of the tool that made it"
+		case strings.Contains(cause.Error(), "take it over"):
+			hint = "pass -take-over with that tool's name, or choose another -set"
+		}
+	}
+	if hint != "" {
+		fmt.Fprintln(w, "hint:", hint)
+	}
+}
