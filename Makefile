@@ -49,7 +49,7 @@ apidiff: ## Fail if the public API is incompatible with that of REF=<git ref>
 	@hack/apidiff.sh "$(REF)"
 
 demo: ## Show an operator at work on a local control plane
-	@$(WITH_ASSETS) go run ./hack/demo
+	@$(WITH_ASSETS) go run ./examples/bundle/demo
 
 bench: ## Measure the library against its peers
 	@$(WITH_ASSETS) cd benchmarks && go run .

@@ -37,7 +37,7 @@ func poll(ctx context.Context, timeout time.Duration, p *printer, pass func(cont
 		out, err := pass(passCtx)
 		cancel()
 		cutShort := err != nil && !time.Now().Before(limit)
-		progressed := p.print(out.entries, err == nil)
+		progressed := p.print(out)
 
 		wait := retryDelay
 		switch {

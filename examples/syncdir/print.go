@@ -30,20 +30,21 @@ func newPrinter(w io.Writer, cmd command) *printer {
 }
 
 // print reports whether an object was changed, or stopped being waited for.
-// complete says that entries has every object that still exists.
-func (p *printer) print(entries report.Entries, complete bool) (progressed bool) {
-	missing := maps.Clone(p.awaited)
-	for _, e := range entries {
+func (p *printer) print(out outcome) (progressed bool) {
+	// An object that is gone has no entry, but nor has one that the pass did not get to.
+	missing, listed := maps.Clone(p.awaited), out.done
+	for _, e := range out.entries {
 		delete(missing, e.Ref)
+		listed = listed || e.Action == report.Deleted || !e.Since.IsZero()
 	}
 	for _, ref := range slices.SortedFunc(maps.Keys(missing), report.Ref.Compare) {
-		if e := missing[ref]; complete && len(entries) > 0 && !e.Since.IsZero() {
+		if e := missing[ref]; listed && !e.Since.IsZero() {
 			p.line(e.Wave, "gone", ref, "")
 			delete(p.awaited, ref)
 			progressed = true
 		}
 	}
-	for _, e := range entries {
+	for _, e := range out.entries {
 		progressed = p.change(e) || progressed
 		progressed = p.wait(e) || progressed
 	}
@@ -65,7 +66,9 @@ func (p *printer) change(e report.Entry) bool {
 	case e.Waiting:
 		detail = "" // it gets a line of its own
 	}
-	p.changes++
+	if p.changes++; p.dryRun {
+		verb = "would be " + verb
+	}
 	p.line(e.Wave, verb, e.Ref, detail)
 	for _, field := range e.Diff {
 		fmt.Fprintln(p.w, "      "+field)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -49,6 +50,9 @@ func readFiles(paths []string) ([]client.Object, error) {
 
 	// Name the file as the user did.
 	if broken := (*manifest.Error)(nil); errors.As(err, &broken) {
+		if inner := (*fs.PathError)(nil); errors.As(broken.Err, &inner) {
+			broken.Err = inner.Err
+		}
 		for i, name := range names {
 			if rest, ok := strings.CutPrefix(broken.File, name); ok && (rest == "" || rest[0] == '/') {
 				broken.File = strings.TrimSuffix(paths[i], "/") + rest

@@ -90,6 +90,10 @@ func resources(bundle *Bundle) ([]client.Object, error) {
 		}
 		all = append(all, objs...)
 	}
+	if len(all) == 0 && !bundle.Spec.AllowEmpty {
+		// Sync would refuse it too, but in the terms of its Go option.
+		return nil, errors.New("spec.resources is empty, which would delete every member; set spec.allowEmpty if that is meant")
+	}
 	return all, nil
 }
 
