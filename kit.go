@@ -30,8 +30,6 @@ const (
 	// GenerateAnnotation on a Secret, with any value, has Options.Generate make its
 	// data. If the Secret is lost, it is made again only under another value.
 	GenerateAnnotation = "reconcilekit.io/generate"
-	// PausedAnnotation set to "true" stops all writes to one object. It also works on the live object.
-	PausedAnnotation = "reconcilekit.io/paused"
 )
 
 // Config is what stays the same for all parents of a [Kit].
@@ -84,13 +82,16 @@ type Kit struct {
 	orphans  *orphans
 	// parents and members never read from a cache. They differ only for a remote set.
 	parents, members client.Client
+	// kubectlsSet is true for the set that the KEP's keys on a parent describe.
+	kubectlsSet bool
 }
 
 // New returns a Kit for parents in c, which is a manager or, for a program
 // without one, comes from cluster.New. name is the field manager. It is stored on
 // parents and members, so it must not change.
 func New(c cluster.Cluster, name string, config Config) (*Kit, error) {
-	k := &Kit{setName: config.Set, home: c, checks: config.Checks, orphans: newOrphans()}
+	k := &Kit{setName: config.Set, home: c, checks: config.Checks, orphans: newOrphans(),
+		kubectlsSet: config.Set == "" && config.Remote == nil}
 	var err error
 	k.tracker, err = applyset.New(c, name, applyset.Config{Set: config.Set, Remote: config.Remote, Concurrency: config.Concurrency, Ready: k.ready})
 	if err != nil {

@@ -1,11 +1,10 @@
 package reconcilekit
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/text"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -57,7 +57,7 @@ func (r Result) Requeue() reconcile.Result {
 	case r.stale:
 		return reconcile.Result{RequeueAfter: 250 * time.Millisecond}
 	}
-	after := r.Entries.RetryAfter()
+	after := r.Entries.Status().RetryAfter
 	if !r.Done() {
 		fallback := 2 * time.Second
 		if r.watching {
@@ -101,7 +101,7 @@ func (r Result) summary() (reason, message string) {
 	if r.op == tearingDown {
 		reason = "Deleting"
 	}
-	heldPrunes := r.list("prune held back: ", func(e report.Entry) bool { return e.Message == pruneHeld }, false)
+	heldPrunes := r.list("prune held back: ", func(e report.Entry) bool { return e.Message == pruneHeld })
 	switch {
 	case r.err != nil:
 		// The prunes held back may be the very cause, so the cap must not cut them off.
@@ -113,47 +113,28 @@ func (r Result) summary() (reason, message string) {
 	case r.Done() && r.op == tearingDown:
 		return "Deleted", "no member is left"
 	case r.Done():
-		return "Ready", sentence("all objects are ready", r.list("", func(e report.Entry) bool { return e.Action == report.InUse }, true))
+		return "Ready", sentence("all objects are ready", r.list("kept while in use: ", func(e report.Entry) bool { return e.Action == report.InUse }))
 	case r.has(report.Stuck):
 		reason = "DeletionStuck"
 	case r.has(report.Paused):
 		reason = "Paused"
 	}
-	waits := r.list("waiting for ", func(e report.Entry) bool { return e.Waiting && e.Action != report.Held }, true)
-	if waits == "" {
-		waits = r.list("waiting for ", func(e report.Entry) bool { return e.Waiting && e.Message != pruneHeld }, true)
-	}
-	if waits == "" {
-		waits = "waiting for the rest of the desired objects"
-	}
+	waits := cmp.Or(r.Entries.Status().Message, "waiting for the rest of the desired objects")
 	return reason, sentence(object.Clip(waits, maxMessage*3/4), heldPrunes)
 }
 
 // list names the first few entries that match, and counts the others.
-func (r Result) list(prefix string, match func(report.Entry) bool, detail bool) string {
-	const shown = 3
+func (r Result) list(prefix string, match func(report.Entry) bool) string {
 	var names []string
-	count := 0
 	for _, e := range r.Entries {
-		if !match(e) {
-			continue
+		if match(e) {
+			names = append(names, e.Ref.String())
 		}
-		if count++; count > shown {
-			continue
-		}
-		name := e.Ref.String()
-		if detail && e.Message != "" {
-			name += " (" + e.Message + ")"
-		}
-		names = append(names, name)
 	}
-	if count > shown {
-		names = append(names, fmt.Sprintf("and %d more", count-shown))
-	}
-	if count == 0 {
+	if names == nil {
 		return ""
 	}
-	return prefix + strings.Join(names, ", ")
+	return prefix + text.Few(names, 3, ", ")
 }
 
 func sentence(first, second string) string {

@@ -153,10 +153,18 @@ func (p *pass) annotate(desired []client.Object) ([]client.Object, error) {
 
 // begin puts on the parent all that a teardown needs, before any member is written.
 func (p *pass) begin(ctx context.Context) error {
+	hold := func() error { return finalizer.Add(ctx, p.parents, p.parent, keys.Finalizer(p.setName)) }
+	// A finalizer without a record reads as damage, so it comes second, unless
+	// another tool's record is there: taking that over writes to members.
+	if p.opts.Apply.Takeover.Tool != "" && p.kubectlsSet && object.HasAnnotation(p.parent, keys.Tooling) {
+		if err := hold(); err != nil {
+			return err
+		}
+	}
 	if err := p.set.Record(ctx); err != nil {
 		return err
 	}
-	if err := finalizer.Add(ctx, p.parents, p.parent, keys.Finalizer(p.setName)); err != nil {
+	if err := hold(); err != nil {
 		return err
 	}
 	p.progress.Stages = mergeStages(p.progress.Stages, p.opts.Order.Stages)

@@ -116,10 +116,12 @@ func (s *Set) Undesired() []report.Ref {
 // Dropped returns the members that are not desired, sorted and with only
 // metadata, for the prune package to delete. It lists them from the server, and
 // drops from the parent's record each kind that it finds empty and unwanted. Call
-// it again after deleting, until it returns nothing.
+// it again after each round of deletes, as waves.Backward does.
 //
-// It sends no request if there is no sign of a dropped member. It fails if a
-// lookup, a list or an apply of this pass has failed.
+// It sends no request if there is no sign of a dropped member, other than a
+// Namespace or CRD that a desired object needs: those come back by name alone,
+// and the gate leaves them be. Otherwise it fails if a lookup, a list or an apply
+// of this pass has failed.
 func (s *Set) Dropped(ctx context.Context) ([]client.Object, error) {
 	s.tidy()
 	if inUse, nothingElse := s.onlyInUse(); nothingElse && !s.takeoverPending() {

@@ -2,6 +2,7 @@ package applyset
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,11 +18,11 @@ import (
 type memory struct {
 	parent report.Ref
 	uid    types.UID
-
-	mu sync.Mutex
 	// confirmed is set once the parent was seen on the server.
-	confirmed bool
-	memos     map[report.Ref]*memo
+	confirmed atomic.Bool
+
+	mu    sync.Mutex
+	memos map[report.Ref]*memo
 	// listed has the pairs whose members, as of that listing, are all in memos.
 	listed map[pair]listing
 	// scope is the last one recorded, for when the record is damaged.
@@ -84,7 +85,7 @@ func (t *Tracker) remember(id string, parent report.Ref, uid types.UID) *memory 
 func (t *Tracker) forget(id string, uid types.UID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if mem := t.memories[id]; mem != nil && mem.uid == uid {
+	if mem := t.memories[id]; mem == nil || mem.uid == uid {
 		delete(t.memories, id)
 		t.watches.release(id, func(watchKey) bool { return false })
 	}

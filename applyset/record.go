@@ -25,7 +25,7 @@ import (
 // The KEP's keys on a parent.
 const (
 	kepID         = "applyset.kubernetes.io/id"
-	kepTooling    = "applyset.kubernetes.io/tooling"
+	kepTooling    = keys.Tooling
 	kepKinds      = "applyset.kubernetes.io/contains-group-kinds"
 	kepResources  = "applyset.kubernetes.io/contains-group-resources"
 	kepNamespaces = "applyset.kubernetes.io/additional-namespaces"
@@ -102,7 +102,7 @@ func (s *Set) readRecord(ctx context.Context) error {
 	}
 	if tool != "" && tool != t.name {
 		if tool != s.opts.Takeover.Tool {
-			return fail.Permanent(s.ref, "its set is managed by %q, not %q; take it over, or use a named set", tool, t.name)
+			return fail.Permanent(s.ref, "%w, %q; take it over, or use a named set", ErrOtherTool, tool)
 		}
 		s.takingOver = true
 	}
@@ -206,10 +206,7 @@ func (s *Set) Record(ctx context.Context) error {
 	if err := s.writeRecord(ctx, wide); err != nil {
 		return err
 	}
-	s.mem.mu.Lock()
-	confirmed := s.mem.confirmed
-	s.mem.mu.Unlock()
-	if !confirmed {
+	if !s.mem.confirmed.Load() {
 		// Else a pass that runs after the parent is gone would leave a memory behind.
 		if err := s.confirm(ctx); err != nil {
 			return err
@@ -241,13 +238,13 @@ func (s *Set) writeRecord(ctx context.Context, next scope) error {
 	written := before != s.parent.GetResourceVersion()
 	if written {
 		s.confirming.Do(func() {})
+		s.mem.confirmed.Store(true)
 	}
 	s.mem.mu.Lock()
 	defer s.mem.mu.Unlock()
 	if written || s.mem.scope == nil {
 		s.mem.scope = next
 	}
-	s.mem.confirmed = s.mem.confirmed || written
 	return nil
 }
 
@@ -267,9 +264,7 @@ func (s *Set) confirm(ctx context.Context) error {
 		case !object.SameButForStatus(s.parent, live):
 			s.stale = fail.On(s.ref, report.ErrStale)
 		default:
-			s.mem.mu.Lock()
-			s.mem.confirmed = true
-			s.mem.mu.Unlock()
+			s.mem.confirmed.Store(true)
 		}
 	})
 	return s.stale

@@ -79,10 +79,13 @@ func (t *Tracker) Open(ctx context.Context, parent client.Object, desired []clie
 		byRef: make(map[report.Ref]*item, len(desired)), groups: map[pair]*group{},
 		resolved: map[schema.GroupVersionKind]lookup{}, defined: map[schema.GroupKind]bool{}}
 	s.mem = t.remember(s.id, ref, parent.GetUID())
-	if err := s.readRecord(ctx); err != nil {
-		return nil, err
+	if err = s.readRecord(ctx); err == nil {
+		err = s.readDesired(ctx, desired)
 	}
-	if err := s.readDesired(ctx, desired); err != nil {
+	if err != nil {
+		if !s.mem.confirmed.Load() {
+			t.forget(s.id, parent.GetUID()) // the parent may be gone already
+		}
 		return nil, err
 	}
 	s.observe(ctx)

@@ -3,11 +3,12 @@
 //
 // Make one [Tracker] for a controller. In each reconcile, [Tracker.Open] the
 // parent's [Set] with all desired objects, [Set.Apply] them in as many steps as
-// you like, and delete what [Set.Dropped] returns. The parent's record is widened
-// before a member is written, and narrowed only after a live list shows a kind empty.
+// you like, and hand what [Set.Dropped] returns to package prune. The parent's record
+// is widened before a member is written, and narrowed only after a live list shows a kind empty.
 //
 // With [Tracker.Source] in the controller, a member that has not changed costs no
-// request. Without it, everything works from live reads.
+// request. Without it, everything works from live reads, and a little is
+// remembered about each parent until [Set.Close].
 //
 // The usual mistake is to open the set with only some of the desired objects
 // and then call Dropped, which returns all the others.
@@ -46,10 +47,17 @@ const (
 	// RevisionAnnotation is any text. When it changes, the member cannot be
 	// updated and goes to Set.Replace, as after a change to an immutable field.
 	RevisionAnnotation = "reconcilekit.io/revision"
+	// PausedAnnotation set to "true" stops all writes to one member. It works on
+	// the live object too, where it also stops package prune.
+	PausedAnnotation = "reconcilekit.io/paused"
 )
 
-// ErrNotMember is the refusal of an object that exists, but outside the set.
-var ErrNotMember = errors.New("it exists outside this set")
+var (
+	// ErrNotMember is the refusal of an object that exists, but outside the set.
+	ErrNotMember = errors.New("it exists outside this set")
+	// ErrOtherTool is the refusal of a parent whose set another tool manages.
+	ErrOtherTool = errors.New("its set is managed by another tool")
+)
 
 // Config is what stays the same for all parents of a [Tracker].
 type Config struct {

@@ -147,7 +147,7 @@ func (s *Set) fold(ctx context.Context, it *item, live *unstructured.Unstructure
 
 // replace handles an update that the server refuses.
 func (s *Set) replace(ctx context.Context, it *item, live *unstructured.Unstructured, m mode, refusal error) (report.Entry, error) {
-	if s.Replace == nil || keys.SetOf(it.ref, live) != s.id {
+	if s.Replace == nil {
 		return report.Entry{}, refusal
 	}
 	fresh := s.bodyFor(it, nil)

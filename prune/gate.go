@@ -54,8 +54,8 @@ func (g Gate) Preview(ctx context.Context, objs []client.Object) (report.Entries
 }
 
 // Replace deletes a desired object so that it can be created anew. It refuses a
-// Namespace, a CRD, a PersistentVolumeClaim and anything with a keep marker.
-// With dryRun it only judges.
+// Namespace, a CRD, a PersistentVolumeClaim and anything with a keep marker; the
+// last stays a child, but loses its native ownerRef. With dryRun it only judges.
 func (g Gate) Replace(ctx context.Context, live client.Object, dryRun bool) report.Entry {
 	found, err := identify(g.Client.Scheme(), []client.Object{live})
 	if err != nil {
@@ -70,10 +70,15 @@ func (g Gate) Replace(ctx context.Context, live client.Object, dryRun bool) repo
 		return fail.Entry(c.ref, err)
 	}
 	p.replacing = true
+	if _, partial := live.(*metav1.PartialObjectMetadata); partial {
+		if err := p.refresh(ctx, &c); err != nil {
+			return fail.Entry(c.ref, err)
+		}
+	}
 	if p.takesClaims(c) {
 		return fail.Entry(c.ref, fail.Permanent(c.ref, "recreating it would delete its volume claims, by its retention policy; recreate it with its Pods left running"))
 	}
-	entry := p.handle(ctx, found)[0]
+	entry := p.handle(ctx, []child{c})[0]
 	if entry.Action == report.Kept {
 		entry.Err = fail.Permanent(c.ref, "it cannot be recreated: %s", entry.Message)
 	}
@@ -154,7 +159,11 @@ func (p *pass) checkCap(children []child) error {
 	}
 	doomed := sets.New[report.Ref]()
 	for _, c := range slices.Concat(p.extra, children) {
-		if c.obj.GetDeletionTimestamp() == nil && p.keptBecause(c) == "" {
+		user, err := p.desiredUser(c)
+		if err != nil {
+			return fail.On(c.ref, err)
+		}
+		if user == nil && c.obj.GetDeletionTimestamp() == nil && !isPaused(c) && p.keptBecause(c) == "" {
 			doomed.Insert(c.ref)
 		}
 	}
@@ -179,7 +188,9 @@ func (p *pass) handle(ctx context.Context, children []child) report.Entries {
 		if p.dryRun {
 			continue
 		}
-		p.pinNamespaces(ctx, children, entries, batch)
+		if !p.replacing {
+			p.pinNamespaces(ctx, children, entries, batch)
+		}
 		var group errgroup.Group
 		group.SetLimit(concurrency)
 		for _, i := range batch {

@@ -53,7 +53,7 @@ func (p *pass) decide(ctx context.Context, c *child) (report.Entry, error) {
 	if c.obj.GetDeletionTimestamp() != nil {
 		return object.Terminating(c.ref, c.obj), nil
 	}
-	if object.Annotation(c.obj, keys.Paused) == "true" {
+	if isPaused(*c) {
 		return report.Entry{Action: report.Paused, Waiting: true, Message: "paused by annotation " + keys.Paused}, nil
 	}
 	if why := p.keptBecause(*c); why != "" {
@@ -65,17 +65,20 @@ func (p *pass) decide(ctx context.Context, c *child) (report.Entry, error) {
 	return p.ask(ctx, c)
 }
 
+func isPaused(c child) bool { return object.Annotation(c.obj, keys.Paused) == "true" }
+
 // keptBecause returns the reason to keep c that its metadata and the options give, or "".
 func (p *pass) keptBecause(c child) string {
 	if marker := keys.ForeignKeep(c.obj); marker != "" {
 		return "it is marked " + marker
 	}
 	policy, why := p.Options.Keep, "the keep policy is "
-	if own := object.Annotation(c.obj, KeepAnnotation); own != "" {
+	own := object.Annotation(c.obj, KeepAnnotation)
+	if own != "" {
 		policy, why = KeepPolicy(own), "it is marked "+KeepAnnotation+": "
 	}
 	otherPath := policy == KeepOnPrune && p.Teardown || policy == KeepOnTeardown && !p.Teardown
-	if policy != "" && policy != KeepNever && (p.replacing || !otherPath) {
+	if policy != "" && policy != KeepNever && (!otherPath || p.replacing && own != "") {
 		return why + object.Clip(string(policy), 64)
 	}
 	switch gk := c.gvk.GroupKind(); {

@@ -5,7 +5,8 @@
 // judged as preconditions, so a stale list cannot delete the wrong object. An
 // object with a keep marker (ours, Helm's, Argo CD's, Flux's or cli-utils') is
 // released from the parent instead, as are Namespaces, CRDs and
-// PersistentVolumeClaims unless [Options] says otherwise.
+// PersistentVolumeClaims unless [Options] says otherwise. One with the annotation
+// reconcilekit.io/paused set to "true" is waited for.
 //
 // The usual mistake is to carry on with a short desired list after part of the
 // rendering failed. What is missing from it is deleted: return the error first.
@@ -41,7 +42,8 @@ var ErrEmpty = errors.New("the desired list is empty, which would delete every c
 // KeepPolicy says when an object is released instead of deleted.
 type KeepPolicy string
 
-// The keep policies. An object that is kept on any path is also never recreated.
+// The keep policies. An object is never recreated if it is kept on prune, or
+// has any policy of its own other than KeepNever.
 const (
 	KeepNever      KeepPolicy = "never"
 	KeepOnPrune    KeepPolicy = "prune"
@@ -110,7 +112,10 @@ func Diff(scheme *runtime.Scheme, desired, live []client.Object) ([]client.Objec
 
 // Run deletes the objects in live that are not in desired, all at once. If the
 // parent is being deleted, it is a teardown, and desired may be nil. A child is
-// only known to be gone when a later list no longer has it.
+// only known to be gone when a later list no longer has it, so a teardown is over
+// when the entries are done and none says Deleted. A release removes ownership
+// and set membership, but no label of the caller's: a kept child that is listed
+// by such a label is reported again each time.
 func Run(ctx context.Context, c client.Client, parent client.Object, desired, live []client.Object, opts Options) (report.Entries, error) {
 	extra, err := Diff(c.Scheme(), desired, live)
 	if err != nil {

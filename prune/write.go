@@ -57,7 +57,11 @@ func (p *pass) skipFinalizers(ctx context.Context, c child) (client.Object, erro
 }
 
 func (p *pass) release(ctx context.Context, c child) error {
-	return patch.Send(ctx, p.Client, clone(c.obj), patch.Release(c.ref, c.obj, p.parent, p.Parent.GetUID()))
+	change := patch.Release(c.ref, c.obj, p.parent, p.Parent.GetUID())
+	if p.replacing {
+		change = patch.Meta{OwnerReferences: change.OwnerReferences} // it is still desired
+	}
+	return patch.Send(ctx, p.Client, clone(c.obj), change)
 }
 
 func clone(obj client.Object) client.Object { return obj.DeepCopyObject().(client.Object) }

@@ -3,7 +3,8 @@ package report
 import (
 	"errors"
 	"fmt"
-	"strings"
+
+	"github.com/reconcilekit/reconcilekit/internal/text"
 )
 
 // ErrStale means that the object passed in has since been changed, deleted or
@@ -50,13 +51,9 @@ type joined []error
 func (j *joined) Unwrap() []error { return *j }
 
 func (j *joined) Error() string {
-	const shown = 5
-	var parts []string
-	for _, err := range (*j)[:min(len(*j), shown)] {
-		parts = append(parts, err.Error())
+	parts := make([]string, len(*j))
+	for i, err := range *j {
+		parts[i] = err.Error()
 	}
-	if len(*j) > shown {
-		parts = append(parts, fmt.Sprintf("and %d more", len(*j)-shown))
-	}
-	return strings.Join(parts, "; ")
+	return text.Few(parts, 5, "; ")
 }

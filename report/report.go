@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/reconcilekit/reconcilekit/internal/text"
 )
 
 // Ref identifies an object. It has no version, because an object is the same
@@ -138,13 +140,35 @@ func (es Entries) Err() error {
 	return &errs
 }
 
-// RetryAfter returns the shortest delay that an entry asks for, or 0 if none does.
-func (es Entries) RetryAfter() time.Duration {
-	var d time.Duration
+// Status sums up the entries, as a finalizer step or a condition needs them. Its
+// message names the first few objects that are waited for, and its delay is the
+// shortest that an entry asks for.
+func (es Entries) Status() Status {
+	status := Status{Done: es.Done()}
+	var due, held []string
 	for i := range es {
-		if r := es[i].RetryAfter; r > 0 && (d == 0 || r < d) {
-			d = r
+		e := &es[i]
+		if e.RetryAfter > 0 && (status.RetryAfter == 0 || e.RetryAfter < status.RetryAfter) {
+			status.RetryAfter = e.RetryAfter
+		}
+		if !e.Waiting {
+			continue
+		}
+		name := e.Ref.String()
+		if e.Message != "" {
+			name += " (" + e.Message + ")"
+		}
+		if e.Action == Held {
+			held = append(held, name)
+		} else {
+			due = append(due, name)
 		}
 	}
-	return d
+	if due == nil {
+		due = held
+	}
+	if due != nil {
+		status.Message = "waiting for " + text.Few(due, 3, ", ")
+	}
+	return status
 }

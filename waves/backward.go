@@ -14,12 +14,14 @@ import (
 )
 
 // Backward deletes as much as can be deleted now, last step first. list returns
-// what is left to delete, and must read it from the server, not from a cache:
-// it is called again after each step, and the next step starts only once it
-// shows the objects gone. A nil scheme means client-go's.
+// what is left to delete. It is called again after each step, and the next step
+// starts only once it shows the objects gone. It should read from the server: a
+// cache may not have a new object yet, which would then be passed over. A nil
+// scheme means client-go's.
 //
-// remove gets each object once in a call, a terminating one included. What it
-// reports as kept, in use or held does not hold back lower steps.
+// remove, usually a prune.Gate's Delete, gets each object once in a call, a
+// terminating one included. It reports Deleted after a delete and Pending for an
+// object to wait for. Kept, InUse and Held do not hold back lower steps.
 func Backward(ctx context.Context, scheme *runtime.Scheme, list func(context.Context) ([]client.Object, error), remove Func, opts Options) (report.Entries, error) {
 	d := descent{timeout: opts.StuckTimeout, index: map[report.Ref]int{}}
 	for {
@@ -65,7 +67,8 @@ func (d *descent) observe(plan Plan) {
 		case obj.GetDeletionTimestamp() != nil:
 			d.terminating(entry, obj)
 		default:
-			entry.Waiting, entry.Message, entry.RetryAfter = true, "it is there again after its deletion", time.Second
+			// The list lags behind the delete, or the object was made again.
+			entry.Waiting, entry.Message, entry.RetryAfter = true, "it is still listed after its deletion", time.Second
 		}
 	}
 }

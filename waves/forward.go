@@ -12,7 +12,8 @@ import (
 )
 
 // Func applies or deletes some objects, and returns one entry for each, in the
-// same order. An error with no entries ends the walk.
+// same order; Ref and Wave are filled in for it. One object's failure goes in its
+// entry's Err. The error returned counts only if no entry has one, and ends the walk.
 type Func func(ctx context.Context, objs []client.Object) (report.Entries, error)
 
 // Forward applies as much of the plan as can be applied now. An entry from
@@ -102,7 +103,7 @@ func (w *walk) run(ctx context.Context, wave string, b batch, fn Func) error {
 	}
 	for i, entry := range entries {
 		n := b.nodes[i]
-		entry.Wave = wave
+		entry.Ref, entry.Wave = n.ref, wave
 		if entry.Action == report.Held && entry.Message == "" && b.waitsFor[i] != "" {
 			entry.Message = "waits for " + b.waitsFor[i]
 		}

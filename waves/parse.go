@@ -1,7 +1,6 @@
 package waves
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -17,7 +16,8 @@ const argoWave = "argocd.argoproj.io/sync-wave"
 
 func (s sorter) waveOf(obj client.Object) (wave, error) {
 	w := wave{stage: -1}
-	if name := object.Annotation(obj, StageAnnotation); name != "" {
+	// Here and below, an empty value is a template that rendered nothing, and must not pass for the default.
+	if name := object.Annotation(obj, StageAnnotation); name != "" || s.strict && len(s.opts.Stages) > 0 && object.HasAnnotation(obj, StageAnnotation) {
 		if w.stage = slices.Index(s.opts.Stages, name); w.stage < 0 {
 			if s.strict {
 				return w, fmt.Errorf("its stage %q is not one of the stages %q", name, s.opts.Stages)
@@ -31,22 +31,14 @@ func (s sorter) waveOf(obj client.Object) (wave, error) {
 		return w, err
 	}
 	for _, key := range [...]string{WaveAnnotation, argoWave} {
-		if text := object.Annotation(obj, key); text != "" {
+		if text := object.Annotation(obj, key); text != "" || s.strict && object.HasAnnotation(obj, key) {
 			if w.number, err = strconv.Atoi(text); err != nil {
 				return w, fmt.Errorf("annotation %s is %q, and must be a whole number", key, object.Clip(text, 64))
 			}
 			return w, nil
 		}
 	}
-	if s.strict && hasBlankWave(obj) {
-		return w, errors.New("its wave annotation is empty, and must be a whole number")
-	}
 	return w, nil
-}
-
-// hasBlankWave catches a template that rendered nothing, which must not pass for wave 0.
-func hasBlankWave(obj client.Object) bool {
-	return object.HasAnnotation(obj, WaveAnnotation) || object.HasAnnotation(obj, argoWave)
 }
 
 func (s sorter) name(w wave) string {

@@ -26,7 +26,7 @@ type Checks map[schema.GroupKind]func(ctx context.Context, live *unstructured.Un
 //   - A claim that waits for its first consumer is ready.
 //   - A Ready condition counts, and so does the generation that it observed.
 //
-// An object with no status is ready.
+// A custom resource with no status is ready.
 func (c Checks) Ready(ctx context.Context, live *unstructured.Unstructured) (report.Status, error) {
 	ref, gvk, err := object.Identify(live, nil)
 	if err != nil {
@@ -93,7 +93,7 @@ func generic(gk schema.GroupKind, live *unstructured.Unstructured) (report.Statu
 	if c := conditionOf(live, "Ready"); !object.IsBuiltIn(gk.Group) && c.generation > 0 && c.generation < live.GetGeneration() {
 		return waiting("its Ready condition is from generation %d, not %d", c.generation, live.GetGeneration()), nil
 	}
-	result, err := kstatus.Compute(live)
+	result, err := compute(live)
 	switch {
 	case err != nil:
 		return report.Status{}, fmt.Errorf("its status cannot be read, so its kind needs a check of its own: %w", err)
@@ -108,6 +108,16 @@ func generic(gk schema.GroupKind, live *unstructured.Unstructured) (report.Statu
 		return waiting("its controller has not seen it yet"), nil // kstatus passes a new workload with 0 replicas
 	}
 	return ready, nil
+}
+
+// compute shields the caller from kstatus's unchecked type assertions.
+func compute(live *unstructured.Unstructured) (result *kstatus.Result, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	return kstatus.Compute(live)
 }
 
 // awaitsConsumer reports whether a claim has a class, and nothing has begun to

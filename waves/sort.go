@@ -173,7 +173,7 @@ func (s sorter) link(nodes []*node) error {
 				n.deps = append(n.deps, nodes[j])
 			case !s.strict:
 			case found:
-				return fail.Permanent(n.ref, "it is in %s, but depends on %s in the later %s", s.name(n.wave), target, s.name(nodes[j].wave))
+				return fail.Permanent(n.ref, "it is needed in %s, but depends on %s in the later %s", s.name(n.wave), target, s.name(nodes[j].wave))
 			default:
 				return fail.Permanent(n.ref, "it depends on %s, which is not among the objects", target)
 			}

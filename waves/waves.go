@@ -85,7 +85,7 @@ type node struct {
 	// wave can only move earlier, for a Namespace or CRD that is needed earlier.
 	wave  wave
 	place place
-	// deps must be ready first. needs only has to be applied first: the Namespace and the CRDs.
+	// deps are from depends-on. needs are implied: the Namespace and the CRDs.
 	deps, needs []*node
 	noWait      bool
 	state       visit

@@ -76,6 +76,9 @@ func withhold(err error) error {
 	if !errors.As(err, &api) {
 		return err
 	}
+	if _, done := api.(withheld); done {
+		return err
+	}
 	status := api.Status()
 	var parts []string
 	if part := harmless.FindString(status.Message); part != "" {
@@ -95,5 +98,14 @@ func withhold(err error) error {
 	if parts != nil {
 		msg = strings.Join(parts, "; ") + ": " + msg
 	}
-	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: status.Code, Reason: status.Reason, Message: msg}}
+	safe := withheld{&apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: status.Code, Reason: status.Reason, Message: msg}}}
+	if context, ok := strings.CutSuffix(err.Error(), ": "+status.Message); ok && !strings.Contains(context, "\n") {
+		return fmt.Errorf("%s: %w", context, safe)
+	}
+	return safe
 }
+
+// withheld is an answer that withhold has rebuilt.
+type withheld struct{ *apierrors.StatusError }
+
+func (w withheld) Unwrap() error { return w.StatusError }

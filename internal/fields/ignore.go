@@ -81,6 +81,9 @@ func twinOf(item any, position int, items []any, key string) any {
 // Applied returns the part of live that manager has applied.
 func Applied(live map[string]any, manager string) map[string]any {
 	ours, _ := owners(live, manager)
+	if len(ours) == 0 {
+		return map[string]any{}
+	}
 	return ownedPart(live, ours).(map[string]any)
 }
 

@@ -23,6 +23,9 @@ const (
 	Paused    = "reconcilekit.io/paused"
 )
 
+// Tooling is the KEP's annotation that names the manager of a parent's default set.
+const Tooling = "applyset.kubernetes.io/tooling"
+
 // Finalizer returns the finalizer that a set puts on its parent.
 func Finalizer(set string) string {
 	if set == "" {

@@ -1,0 +1,164 @@
+package kit_test
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/reconcilekit/reconcilekit/internal/rig"
+	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
+	"github.com/reconcilekit/reconcilekit/report"
+	"github.com/reconcilekit/reconcilekit/waves"
+)
+
+var later = rig.ConfigMap("later", "wave=1")
+
+func failJob(c *kitrig.Case, job *rig.Object) {
+	const now = "2026-01-01T00:00:00Z"
+	c.PatchStatus(job, `status: {startTime: %q, failed: 1, conditions: [{type: FailureTarget, status: "True", reason: BackoffLimitExceeded, lastTransitionTime: %[1]q},
+  {type: Failed, status: "True", reason: BackoffLimitExceeded, lastTransitionTime: %[1]q}]}`, now)
+}
+
+func TestNoStatusIsReadyButAnOldGenerationIsNot(t *testing.T) {
+	c := kitrig.New(t)
+	widget := rig.Widget("widget")
+	rig.Must(t, kitrig.Done(pass(t, c.Syncing(widget, later))))
+
+	c.PatchStatus(widget, `status: {observedGeneration: 1}`)
+	desired := []*rig.Object{rig.Set(widget, "spec.size", int64(2)), rig.Set(later, "data.key", "new")}
+	rig.WantText(t, pass(t, c.Syncing(desired...)).Condition().Message, "/widget", "generation")
+	c.WantField(later, "data.key", "value")
+	c.PatchStatus(widget, `status: {observedGeneration: 2}`)
+	c.Converge(desired...)
+}
+
+func TestTheCallersCheckGatesAndIsRunAgainAfterItsDelay(t *testing.T) {
+	var healthy atomic.Bool
+	c := kitrig.New(t, func(c *kitrig.Case) {
+		c.Config.Checks = waves.Checks{rig.Widget("").GroupVersionKind().GroupKind(): func(context.Context, *rig.Object) (report.Status, error) {
+			return report.Status{Done: healthy.Load(), Message: "it does not answer", RetryAfter: 200 * time.Millisecond}, nil
+		}}
+	})
+	res := pass(t, c.Syncing(rig.Widget("widget"), later))
+	if after := res.Requeue().RequeueAfter; after <= 0 || after > 200*time.Millisecond {
+		t.Fatalf("it looks again after %v", after)
+	}
+	rig.WantText(t, res.Condition().Message, "it does not answer")
+	c.Want(rig.Gone, later)
+	healthy.Store(true)
+	c.Converge(rig.Widget("widget"), later)
+}
+
+func TestJobsStatefulSetsAndClaimsGateAsExpected(t *testing.T) {
+	t.Run("a running Job waits and a failed one fails", func(t *testing.T) {
+		c := kitrig.New(t)
+		job := rig.Job("job", "migrate")
+		pass(t, c.Syncing(job, later))
+		c.PatchStatus(job, `status: {active: 1, startTime: "2026-01-01T00:00:00Z"}`)
+		rig.WantText(t, c.Until(c.Syncing(job, later), sent(c, "get")).Condition().Message, "/job")
+		c.PatchStatus(job, `status: {active: 0}`)
+		failJob(c, job)
+		res, err := c.Fails(c.Syncing(job, later))
+		rig.WantError(t, err, "/job", "BackoffLimitExceeded")
+		if !report.IsPermanent(err) || res.Condition().Reason != "Failed" {
+			t.Fatalf("got %+v", res.Condition())
+		}
+		c.Want(rig.Gone, later)
+	})
+	t.Run("an OnDelete StatefulSet waits", func(t *testing.T) {
+		c := kitrig.New(t)
+		set := rig.Set(rig.StatefulSet("set"), "spec.updateStrategy.type", "OnDelete")
+		pass(t, c.Syncing(set, later))
+		c.PatchStatus(set, `status: {observedGeneration: 1, replicas: 1}`)
+		c.Until(c.Syncing(set, later), says("0/1"))
+		c.Want(rig.Gone, later)
+		c.MarkReady(set)
+		c.Converge(set, later)
+	})
+	for mode, blocks := range map[string]bool{"WaitForFirstConsumer": false, "Immediate": true} {
+		t.Run("a claim that binds by "+mode, func(t *testing.T) {
+			c := kitrig.New(t)
+			c.Create(rig.YAML(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: %s}, provisioner: example.com/none, volumeBindingMode: %s}`, c.NS, mode))
+			if res := pass(t, c.Syncing(rig.Set(rig.PVC("data"), "spec.storageClassName", c.NS), later)); res.Done() == blocks {
+				t.Fatalf("got %+v", res.Condition())
+			}
+		})
+	}
+	t.Run("one object is not waited for", func(t *testing.T) {
+		c := kitrig.New(t)
+		rig.Must(t, kitrig.Done(pass(t, c.Syncing(rig.Deployment("web", "wait=false"), later))))
+	})
+}
+
+func TestATerminatingMemberIsAwaitedAndThenCreatedAgain(t *testing.T) {
+	c := kitrig.New(t)
+	config := rig.ConfigMap("config")
+	c.Converge(config)
+	c.Hold(config)
+	c.Delete(config)
+	entry(t, c.Until(c.Syncing(config), says(rig.HoldFinalizer)), report.Pending, config)
+	c.Unhold(config)
+	entry(t, c.Converge(config), report.Created, config)
+	c.Want(rig.Intact, config)
+}
+
+func TestAJobRunsOnceForEachSpecEvenWithATTLOfZero(t *testing.T) {
+	c := kitrig.New(t)
+	hook := func(image string) *rig.Object {
+		return rig.Set(rig.Job("hook", image), "spec.ttlSecondsAfterFinished", int64(0))
+	}
+	runs := func() (count int) {
+		for _, r := range c.Recorder.Writes() {
+			if r.Resource == "jobs" && r.Code == 201 {
+				count++
+			}
+		}
+		return count
+	}
+	pass(t, c.Syncing(hook("v1"), later))
+	c.MarkReady(hook("v1"))
+	c.WantField(hook("v1"), "spec.ttlSecondsAfterFinished", nil) // so it waits for us, however long we are down
+	c.Restart()
+	c.Until(c.Syncing(hook("v1"), later), func(res kitResult) error { return errors.Join(kitrig.Done(res), c.Are(rig.Gone, hook("v1"))) })
+	c.Restart()
+	c.Converge(hook("v1"), later)
+	if runs() != 1 {
+		t.Fatalf("the first spec ran %d times", runs())
+	}
+	wantIdle(t, c, hook("v1"), later)
+
+	pass(t, c.Syncing(hook("v2"), later))
+	failJob(c, hook("v2"))
+	rig.Eventually(t, func() error {
+		_, _ = c.Sync(hook("v2"), later) // its error is looked at below
+		return c.Are(rig.Gone, hook("v2"))
+	})
+	c.Restart()
+	_, err := c.Sync(hook("v2"), later)
+	rig.WantError(t, err, "/hook", "BackoffLimitExceeded")
+	if runs() != 1 {
+		t.Fatalf("the second spec ran %d times", runs())
+	}
+
+	c.Converge(later)
+	if left := c.Get(c.Parent).GetAnnotations()["reconcilekit.io/progress"]; left != "" {
+		t.Fatalf("the parent still has %s", left)
+	}
+}
+
+func TestARunOnceJobIsReplacedEvenForAMutableChange(t *testing.T) {
+	c := kitrig.New(t)
+	job := rig.Job("job", "migrate", "run-once=true")
+	pass(t, c.Syncing(job))
+	c.MarkReady(job)
+	c.Converge(job)
+	first := c.Get(job).GetUID()
+	c.Until(c.Syncing(rig.Set(job, "spec.backoffLimit", int64(1))), func(res kitResult) error {
+		if live := c.Find(job); live == nil || live.GetUID() == first || res.Done() {
+			return errors.New("it is not running again")
+		}
+		return nil
+	})
+}
