@@ -75,6 +75,9 @@ type Step struct {
 // the first that is not done. It removes each step's finalizer as soon as the
 // step is done, and skips a step whose finalizer is absent, so a new process
 // carries on where the last one stopped.
+//
+// A stale obj shows only when a finalizer is removed, after its step has run. So
+// key what a step deletes by obj's UID, or a successor of the same name may lose it.
 func Run(ctx context.Context, c client.Client, obj client.Object, steps ...Step) (report.Status, error) {
 	ref, _, err := object.Identify(obj, c.Scheme())
 	if err != nil {

@@ -67,8 +67,7 @@ func (o Owners) Set(owner, child client.Object) error {
 	if link, ok := keys.ReadLink(ref, child); ok && !o.names(link, ownerRef) {
 		return fail.Permanent(ref, "%w, %s", ErrOwned, link.Owner())
 	}
-	if o.Origin == "" && ownerRef.Namespace != "" {
-		// A stray namespace on a cluster-scoped owner would put a false name in the link.
+	if o.Origin == "" {
 		if _, err := o.scoped(owner); err != nil {
 			return err
 		}
