@@ -1,0 +1,112 @@
+package applyset_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/applyset"
+	"github.com/reconcilekit/reconcilekit/clustertest"
+	"github.com/reconcilekit/reconcilekit/internal/rig"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+func TestSourceWakesTheParentForANewKind(t *testing.T) {
+	b := newBench(t, applyset.Config{})
+	queue := b.watch()
+	woken := func() {
+		t.Helper()
+		rig.Eventually(t, func() error {
+			if queue.Len() == 0 {
+				return errors.New("the parent was not woken")
+			}
+			return nil
+		})
+		req, _ := queue.Get()
+		queue.Done(req)
+		equal(t, "request", req.NamespacedName, client.ObjectKeyFromObject(b.parent))
+	}
+	// Each step causes one event, so each wait ends on its own step's.
+	b.apply("created a", cm("a"))
+	woken()
+
+	group := b.NS + ".example.com"
+	gadget := rig.Gadget(group, "g")
+	b.Create(rig.CRD(group))
+	rig.Eventually(t, func() error {
+		_, err := b.open(cm("a"), gadget).Apply(t.Context(), list(gadget))
+		return err
+	})
+	woken()
+
+	b.Patch(gadget, `spec: {size: 9}`)
+	woken()
+	b.apply("unchanged a, configured g", cm("a"), gadget)
+	woken()
+	b.WantField(gadget, "spec.size", 1)
+
+	b.Delete(gadget)
+	woken()
+	b.apply("unchanged a, created g", cm("a"), gadget)
+}
+
+func (b *bench) remembers(parents, watches int) error {
+	if p, w := b.tracker.Remembered(); p != parents || w != watches {
+		return fmt.Errorf("%d parents are remembered and %d watches run, want %d and %d", p, w, parents, watches)
+	}
+	return nil
+}
+
+func TestMemoryGoesWithTheParent(t *testing.T) {
+	b := newBench(t, applyset.Config{})
+	b.watch()
+	first := b.parent
+	b.apply("created a, created w", cm("a"), rig.Widget("w"))
+	b.parent = b.Create(rig.App("second"))
+	b.apply("created b", cm("b"))
+	rig.Must(t, b.remembers(2, 2))
+
+	b.Delete(first)
+	rig.Eventually(t, func() error { return b.remembers(1, 1) })
+	b.Delete(b.parent)
+	rig.Eventually(t, func() error { return b.remembers(0, 0) })
+
+	// A pass that was queued before the deletion.
+	_, err := b.open(cm("b")).Apply(t.Context(), list(cm("b")))
+	equal(t, "stale", errors.Is(err, report.ErrStale), true)
+	rig.Must(t, b.remembers(0, 0))
+}
+
+func TestMemoryGoesWithAParentThatIsDeletedInMidPass(t *testing.T) {
+	b := newBench(t, applyset.Config{})
+	b.watch()
+	b.apply("created a", cm("a"))
+
+	// Open has begun when it looks up the new kind, and has yet to watch it.
+	desired := list(cm("a"), rig.Widget("w"))
+	b.inject(func(req clustertest.Request, _ func() error) error {
+		if req.Verb == "discover" {
+			b.inject(nil)
+			b.Delete(b.parent)
+			rig.Eventually(t, func() error { return b.remembers(0, 0) })
+		}
+		return nil
+	})
+	_, err := b.open(desired...).Apply(t.Context(), desired)
+	equal(t, "stale", errors.Is(err, report.ErrStale), true)
+	rig.Must(t, b.remembers(0, 0))
+}
+
+func TestAWatchEndsWithTheLastMemberOfItsKind(t *testing.T) {
+	b := newBench(t, applyset.Config{})
+	b.watch()
+	b.apply("created a, created w", cm("a"), rig.Widget("w"))
+	set := b.apply("unchanged a", cm("a"))
+	b.wantDropped(set, "w")
+	rig.Must(t, b.remembers(1, 2))
+	b.Delete(rig.Widget("w"))
+	b.wantDropped(set, "")
+	rig.Must(t, b.remembers(1, 1))
+}

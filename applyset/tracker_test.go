@@ -1,0 +1,46 @@
+package applyset_test
+
+import (
+	"testing"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/reconcilekit/reconcilekit/applyset"
+	"github.com/reconcilekit/reconcilekit/internal/rig"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+func TestIDIsKubectls(t *testing.T) {
+	b := newBench(t, applyset.Config{})
+	secret := report.Ref{Kind: "Secret", Namespace: "test", Name: "my-set"}
+	equal(t, "a Secret", b.tracker.ID(secret), "applyset-0eFHV8ySqp7XoShsGvyWFQD3s96yqwHmzc4e0HR1dsY-v1")
+	equal(t, "a cluster-scoped custom resource", b.tracker.ID(report.Ref{Group: "company.com", Kind: "ApplySet", Name: "my-set"}),
+		"applyset-rhp1a-HVAVT_dFgyEygyA1BEB82HPp2o10UiFTpqtAs-v1")
+
+	from := func(origin string) *applyset.Remote {
+		return &applyset.Remote{Cluster: b.home, Origin: origin, Target: "edge"}
+	}
+	configs := []applyset.Config{{}, {Set: "a"}, {Set: "b"}, {Remote: from("a")}, {Remote: from("b")}, {Set: "a", Remote: from("a")}}
+	ids := sets.New[string]()
+	for _, config := range configs {
+		b.restart(config)
+		ids.Insert(b.tracker.ID(secret))
+	}
+	equal(t, "distinct IDs for one parent", len(ids), len(configs))
+}
+
+func TestNewRefusesABadConfig(t *testing.T) {
+	b := newBench(t, applyset.Config{})
+	for want, config := range map[string]applyset.Config{
+		`"Not_DNS"`: {Set: "Not_DNS"}, "Concurrency": {Concurrency: -1}, "Origin": {Remote: &applyset.Remote{Cluster: b.home, Target: "edge"}},
+	} {
+		_, err := applyset.New(b.home, "name", config)
+		rig.WantError(t, err, want)
+	}
+	for _, name := range []string{"", "a/b"} {
+		_, err := applyset.New(b.home, name, applyset.Config{})
+		rig.WantError(t, err, "label value")
+	}
+	_, err := applyset.New(nil, "name", applyset.Config{})
+	rig.WantError(t, err, "needs a cluster")
+}
