@@ -36,6 +36,12 @@ func TestTransientErrorsAreRetriedBriefly(t *testing.T) {
 	wantLines(t, s.run(exitDone, "app.yaml"), "wave 0", "  created ConfigMap NS/a", "done")
 }
 
+func TestMissingKubeconfig(t *testing.T) {
+	s := newShell(t)
+	s.kubeconfig += ".missing"
+	rig.WantText(t, s.run(exitError, "-delete"), "set KUBECONFIG")
+}
+
 func TestNamespacedRights(t *testing.T) {
 	s := newShell(t)
 	cfg := rig.Cluster.Config()

@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/prune"
@@ -109,12 +108,15 @@ func (p *printer) line(wave, verb string, ref report.Ref, detail string) {
 
 // whyKept adds to the library's reason what the user can do about it.
 func (p *printer) whyKept(e report.Entry) string {
-	if e.Ref == (report.Ref{Kind: "Namespace", Name: p.namespace}) {
-		return fmt.Sprintf("syncdir never deletes the namespace given with -n, which holds the set's ConfigMap; use \"kubectl delete namespace %s\"", p.namespace)
-	}
-	flags := map[string]string{"Namespace": "-delete-namespaces", "CustomResourceDefinition": "-delete-crds", "PersistentVolumeClaim": "-delete-pvcs"}
-	if flag := flags[e.Ref.Kind]; flag != "" && strings.HasSuffix(e.Message, "is not enabled") {
-		return e.Message + " (" + flag + ")"
+	switch kind, opts := e.Ref.Kind, p.options.Prune; {
+	case kind == "Namespace" && e.Ref.Name == p.namespace:
+		return fmt.Sprintf("syncdir never deletes the namespace given with -n, where the set's ConfigMap lives; use \"kubectl delete namespace %s\"", p.namespace)
+	case kind == "Namespace" && !opts.DeleteNamespaces:
+		return e.Message + " (-delete-namespaces is off)"
+	case kind == "CustomResourceDefinition" && !opts.DeleteCRDs:
+		return e.Message + " (-delete-crds is off)"
+	case kind == "PersistentVolumeClaim" && !opts.DeletePVCs:
+		return e.Message + " (-delete-pvcs is off)"
 	}
 	return e.Message
 }
@@ -122,6 +124,8 @@ func (p *printer) whyKept(e report.Entry) string {
 func (p *printer) summary() {
 	switch {
 	case p.delete && len(p.did) == 0: // there was no such set
+	case p.dryRun && p.changes == 0:
+		fmt.Fprintln(p.w, "dry run: nothing would change")
 	case p.dryRun:
 		fmt.Fprintln(p.w, "dry run: nothing was written")
 	case p.changes == 0:
@@ -145,7 +149,7 @@ func printError(w io.Writer, err error) {
 			hint = "pass -allow-empty if the input is meant to have no objects, or -delete to remove the set"
 		case errors.Is(cause, applyset.ErrNotMember):
 			hint = "-adopt takes in an object that no other set or controller owns; add -take-over NAME to also take the fields of the tool that made it"
-		case strings.Contains(cause.Error(), "take it over"):
+		case errors.Is(cause, applyset.ErrOtherTool):
 			hint = "pass -take-over with that tool's name, or choose another -set"
 		}
 	}

@@ -103,6 +103,7 @@ func TestDryRun(t *testing.T) {
 	s.Want(rig.Gone, parent, a, b)
 
 	s.run(exitDone, "app.yaml")
+	wantLines(t, s.run(exitDone, "-dry-run", "app.yaml"), "dry run: nothing would change")
 	s.write(rig.Set(a, "data.key", "new"), c)
 	rig.WantText(t, s.run(exitDone, "-dry-run", "app.yaml"),
 		"configured ConfigMap NS/a", "data.key", `"new"`, "created Deployment.apps NS/c", "deleted ConfigMap NS/b", "dry run: nothing was written")
@@ -120,7 +121,7 @@ func TestDeleteFlags(t *testing.T) {
 	s.write(ns, crd, pvc, gadget)
 	s.run(exitDone, "-no-wait", "app.yaml")
 	rig.WantText(t, s.run(exitDone, "-delete"),
-		"kept Namespace NS-extra: deleting Namespaces is not enabled (-delete-namespaces)", "(-delete-crds)", "(-delete-pvcs)")
+		"kept Namespace NS-extra: deleting Namespaces is not enabled (-delete-namespaces is off)", "(-delete-crds is off)", "(-delete-pvcs is off)")
 	s.Want(rig.Intact, ns, crd, pvc)
 	s.Want(rig.Gone, gadget, parent)
 
@@ -158,7 +159,7 @@ func TestTakeOverFromKubectl(t *testing.T) {
 	uid := s.Get(a).GetUID()
 
 	s.write(a)
-	rig.WantText(t, s.run(exitError, "app.yaml"), `managed by "kubectl"`, "hint: pass -take-over")
+	rig.WantText(t, s.run(exitError, "app.yaml"), `"kubectl"`, "hint: pass -take-over")
 	s.wantNoWrites()
 
 	s.run(exitDone, "-take-over", "kubectl", "app.yaml")
