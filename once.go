@@ -169,7 +169,12 @@ func (p *pass) settleOnce(entry *report.Entry, o once) {
 	r, done := p.receipt(entry.Ref)
 	if !done {
 		finished := !entry.Waiting && (entry.Err == nil || report.IsPermanent(entry.Err))
-		if !there || !o.secret && !finished {
+		if !there {
+			return
+		}
+		if !o.secret && !finished {
+			// Another spec has begun to run, so a return to the earlier one is a change too.
+			delete(p.progress.Receipts, keys.Path(entry.Ref))
 			return
 		}
 		r = receipt{For: o.revision}

@@ -130,6 +130,10 @@ func (s *Set) bodyFor(it *item, live *unstructured.Unstructured) *unstructured.U
 	if it.gvk.GroupKind() == object.Namespace && (live == nil || object.Annotation(live, keys.CreatedBy) == s.id) {
 		set("annotations", keys.CreatedBy, s.id)
 	}
+	// The gate's note is ours only if a takeover has folded the manager that wrote it.
+	if it.gvk.GroupKind() == object.Namespace && live != nil && fields.Owns(live.Object, []string{s.tracker.name}, "annotations", keys.Holds) {
+		set("annotations", keys.Holds, object.Annotation(live, keys.Holds))
+	}
 	if s.wantsOwnerRef(it, live) && !metav1.IsControlledBy(u, s.parent) {
 		u.SetOwnerReferences(append(u.GetOwnerReferences(), metav1.OwnerReference{APIVersion: s.kind.GroupVersion().String(),
 			Kind: s.kind.Kind, Name: s.ref.Name, UID: s.parent.GetUID(), Controller: ptr.To(true)}))

@@ -240,7 +240,7 @@ func (s *Set) narrow(ctx context.Context, c census) error {
 	for p, g := range s.groups {
 		g.sighted = nil
 		if last, listed := s.mem.listed[p]; listed || !g.wanted {
-			last.watcher, last.version = g.watcher, c.versions[p]
+			last.watcher, last.version = g.watcher.identity(), c.versions[p]
 			s.mem.listed[p] = last
 		}
 	}

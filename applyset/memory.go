@@ -31,7 +31,7 @@ type memory struct {
 
 // listing says where in a watcher's history a list was made.
 type listing struct {
-	watcher *watcher
+	watcher watcherID
 	version string
 }
 
@@ -41,7 +41,7 @@ type memo struct {
 	// version is "" for an object that is missing and meant to stay so.
 	version string
 	// watcher was running before this version was read, so it will report any later one.
-	watcher *watcher
+	watcher watcherID
 	member  bool
 	// hash and form are of the desired object that was applied, or found applied.
 	// If there is none, hash is 0 and form is the object's digest annotation.

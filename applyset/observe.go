@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -99,11 +98,11 @@ func (s *Set) observeOutsider(ctx context.Context, it *item) {
 
 // consult compares what is remembered with the watcher, which must be locked.
 func (it *item) consult(set string) {
-	sight, seen := it.watcher.bySet[set][types.NamespacedName{Namespace: it.ref.Namespace, Name: it.ref.Name}]
+	sight, seen := it.watcher.shelves[shelf{set, it.ref.Namespace}][it.ref.Name]
 	it.seen = seen
 	if m := it.known; m != nil {
 		// A watcher that has yet to reach our own write will report anything after it.
-		lagging := m.watcher == it.watcher && newer(m.version, it.watcher.version)
+		lagging := m.watcher == it.watcher.id && newer(m.version, it.watcher.version)
 		it.fresh, it.seen = lagging || m.version == sight.version, seen || lagging
 	}
 }
@@ -138,15 +137,12 @@ func (s *Set) consultWatcher(g *group) bool {
 	}
 	w.mu.RLock()
 	defer w.mu.RUnlock()
-	for name, sight := range w.bySet[s.id] {
-		if name.Namespace != g.namespace {
-			continue
-		}
+	for name, sight := range w.shelves[shelf{s.id, g.namespace}] {
 		if !listed {
 			return false
 		}
-		ref := report.Ref{Group: g.kind.Group, Kind: g.kind.Kind, Namespace: name.Namespace, Name: name.Name}
-		covered := last.watcher == w && (last.version == sight.version || newer(last.version, sight.version))
+		ref := report.Ref{Group: g.kind.Group, Kind: g.kind.Kind, Namespace: g.namespace, Name: name}
+		covered := last.watcher == w.id && (last.version == sight.version || newer(last.version, sight.version))
 		if !covered && s.byRef[ref] == nil {
 			g.sighted = append(g.sighted, ref)
 		}
@@ -157,7 +153,7 @@ func (s *Set) consultWatcher(g *group) bool {
 	if !listed {
 		// The pair is new, and the watcher's own list has shown that it can be listed.
 		s.mem.mu.Lock()
-		s.mem.listed[g.pair] = listing{w, w.version}
+		s.mem.listed[g.pair] = listing{w.id, w.version}
 		s.mem.mu.Unlock()
 	}
 	return true
@@ -200,7 +196,7 @@ func (s *Set) listGroup(ctx context.Context, g *group) error {
 	}
 	s.mem.mu.Lock()
 	defer s.mem.mu.Unlock()
-	s.mem.listed[g.pair] = listing{g.watcher, version}
+	s.mem.listed[g.pair] = listing{g.watcher.identity(), version}
 	for ref, m := range found {
 		if s.mem.memos[ref] == nil {
 			s.mem.memos[ref] = m
@@ -214,7 +210,7 @@ func (s *Set) glimpse(obj client.Object, w *watcher) *memo {
 	if obj.GetLabels()[keys.ManagedBy] != s.tracker.name {
 		w = nil // it does not see this object
 	}
-	return &memo{uid: obj.GetUID(), version: obj.GetResourceVersion(), watcher: w, member: true, form: object.Annotation(obj, digestKey)}
+	return &memo{uid: obj.GetUID(), version: obj.GetResourceVersion(), watcher: w.identity(), member: true, form: object.Annotation(obj, digestKey)}
 }
 
 // examine settles a listed object on the spot if it can, so that its body need not be kept.

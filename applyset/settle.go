@@ -30,7 +30,7 @@ func (s *Set) settled(it *item, live *unstructured.Unstructured) *memo {
 		m = s.glimpse(live, it.watcher)
 		m.member = keys.SetOf(it.ref, live) == s.id
 		if it.ownership != "" {
-			m.watcher = it.watcher
+			m.watcher = it.watcher.identity()
 		}
 		if it.known != nil && it.known.body != nil {
 			m.body = live

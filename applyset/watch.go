@@ -47,6 +47,8 @@ type watches struct {
 	// ctx is nil until a controller starts the source.
 	ctx     context.Context
 	running map[watchKey]*watcher
+	// made counts the watchers so far.
+	made watcherID
 	// narrow has the kinds that may not be watched across all namespaces.
 	narrow sets.Set[schema.GroupKind]
 }
@@ -61,7 +63,21 @@ type sighting struct {
 	terminating bool
 }
 
+// watcherID lets a memo name a watcher without keeping a dead one in memory. 0 is none.
+type watcherID uint64
+
+// shelf is one set's part of a namespace. A watched single object is in the set "".
+type shelf struct{ set, namespace string }
+
+func (w *watcher) identity() watcherID {
+	if w == nil {
+		return 0
+	}
+	return w.id
+}
+
 type watcher struct {
+	id   watcherID
 	key  watchKey
 	stop context.CancelFunc
 	// started is closed once err is set, or the watch is open.
@@ -73,9 +89,8 @@ type watcher struct {
 	mu sync.RWMutex
 	// version is the point in the cluster's history that the sightings reflect.
 	version string
-	// bySet holds a watched single object under "".
-	bySet map[string]map[types.NamespacedName]sighting
-	setOf map[types.NamespacedName]string
+	shelves map[shelf]map[string]sighting
+	setOf   map[types.NamespacedName]string
 	// terminating counts such sightings by set.
 	terminating map[string]int
 }
@@ -114,8 +129,9 @@ func (ws *watches) join(ctx context.Context, key watchKey, set string) (*watcher
 	w := ws.running[key]
 	if w == nil {
 		life, stop := context.WithCancel(ws.ctx)
-		w = &watcher{key: key, stop: stop, started: make(chan struct{}), users: sets.New[string](),
-			bySet: map[string]map[types.NamespacedName]sighting{}, setOf: map[types.NamespacedName]string{}, terminating: map[string]int{}}
+		ws.made++
+		w = &watcher{id: ws.made, key: key, stop: stop, started: make(chan struct{}), users: sets.New[string](),
+			shelves: map[shelf]map[string]sighting{}, setOf: map[types.NamespacedName]string{}, terminating: map[string]int{}}
 		ws.running[key] = w
 		go ws.run(life, w)
 	}
@@ -226,13 +242,15 @@ func (w *watcher) note(obj *metav1.PartialObjectMetadata, gone bool) (affected [
 	old, known := w.setOf[name]
 	wasTerminating := false
 	if known {
-		if wasTerminating = w.bySet[old][name].terminating; wasTerminating {
-			w.terminating[old]--
+		at := shelf{old, obj.Namespace}
+		if wasTerminating = w.shelves[at][obj.Name].terminating; wasTerminating {
+			if w.terminating[old]--; w.terminating[old] == 0 {
+				delete(w.terminating, old)
+			}
 		}
 		delete(w.setOf, name)
-		if delete(w.bySet[old], name); len(w.bySet[old]) == 0 {
-			delete(w.bySet, old)
-			delete(w.terminating, old)
+		if delete(w.shelves[at], obj.Name); len(w.shelves[at]) == 0 {
+			delete(w.shelves, at)
 		}
 		affected = append(affected, old)
 	}
@@ -246,10 +264,11 @@ func (w *watcher) note(obj *metav1.PartialObjectMetadata, gone bool) (affected [
 		}
 		return affected, delay
 	}
-	if w.bySet[set] == nil {
-		w.bySet[set] = map[types.NamespacedName]sighting{}
+	at := shelf{set, obj.Namespace}
+	if w.shelves[at] == nil {
+		w.shelves[at] = map[string]sighting{}
 	}
-	w.setOf[name], w.bySet[set][name] = set, sighting{obj.ResourceVersion, obj.DeletionTimestamp != nil}
+	w.setOf[name], w.shelves[at][obj.Name] = set, sighting{obj.ResourceVersion, obj.DeletionTimestamp != nil}
 	if obj.DeletionTimestamp != nil {
 		w.terminating[set]++
 		delay = settle

@@ -19,15 +19,17 @@ func Config(c cluster.Cluster) *rest.Config {
 	return cfg
 }
 
-// Marker returns the field manager for metadata patches. It differs from the one
-// for applies, so that its fields can be told from those of the caller's own updates.
+// Marker returns the field manager for patches that stand in for an apply. The
+// next apply takes its fields over, and drops those that are not desired.
 func Marker(name string) string { return name + "-marker" }
 
-// Client returns a client that shares the cluster's connections and scheme.
+// Client returns a client that shares the cluster's connections and scheme. It
+// writes under a manager of its own, since what it writes must outlast any apply:
+// a parent may itself be a member.
 func Client(c cluster.Cluster, name string) (client.Client, error) {
 	live, err := client.New(Config(c), client.Options{HTTPClient: c.GetHTTPClient(), Scheme: c.GetScheme(), Mapper: c.GetRESTMapper()})
 	if err != nil {
 		return nil, err
 	}
-	return client.WithFieldOwner(live, Marker(name)), nil
+	return client.WithFieldOwner(live, name+"-applyset"), nil
 }

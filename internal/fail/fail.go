@@ -72,11 +72,8 @@ var harmless = regexp.MustCompile(strings.Join([]string{
 // safe. Masking known values would not do: a webhook may quote part of a
 // value, an encoding of it, or the stored one.
 func withhold(err error) error {
-	var api apierrors.APIStatus
-	if !errors.As(err, &api) {
-		return err
-	}
-	if _, done := api.(withheld); done {
+	api := rawAnswer(err)
+	if api == nil {
 		return err
 	}
 	status := api.Status()
@@ -103,6 +100,24 @@ func withhold(err error) error {
 		return fmt.Errorf("%s: %w", context, safe)
 	}
 	return safe
+}
+
+// rawAnswer returns an answer of the server in err's tree that has not been withheld, or nil.
+func rawAnswer(err error) apierrors.APIStatus {
+	switch err := err.(type) { //nolint:errorlint // errors.As would stop at the first answer
+	case withheld:
+	case apierrors.APIStatus:
+		return err
+	case interface{ Unwrap() error }:
+		return rawAnswer(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, branch := range err.Unwrap() {
+			if api := rawAnswer(branch); api != nil {
+				return api
+			}
+		}
+	}
+	return nil
 }
 
 // withheld is an answer that withhold has rebuilt.

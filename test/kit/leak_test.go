@@ -258,6 +258,26 @@ func TestAKindLeavesTheRecordOnlyWhenItsLastMemberIsGone(t *testing.T) {
 	wantIdle(t, c, low)
 }
 
+func TestAMemberThatIsAlsoAParentKeepsItsOwnSet(t *testing.T) {
+	c := kitrig.New(t)
+	outer, inner, leaf := c.Parent, rig.App("inner"), rig.ConfigMap("leaf")
+	c.Converge(inner)
+	c.Parent = inner
+	c.Converge(leaf)
+
+	c.Parent = outer
+	c.Restart()
+	c.Converge(rig.Set(inner, "spec.changed", true))
+	c.Delete(outer)
+	c.Until(c.Teardown, says("held by reconcilekit.io/teardown"))
+	c.Parent = inner
+	c.Restart()
+	c.Finish()
+	c.Want(rig.Gone, leaf)
+	c.Parent = outer
+	c.Finish()
+}
+
 func TestTeardownOfALivingParentLeavesNoTrace(t *testing.T) {
 	c := kitrig.New(t)
 	c.Options.Order.Stages = []string{"a"}

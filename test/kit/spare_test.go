@@ -76,6 +76,7 @@ func TestANamespaceStaysIfItHoldsWhatMustOutliveIt(t *testing.T) {
 		c.Converge(ns, claim)
 		c.Converge(ns)
 		c.Restart()
+		c.Converge(rig.With(ns, "example.com/changed=yes"))
 		rig.WantText(t, entry(t, c.Finish(), report.Kept, ns).Message, "PersistentVolumeClaim data")
 		c.Want(rig.Intact, ns, claim)
 	})

@@ -1,0 +1,99 @@
+package reconcilekit
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/finalizer"
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/prune"
+	"github.com/reconcilekit/reconcilekit/report"
+	"github.com/reconcilekit/reconcilekit/waves"
+)
+
+// This file has the three ways to the gate: prune, recreate and teardown.
+
+func (p *pass) gate() prune.Gate {
+	return prune.Gate{Client: p.members, Parent: p.parent, Desired: p.set.Desired(), Teardown: p.teardownPath, Options: p.opts.Prune}
+}
+
+// liveOrder is the order that the members and the parent's record give.
+func (p *pass) liveOrder() waves.Options {
+	return waves.Options{Stages: mergeStages(p.progress.Stages, p.opts.Order.Stages), StuckTimeout: p.opts.Order.StuckTimeout}
+}
+
+func (p *pass) prune(ctx context.Context) (report.Entries, error) {
+	var live []client.Object
+	list := func(ctx context.Context) (_ []client.Object, err error) {
+		live, err = p.set.Dropped(ctx)
+		return live, err
+	}
+	remove := func(ctx context.Context, objs []client.Object) (report.Entries, error) {
+		gate := p.gate()
+		gate.Live = live
+		return gate.Delete(ctx, objs)
+	}
+	return waves.Backward(ctx, p.members.Scheme(), list, remove, p.liveOrder())
+}
+
+// replace sends a member that cannot be updated through the gate, if that was asked for.
+func (p *pass) replace(ctx context.Context, desired, live client.Object, dryRun bool) report.Entry {
+	ref, _, err := object.Identify(desired, p.members.Scheme())
+	if err != nil {
+		return fail.Entry(ref, err)
+	}
+	how := object.Annotation(desired, RecreateAnnotation)
+	o, isOnce := p.once[ref]
+	if how == "false" || how == "" && !p.opts.Recreate && !isOnce || o.secret {
+		return report.Entry{}
+	}
+	gate := p.gate()
+	if how == "orphan" {
+		gate.Options.Propagation = metav1.DeletePropagationOrphan
+	}
+	return gate.Replace(ctx, live, dryRun)
+}
+
+func (p *pass) teardown(ctx context.Context) (entries report.Entries, err error) {
+	name := keys.Finalizer(p.setName)
+	orphan, known := p.orphans.policy(p.ref, p.parent)
+	if !known {
+		return nil, report.ErrStale
+	}
+	if orphan && slices.Contains(p.parent.GetFinalizers(), name) {
+		p.progress.Orphan = true
+		if err := p.saveProgress(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if p.opts.Paused {
+		return nil, nil
+	}
+	p.opts.Prune.Orphan = p.opts.Prune.Orphan || p.progress.Orphan || orphan
+	if p.set, err = p.tracker.Open(ctx, p.parent, nil, p.opts.Apply); err != nil {
+		return nil, err
+	}
+	if entries, err = p.prune(ctx); err != nil || !entries.Done() {
+		return entries, err
+	}
+	if left := p.set.Undesired(); len(left) > 0 {
+		return entries, fail.On(left[0], errors.New("it is still a member after its release"))
+	}
+	if p.parent.GetDeletionTimestamp() == nil {
+		p.progress = progress{}
+		if err := p.saveProgress(ctx); err != nil {
+			return entries, err
+		}
+	}
+	// The record outlasts the finalizer, as a finalizer without a record reads as damage.
+	if err := finalizer.Remove(ctx, p.parents, p.parent, name); err != nil {
+		return entries, err
+	}
+	return entries, p.set.Close(ctx)
+}
