@@ -1,7 +1,9 @@
 package applyset_test
 
 import (
+	"flag"
 	"fmt"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,7 +20,13 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	// Each fuzz worker is a process, and would spend its time starting a control plane.
+	if flag.Parse(); flag.Lookup("test.fuzzworker").Value.String() == "true" {
+		os.Exit(m.Run())
+	}
+	rig.Main(m)
+}
 
 const kep = "applyset.kubernetes.io/"
 
