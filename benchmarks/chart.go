@@ -32,7 +32,8 @@ func (b *bench) chart() string {
 		draw(`<text x="%.1f" y="%.1f" text-anchor="%s" font-weight="%s" fill="#24292f">%s</text>`, x, y, anchor, weight, content)
 	}
 	title := fmt.Sprintf("Median time for %s members (log scale; further left is faster)", count(float64(b.members)))
-	draw(`<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" viewBox="0 0 %[1].0f %[2].0f" font-family="sans-serif" font-size="13" role="img">`, width, height)
+	draw(`<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" viewBox="0 0 %.0f %.0f" font-family="sans-serif" font-size="13" role="img">`,
+		width, height, width, height)
 	draw(`<title>%s</title>`, title)
 	draw(`<rect width="%.0f" height="%.0f" fill="#ffffff"/>`, width, height)
 	text(16, 24, "start", "bold", title)
@@ -44,7 +45,7 @@ func (b *bench) chart() string {
 			x := func(power float64) float64 { return x0 + panelWidth*(power-low)/(high-low) }
 			text(x0, y0-10, "start", "bold", stepTitles[step]+" "+linkName(delay))
 			for power := low; power <= high; power++ {
-				draw(`<line x1="%.1f" x2="%[1].1f" y1="%.1f" y2="%.1f" stroke="#e4e7eb"/>`, x(power), y0, y0+plotHeight)
+				draw(`<path d="M%.1f %.1fv%.1f" stroke="#e4e7eb"/>`, x(power), y0, plotHeight)
 				text(x(power), y0+plotHeight+16, "middle", "normal", duration(math.Pow10(int(power))))
 			}
 			for i, c := range contenders {

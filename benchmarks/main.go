@@ -51,6 +51,11 @@ func run() error {
 	// Failures come back as errors; the logs would only tell of watches that we cut.
 	ctrllog.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
+	// The health check's timer holds a closed connection for 30 seconds, and its
+	// release would be taken off the heap of whichever contender runs by then.
+	if err := os.Setenv("HTTP2_READ_IDLE_TIMEOUT_SECONDS", "0"); err != nil {
+		return err
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 

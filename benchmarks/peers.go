@@ -9,7 +9,7 @@ import (
 // comparePeers has the contenders take turns, so that a change in the machine's
 // speed falls on all alike. Each round starts with another one.
 func (b *bench) comparePeers(ctx context.Context) error {
-	chosen := b.chosenContenders()
+	chosen := slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return !slices.Contains(b.contenders, c.name) })
 	return b.onNewPlane(ctx, func(p *plane) error {
 		if err := b.warmPlane(ctx, p); err != nil {
 			return err
@@ -34,10 +34,6 @@ func (b *bench) comparePeers(ctx context.Context) error {
 
 func peerKey(who, step string, delay time.Duration, members int) key {
 	return key{part: "peers", who: who, step: step, delay: delay, size: members}
-}
-
-func (b *bench) chosenContenders() []contender {
-	return slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return !slices.Contains(b.contenders, c.name) })
 }
 
 func (b *bench) runPeer(ctx context.Context, p *plane, c contender, id key, steps ...string) error {

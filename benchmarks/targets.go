@@ -18,7 +18,7 @@ func (t target) met() bool {
 	if t.atLeast {
 		return t.value >= t.bound
 	}
-	return t.value <= t.bound
+	return t.value >= 0 && t.value <= t.bound // below zero is noise, and shows nothing
 }
 
 func (b *bench) targets() []target {
