@@ -142,8 +142,10 @@ func (s *Set) consultWatcher(g *group) bool {
 			return false
 		}
 		ref := report.Ref{Group: g.kind.Group, Kind: g.kind.Kind, Namespace: g.namespace, Name: name}
-		covered := last.watcher == w.id && (last.version == sight.version || newer(last.version, sight.version))
-		if !covered && s.byRef[ref] == nil {
+		if s.byRef[ref] != nil {
+			continue
+		}
+		if covered := last.watcher == w.id && (last.version == sight.version || newer(last.version, sight.version)); !covered {
 			g.sighted = append(g.sighted, ref)
 		}
 	}

@@ -281,7 +281,7 @@ func (w *watcher) note(obj *metav1.PartialObjectMetadata, gone bool) (affected [
 
 // newer reports whether resourceVersion a is known to come after b, both of one resource.
 func newer(a, b string) bool {
-	return numeric(a) && numeric(b) && (len(a) > len(b) || len(a) == len(b) && a > b)
+	return (len(a) > len(b) || len(a) == len(b) && a > b) && numeric(a) && numeric(b)
 }
 
 func numeric(version string) bool {

@@ -8,7 +8,9 @@ import (
 	"maps"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -33,24 +35,38 @@ func Digest(content map[string]any, gk schema.GroupKind) (string, error) {
 }
 
 // Hasher hashes for this process only. It is the main cost of an idle pass, so
-// it neither sorts nor allocates for an unstructured object.
-type Hasher struct{ seed maphash.Seed }
+// it avoids JSON, sorting and allocation where it can.
+type Hasher struct {
+	seed    maphash.Seed
+	buffers *sync.Pool
+}
 
 // NewHasher returns a Hasher with a random seed.
-func NewHasher() Hasher { return Hasher{maphash.MakeSeed()} }
+func NewHasher() Hasher {
+	return Hasher{maphash.MakeSeed(), &sync.Pool{New: func() any { return new([]byte) }}}
+}
 
 // Object hashes the content of obj.
 func (h Hasher) Object(obj client.Object) uint64 {
 	if u, ok := obj.(*unstructured.Unstructured); ok {
 		return h.Value(u.Object)
 	}
-	// Only in k8s.io/api is Marshal sure to cover the whole object, not just an embedded part.
-	if message, ok := obj.(interface{ Marshal() ([]byte, error) }); ok && strings.HasPrefix(reflect.TypeOf(obj).Elem().PkgPath(), "k8s.io/api/") {
-		if data, err := message.Marshal(); err == nil {
-			return maphash.Bytes(h.seed, data)
+	// Only in k8s.io/api do these methods surely cover the whole object, not just an embedded part.
+	if message, ok := obj.(protobuf); ok && strings.HasPrefix(reflect.TypeOf(obj).Elem().PkgPath(), "k8s.io/api/") {
+		buffer := h.buffers.Get().(*[]byte)
+		defer h.buffers.Put(buffer)
+		size := message.Size()
+		*buffer = slices.Grow((*buffer)[:0], size)[:size]
+		if n, err := message.MarshalToSizedBuffer(*buffer); err == nil && n == size {
+			return maphash.Bytes(h.seed, *buffer)
 		}
 	}
 	return h.Value(obj)
+}
+
+type protobuf interface {
+	Size() int
+	MarshalToSizedBuffer([]byte) (int, error)
 }
 
 // Value hashes a JSON value. The constants keep values of different types apart.
