@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -73,7 +74,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		res, err = r.kit.Teardown(ctx, shop, r.opts) // needs no desired state
 	}
 	if meta.SetStatusCondition(&shop.Status.Conditions, res.Condition()) {
-		err = errors.Join(err, client.IgnoreNotFound(r.Status().Update(ctx, shop)))
+		if failed := r.Status().Update(ctx, shop); !apierrors.IsConflict(failed) { // a newer Shop is on its way
+			err = errors.Join(err, client.IgnoreNotFound(failed))
+		}
 	}
 	return res.Requeue(), err
 }
@@ -132,7 +135,7 @@ func ExampleOptions() {
 	opts.Apply.IgnoreFields = map[schema.GroupKind][]string{
 		{Group: "apps", Kind: "Deployment"}: {"spec.replicas"},
 	}
-	opts.Generate = func(ctx context.Context, secret report.Ref) (map[string][]byte, error) {
+	opts.Generate = func(ctx context.Context, secret client.Object) (map[string][]byte, error) {
 		return map[string][]byte{"password": []byte(rand.Text())}, nil
 	}
 }

@@ -68,7 +68,7 @@ type Options struct {
 	Paused bool
 	// Generate returns the data for a Secret with [GenerateAnnotation]. It may be
 	// called again if the creation fails, and for several Secrets at once.
-	Generate func(ctx context.Context, secret report.Ref) (map[string][]byte, error)
+	Generate func(ctx context.Context, secret client.Object) (map[string][]byte, error)
 }
 
 // Kit syncs and tears down one set for each parent. It is safe for concurrent
@@ -112,7 +112,7 @@ func New(c cluster.Cluster, name string, config Config) (*Kit, error) {
 }
 
 // ID returns the ID of parent's set, as needed for applyset.Takeover's Sets.
-func (k *Kit) ID(parent report.Ref) string { return k.tracker.ID(parent) }
+func (k *Kit) ID(parent client.Object) (string, error) { return k.tracker.ID(parent) }
 
 // ready adds the one judgement that takes a request: a claim that looks as if
 // it waits for a consumer does so only if its class binds late.

@@ -61,8 +61,8 @@ func (p *pass) noteOnce(ref report.Ref, obj client.Object) (client.Object, error
 		return nil, fmt.Errorf("it has the annotation %s, but Options.Generate is not set", GenerateAnnotation)
 	}
 	p.addOnce(ref, once{revision: object.Clip(object.Annotation(obj, GenerateAnnotation), 64), secret: true})
-	ignored := strings.TrimSuffix("data,"+object.Annotation(obj, applyset.IgnoreAnnotation), ",")
-	return object.Annotated(obj, applyset.IgnoreAnnotation, ignored), nil
+	ignored := strings.TrimSuffix("data,"+object.Annotation(obj, applyset.IgnoreFieldsAnnotation), ",")
+	return object.Annotated(obj, applyset.IgnoreFieldsAnnotation, ignored), nil
 }
 
 func (p *pass) addOnce(ref report.Ref, o once) {
@@ -120,14 +120,14 @@ func (p *pass) onCreate() map[report.Ref]func(context.Context, *unstructured.Uns
 			case dryRun:
 				return true, nil
 			}
-			return true, p.generate(ctx, ref, obj)
+			return true, p.generate(ctx, obj)
 		}
 	}
 	return hooks
 }
 
-func (p *pass) generate(ctx context.Context, ref report.Ref, secret *unstructured.Unstructured) error {
-	data, err := p.opts.Generate(ctx, ref)
+func (p *pass) generate(ctx context.Context, secret *unstructured.Unstructured) error {
+	data, err := p.opts.Generate(ctx, secret.DeepCopy())
 	if err == nil && len(data) == 0 {
 		err = errors.New("it returned no data")
 	}

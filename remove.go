@@ -19,8 +19,8 @@ import (
 
 // This file has the three ways to the gate: prune, recreate and teardown.
 
-func (p *pass) gate() prune.Gate {
-	return prune.Gate{Client: p.members, Parent: p.parent, Desired: p.set.Desired(), Teardown: p.teardownPath, Options: p.opts.Prune}
+func (p *pass) gate() *prune.Gate {
+	return &prune.Gate{Client: p.members, Parent: p.parent, Desired: p.set.Desired(), Teardown: p.teardownPath, Options: p.opts.Prune}
 }
 
 // liveOrder is the order that the members and the parent's record give.
@@ -29,17 +29,12 @@ func (p *pass) liveOrder() waves.Options {
 }
 
 func (p *pass) prune(ctx context.Context) (report.Entries, error) {
-	var live []client.Object
+	gate := p.gate()
 	list := func(ctx context.Context) (_ []client.Object, err error) {
-		live, err = p.set.Dropped(ctx)
-		return live, err
+		gate.Live, err = p.set.Dropped(ctx)
+		return gate.Live, err
 	}
-	remove := func(ctx context.Context, objs []client.Object) (report.Entries, error) {
-		gate := p.gate()
-		gate.Live = live
-		return gate.Delete(ctx, objs)
-	}
-	return waves.Backward(ctx, p.members.Scheme(), list, remove, p.liveOrder())
+	return waves.Backward(ctx, p.members.Scheme(), list, gate.Delete, p.liveOrder())
 }
 
 // replace sends a member that cannot be updated through the gate, if that was asked for.
@@ -50,8 +45,11 @@ func (p *pass) replace(ctx context.Context, desired, live client.Object, dryRun 
 	}
 	how := object.Annotation(desired, RecreateAnnotation)
 	o, isOnce := p.once[ref]
-	if how == "false" || how == "" && !p.opts.Recreate && !isOnce || o.secret {
+	if how == "false" || o.secret {
 		return report.Entry{}
+	}
+	if how == "" && !p.opts.Recreate && !isOnce && !object.HoldsData(object.GroupKind(ref)) {
+		return fail.Entry(ref, fail.Permanent(ref, "to have it deleted and created anew, give it the annotation %s: \"true\"", RecreateAnnotation))
 	}
 	gate := p.gate()
 	if how == "orphan" {
@@ -95,5 +93,5 @@ func (p *pass) teardown(ctx context.Context) (entries report.Entries, err error)
 	if err := finalizer.Remove(ctx, p.parents, p.parent, name); err != nil {
 		return entries, err
 	}
-	return entries, p.set.Close(ctx)
+	return entries, p.set.Erase(ctx)
 }

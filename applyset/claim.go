@@ -47,7 +47,7 @@ func (s *Set) claim(ctx context.Context, it *item, live *unstructured.Unstructur
 	if released || s.opts.Adopt || it.gvk.GroupKind() == object.Namespace {
 		return nil
 	}
-	return fmt.Errorf("%w; turn on adoption to take it in", ErrNotMember)
+	return fmt.Errorf("%w; turn on adoption (Adopt) to take it in", ErrNotMember)
 }
 
 // isAlias reports whether live is our member as served under a second group.

@@ -49,7 +49,7 @@ func tearDown(ctx context.Context, c client.Client, tracker *applyset.Tracker, p
 	if err != nil || !entries.Done() {
 		return entries, err
 	}
-	if err := set.Close(ctx); err != nil {
+	if err := set.Erase(ctx); err != nil {
 		return entries, err
 	}
 	return entries, finalizer.Remove(ctx, c, parent, cleanup)
@@ -61,8 +61,7 @@ func deleteDropped(ctx context.Context, set *applyset.Set, gate prune.Gate) (rep
 		gate.Live, err = set.Dropped(ctx)
 		return gate.Live, err
 	}
-	remove := func(ctx context.Context, objs []client.Object) (report.Entries, error) { return gate.Delete(ctx, objs) }
-	return waves.Backward(ctx, gate.Client.Scheme(), list, remove, waves.Options{})
+	return waves.Backward(ctx, gate.Client.Scheme(), list, gate.Delete, waves.Options{})
 }
 
 // A loop written by hand from applyset, waves, prune and finalizer, for a

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -80,8 +79,8 @@ func (it *item) prepare() error {
 	}
 	_, errUpdate := object.Flag(it.obj, UpdateAnnotation, true)
 	_, errKeep := object.Choice(it.obj, keys.Keep, "never", "prune", "teardown", "always")
-	paths, errPaths := fields.ParsePaths(object.Annotation(it.obj, IgnoreAnnotation))
-	if err := errors.Join(errUpdate, errKeep, errPaths); err != nil {
+	paths, errPaths := fields.ParsePaths(object.Annotation(it.obj, IgnoreFieldsAnnotation))
+	if err := cmp.Or(errUpdate, errKeep, errPaths, keys.CheckSpelling(content)); err != nil {
 		return fail.Permanent(it.ref, "%w", err)
 	}
 	it.ignore = slices.Concat(it.ignore, paths)

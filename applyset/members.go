@@ -23,18 +23,22 @@ import (
 
 // census is one live listing of the whole scope.
 type census struct {
-	members  map[report.Ref]client.Object
+	mu      sync.Mutex
+	members map[report.Ref]client.Object
+	// unproven have the label without the marker.
+	unproven map[pair][]*metav1.PartialObjectMetadata
+	// versions has "" for a kind that is gone.
 	versions map[pair]string
 	// wanted has the UIDs seen under a desired name, as an object can have a second one in another group.
 	wanted sets.Set[types.UID]
 }
 
 // count fails if any pair cannot be listed: unknown is not empty.
-func (s *Set) count(ctx context.Context) (census, error) {
-	c := census{map[report.Ref]client.Object{}, map[pair]string{}, sets.New[types.UID]()}
+func (s *Set) count(ctx context.Context) (*census, error) {
+	c := &census{members: map[report.Ref]client.Object{}, unproven: map[pair][]*metav1.PartialObjectMetadata{},
+		versions: map[pair]string{}, wanted: sets.New[types.UID]()}
 	pairs := sorted(s.scope)
 	failures := make(report.Entries, len(pairs))
-	var mu sync.Mutex
 	var tasks errgroup.Group
 	tasks.SetLimit(s.tracker.config.Concurrency)
 	for i, p := range pairs {
@@ -45,14 +49,16 @@ func (s *Set) count(ctx context.Context) (census, error) {
 					return errNotServed // the kind was defined anew with another scope
 				}
 				version, err = s.tracker.api.listMeta(ctx, res, p.namespace, s.selector(), func(obj *metav1.PartialObjectMetadata) {
-					mu.Lock()
-					defer mu.Unlock()
+					c.mu.Lock()
+					defer c.mu.Unlock()
 					ref := refOf(p.kind, obj)
 					if s.byRef[ref] != nil {
 						c.wanted.Insert(obj.UID)
 					}
 					if keys.SetOf(ref, obj) == s.id && pairOf(ref) == p {
 						c.members[ref] = obj
+					} else {
+						c.unproven[p] = append(c.unproven[p], obj)
 					}
 				})
 				return err
@@ -60,8 +66,8 @@ func (s *Set) count(ctx context.Context) (census, error) {
 			if err != nil && !errors.Is(err, errNotServed) {
 				failures[i].Err = fail.On(s.ref, fmt.Errorf("listing %s: %w", p, err))
 			}
-			mu.Lock()
-			defer mu.Unlock()
+			c.mu.Lock()
+			defer c.mu.Unlock()
 			c.versions[p] = version
 			return nil
 		})
@@ -70,7 +76,7 @@ func (s *Set) count(ctx context.Context) (census, error) {
 	return c, failures.Err()
 }
 
-func (c census) sorted(keep func(report.Ref, client.Object) bool) []client.Object {
+func (c *census) sorted(keep func(report.Ref, client.Object) bool) []client.Object {
 	var objs []client.Object
 	for _, ref := range slices.SortedFunc(maps.Keys(c.members), report.Ref.Compare) {
 		if keep(ref, c.members[ref]) {
@@ -129,7 +135,7 @@ func (s *Set) Dropped(ctx context.Context) ([]client.Object, error) {
 	}
 	for _, it := range s.items {
 		if it.err != nil && !s.awaitsCRD(it) {
-			return nil, fail.On(it.ref, fmt.Errorf("nothing is pruned while this stands: %w", it.err))
+			return nil, fail.Both(it.ref, it.err, fail.Permanent(it.ref, "nothing is pruned while this stands"))
 		}
 	}
 	if s.failed {
@@ -181,41 +187,8 @@ func (s *Set) onlyInUse() ([]client.Object, bool) {
 	return stubs, true
 }
 
-// reclaim marks again a dropped member that someone stripped of all its
-// bookkeeping, as kubectl replace does. Only its remembered UID can tell.
-func (s *Set) reclaim(ctx context.Context, c census) error {
-	s.mem.mu.Lock()
-	missing := map[report.Ref]types.UID{}
-	for ref, m := range s.mem.memos {
-		if m.member && m.hash != 0 && s.byRef[ref] == nil && c.members[ref] == nil && c.versions[pairOf(ref)] != "" {
-			missing[ref] = m.uid
-		}
-	}
-	s.mem.mu.Unlock()
-	for ref, uid := range missing {
-		res, err := s.resolve(ctx, object.GroupKind(ref).WithVersion(""))
-		var live *unstructured.Unstructured
-		if err == nil {
-			live, err = s.tracker.api.get(ctx, res, ref.Namespace, ref.Name)
-		}
-		if err != nil {
-			return fail.On(ref, err)
-		}
-		if live == nil || live.GetUID() != uid || keys.ReadMarker(live).Set != "" {
-			continue
-		}
-		if set := live.GetLabels()[keys.PartOf]; set != "" && set != s.id {
-			continue
-		}
-		if c.members[ref], err = s.tracker.api.patchMeta(ctx, res, live, s.membership(ref)); err != nil {
-			return fail.On(ref, err)
-		}
-	}
-	return nil
-}
-
 // narrow brings the record and the memory in line with a census.
-func (s *Set) narrow(ctx context.Context, c census) error {
+func (s *Set) narrow(ctx context.Context, c *census) error {
 	occupied := scope{}
 	for ref := range c.members {
 		occupied.Insert(pairOf(ref))
@@ -233,9 +206,7 @@ func (s *Set) narrow(ctx context.Context, c census) error {
 	s.mem.mu.Lock()
 	maps.DeleteFunc(s.mem.memos, func(ref report.Ref, _ *memo) bool { return s.byRef[ref] == nil })
 	for ref, obj := range c.members {
-		if s.byRef[ref] == nil {
-			s.mem.memos[ref] = s.glimpse(obj, nil)
-		}
+		s.mem.noteListed(ref, s.glimpse(obj, nil))
 	}
 	for p, g := range s.groups {
 		g.sighted = nil

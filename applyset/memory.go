@@ -91,6 +91,13 @@ func (t *Tracker) forget(id string, uid types.UID) {
 	}
 }
 
+// noteListed makes sure that a listed member has a memo, as listed promises. m must be locked.
+func (m *memory) noteListed(ref report.Ref, glimpse *memo) {
+	if old := m.memos[ref]; old == nil || !old.member || old.uid != glimpse.uid {
+		m.memos[ref] = glimpse
+	}
+}
+
 func refOf(gk schema.GroupKind, obj client.Object) report.Ref {
 	return report.Ref{Group: gk.Group, Kind: gk.Kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
 }

@@ -200,9 +200,7 @@ func (s *Set) listGroup(ctx context.Context, g *group) error {
 	defer s.mem.mu.Unlock()
 	s.mem.listed[g.pair] = listing{g.watcher.identity(), version}
 	for ref, m := range found {
-		if s.mem.memos[ref] == nil {
-			s.mem.memos[ref] = m
-		}
+		s.mem.noteListed(ref, m)
 	}
 	return nil
 }

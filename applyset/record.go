@@ -270,9 +270,9 @@ func (s *Set) confirm(ctx context.Context) error {
 	return s.stale
 }
 
-// Close erases the record from the parent, unless that is being deleted, and
+// Erase removes the record from the parent, unless that is being deleted, and
 // frees what is remembered. [Set.Dropped] must have found the set empty.
-func (s *Set) Close(ctx context.Context) error {
+func (s *Set) Erase(ctx context.Context) error {
 	if len(s.scope) > 0 {
 		return fail.On(s.ref, fmt.Errorf("its set may still have members, such as a %s", sorted(s.scope)[0]))
 	}

@@ -75,7 +75,7 @@ func (t *Tracker) Open(ctx context.Context, parent client.Object, desired []clie
 	if parent.GetDeletionTimestamp() != nil && len(desired) > 0 {
 		return nil, fail.Permanent(ref, "it is being deleted, so its members can only be torn down")
 	}
-	s := &Set{tracker: t, opts: opts, parent: parent, ref: ref, kind: kind, id: t.ID(ref),
+	s := &Set{tracker: t, opts: opts, parent: parent, ref: ref, kind: kind, id: t.id(ref),
 		byRef: make(map[report.Ref]*item, len(desired)), groups: map[pair]*group{},
 		resolved: map[schema.GroupVersionKind]lookup{}, defined: map[schema.GroupKind]bool{}}
 	s.mem = t.remember(s.id, ref, parent.GetUID())

@@ -32,7 +32,8 @@ func TestASetFromOpenToClose(t *testing.T) {
 		b.wantRecord("ClusterRole.rbac.authorization.k8s.io,ConfigMap,Widget.test.reconcilekit.io", other)
 	}
 	equal(t, "the first write", b.Writes()[0].Resource, "apps")
-	id := b.tracker.ID(report.Ref{Group: "test.reconcilekit.io", Kind: "App", Namespace: b.NS, Name: "parent"})
+	id, err := b.tracker.ID(b.Placed(rig.App("parent")))
+	rig.Must(t, err)
 	equal(t, "the parent's ID", b.Get(b.parent).GetLabels()[kep+"id"], id)
 	equal(t, "the tooling", b.parent.GetAnnotations()[kep+"tooling"], b.NS+"/v1")
 	equal(t, "a member's label", b.Get(far).GetLabels()[kep+"part-of"], id)
@@ -52,10 +53,10 @@ func TestASetFromOpenToClose(t *testing.T) {
 
 	set = b.open()
 	b.wantDropped(set, "a")
-	rig.WantError(t, set.Close(ctx), "may still have members", "ConfigMap")
+	rig.WantError(t, set.Erase(ctx), "may still have members", "ConfigMap")
 	b.Delete(cm("a"))
 	b.wantDropped(set, "")
-	rig.Must(t, set.Close(ctx))
+	rig.Must(t, set.Erase(ctx))
 	live := b.Get(b.parent)
 	equal(t, "left on the parent", fmt.Sprint(live.GetLabels(), live.GetAnnotations()), "map[] map[]")
 	rig.Must(t, b.remembers(0, 0))

@@ -43,7 +43,7 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 				gone = unknown.Obj
 			}
 			if parent, ok := gone.(client.Object); ok {
-				t.forget(t.ID(refOf(gvk.GroupKind(), parent)), parent.GetUID())
+				t.forget(t.id(refOf(gvk.GroupKind(), parent)), parent.GetUID())
 			}
 		}})
 		return err

@@ -8,7 +8,7 @@
 //
 // With [Tracker.Source] in the controller, a member that has not changed costs no
 // request. Without it, everything works from live reads, and a little is
-// remembered about each parent until [Set.Close].
+// remembered about each parent until [Set.Erase].
 //
 // The usual mistake is to open the set with only some of the desired objects
 // and then call Dropped, which returns all the others.
@@ -32,6 +32,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -39,8 +40,8 @@ import (
 const (
 	// UpdateAnnotation, "true" or "false", overrides Options.NoUpdate.
 	UpdateAnnotation = "reconcilekit.io/update"
-	// IgnoreAnnotation adds to Options.IgnoreFields, as paths with commas between.
-	IgnoreAnnotation = "reconcilekit.io/ignore-fields"
+	// IgnoreFieldsAnnotation adds to Options.IgnoreFields, as paths with commas between.
+	IgnoreFieldsAnnotation = "reconcilekit.io/ignore-fields"
 	// OwnershipAnnotation is "shared" for an object that is created if it is
 	// missing, or "external" for one that is only waited for. Neither becomes a member.
 	OwnershipAnnotation = "reconcilekit.io/ownership"
@@ -173,7 +174,16 @@ func New(c cluster.Cluster, name string, config Config) (*Tracker, error) {
 
 // ID returns the ID of parent's set, which is the value of the
 // applyset.kubernetes.io/part-of label on its members.
-func (t *Tracker) ID(parent report.Ref) string {
+// parent needs only its type, namespace and name.
+func (t *Tracker) ID(parent client.Object) (string, error) {
+	ref, _, err := object.Identify(parent, t.home.GetScheme())
+	if err != nil {
+		return "", err
+	}
+	return t.id(ref), nil
+}
+
+func (t *Tracker) id(parent report.Ref) string {
 	text := strings.Join([]string{parent.Name, parent.Namespace, parent.Kind, parent.Group}, ".")
 	// No name can hold a slash, so these never meet one of kubectl's IDs.
 	if r := t.config.Remote; r != nil {

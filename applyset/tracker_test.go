@@ -7,14 +7,18 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
-	"github.com/reconcilekit/reconcilekit/report"
 )
 
 func TestIDIsKubectls(t *testing.T) {
 	b := newBench(t, applyset.Config{})
-	secret := report.Ref{Kind: "Secret", Namespace: "test", Name: "my-set"}
-	equal(t, "a Secret", b.tracker.ID(secret), "applyset-0eFHV8ySqp7XoShsGvyWFQD3s96yqwHmzc4e0HR1dsY-v1")
-	equal(t, "a cluster-scoped custom resource", b.tracker.ID(report.Ref{Group: "company.com", Kind: "ApplySet", Name: "my-set"}),
+	id := func(parent *rig.Object) string {
+		id, err := b.tracker.ID(parent)
+		rig.Must(t, err)
+		return id
+	}
+	secret := rig.In("test", rig.Secret("my-set"))
+	equal(t, "a Secret", id(secret), "applyset-0eFHV8ySqp7XoShsGvyWFQD3s96yqwHmzc4e0HR1dsY-v1")
+	equal(t, "a cluster-scoped custom resource", id(rig.YAML(`{apiVersion: company.com/v1, kind: ApplySet, metadata: {name: my-set}}`)),
 		"applyset-rhp1a-HVAVT_dFgyEygyA1BEB82HPp2o10UiFTpqtAs-v1")
 
 	from := func(origin string) *applyset.Remote {
@@ -24,7 +28,7 @@ func TestIDIsKubectls(t *testing.T) {
 	ids := sets.New[string]()
 	for _, config := range configs {
 		b.restart(config)
-		ids.Insert(b.tracker.ID(secret))
+		ids.Insert(id(secret))
 	}
 	equal(t, "distinct IDs for one parent", len(ids), len(configs))
 }

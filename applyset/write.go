@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -59,6 +60,9 @@ func (s *Set) write(ctx context.Context, it *item, obj *unstructured.Unstructure
 	obj.SetResourceVersion(version)
 	live, err := s.tracker.api.apply(ctx, it.res, obj, !s.opts.NoForce || uid == "", false)
 	if err != nil {
+		if it.ownership == "" && (it.known == nil || !it.known.member) && mayHaveLanded(err) {
+			s.keep(it, &memo{member: true}) // so that dropping it leads to a list, even if no watch tells of it
+		}
 		return report.Entry{}, err
 	}
 	if it.ownership == "" && keys.SetOf(it.ref, live) != s.id {
@@ -76,6 +80,11 @@ func (s *Set) write(ctx context.Context, it *item, obj *unstructured.Unstructure
 		entry.Action = report.Configured
 	}
 	return entry, nil
+}
+
+func mayHaveLanded(err error) bool {
+	var status apierrors.APIStatus
+	return !errors.As(err, &status) || status.Status().Code >= http.StatusInternalServerError && !fail.IsSchemaMismatch(err)
 }
 
 // compare reports whether live needs no apply.
@@ -102,7 +111,7 @@ func (s *Set) update(ctx context.Context, it *item, live *unstructured.Unstructu
 		return held(it), nil
 	}
 	if was, is := object.Annotation(live, RevisionAnnotation), object.Annotation(it.obj, RevisionAnnotation); was != is && was != "" && is != "" {
-		return s.replace(ctx, it, live, m, fail.Permanent(it.ref, "its revision has changed, and it may not be recreated"))
+		return s.replace(ctx, it, live, m, fail.Permanent(it.ref, "its revision has changed"))
 	}
 	var entry report.Entry
 	var err error
@@ -154,7 +163,7 @@ func (s *Set) replace(ctx context.Context, it *item, live *unstructured.Unstruct
 	if err := s.tracker.api.validateNew(ctx, it.res, fresh); fail.IsFieldRejection(err) {
 		return report.Entry{}, err
 	} else if err != nil {
-		return report.Entry{}, errors.Join(fail.On(it.ref, refusal), fail.On(it.ref, err))
+		return report.Entry{}, fail.Both(it.ref, refusal, err)
 	}
 	if m != previewing {
 		if err := s.confirm(ctx); err != nil {
@@ -169,14 +178,14 @@ func (s *Set) replace(ctx context.Context, it *item, live *unstructured.Unstruct
 		return report.Entry{}, refusal
 	case entry.Action != report.Deleted:
 		if entry.Err != nil {
-			return report.Entry{}, errors.Join(entry.Err, fail.On(it.ref, refusal))
+			return report.Entry{}, fail.Both(it.ref, refusal, entry.Err)
 		}
 		return entry, nil
 	case m == previewing:
 		entry.Action, entry.Diff = report.Recreated, diff(it, fields.Applied(live.Object, s.tracker.name), fresh.Object)
 		return entry, nil
 	}
-	s.keep(it, &memo{uid: live.GetUID(), version: live.GetResourceVersion(), hash: it.hash, form: it.form})
+	s.keep(it, &memo{uid: live.GetUID(), version: live.GetResourceVersion(), member: true, hash: it.hash, form: it.form})
 	if entry.Waiting {
 		entry.Message = "it is created again once the old one is gone"
 		return entry, nil

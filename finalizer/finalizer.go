@@ -11,10 +11,12 @@
 package finalizer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -63,11 +65,15 @@ func Remove(ctx context.Context, c client.Client, obj client.Object, names ...st
 	return patch.Send(ctx, c, obj, patch.WithoutFinalizers(obj, names))
 }
 
+// defaultRetry keeps a bare "not yet" from waiting for an event that may never come.
+const defaultRetry = 10 * time.Second
+
 // Step is one clean-up, and the finalizer that stands for it.
 type Step struct {
 	// Name is the finalizer, as given to [Add].
 	Name string
-	// Run says "done" or "not yet", or fails. It must not block.
+	// Run says "done" or "not yet", or fails. It must not block. "Not yet"
+	// without a RetryAfter gets one of 10 seconds.
 	Run func(ctx context.Context) (report.Status, error)
 }
 
@@ -103,6 +109,7 @@ func Run(ctx context.Context, c client.Client, obj client.Object, steps ...Step)
 			if status.Message == "" {
 				status.Message = "waiting for clean-up " + step.Name
 			}
+			status.RetryAfter = cmp.Or(status.RetryAfter, defaultRetry)
 			return status, nil
 		}
 		if err := Remove(ctx, c, obj, step.Name); err != nil {

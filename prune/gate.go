@@ -34,29 +34,31 @@ type Gate struct {
 	Parent client.Object
 	// Desired are never deleted, and nor are the Namespaces and CRDs that they need.
 	Desired []client.Object
-	// Live are the children that exist, those of later calls included.
+	// Live are the children that exist, those of later calls included. A Namespace
+	// is only known to hold a child if that is listed here.
 	Live []client.Object
-	// Teardown says that the parent is going, which selects the keep policies that apply.
+	// Teardown selects the keep policies for a teardown, and needs no Desired. It
+	// is implied if the parent is being deleted.
 	Teardown bool
 	Options  Options
 }
 
 // Delete deletes, or releases, objs as they were read from the cluster. One
 // failure does not stop the others. There is one entry for each object, in order.
-func (g Gate) Delete(ctx context.Context, objs []client.Object) (report.Entries, error) {
+func (g *Gate) Delete(ctx context.Context, objs []client.Object) (report.Entries, error) {
 	return g.run(ctx, objs, false)
 }
 
 // Preview returns what Delete would do, supposing that the rest of Live goes
 // first. It writes nothing.
-func (g Gate) Preview(ctx context.Context, objs []client.Object) (report.Entries, error) {
+func (g *Gate) Preview(ctx context.Context, objs []client.Object) (report.Entries, error) {
 	return g.run(ctx, objs, true)
 }
 
 // Replace deletes a desired object so that it can be created anew. It refuses a
 // Namespace, a CRD, a PersistentVolumeClaim and anything with a keep marker; the
 // last stays a child, but loses its native ownerRef. With dryRun it only judges.
-func (g Gate) Replace(ctx context.Context, live client.Object, dryRun bool) report.Entry {
+func (g *Gate) Replace(ctx context.Context, live client.Object, dryRun bool) report.Entry {
 	found, err := identify(g.Client.Scheme(), []client.Object{live})
 	if err != nil {
 		return report.Entry{Action: report.Failed, Err: err}
@@ -114,12 +116,13 @@ type pass struct {
 	replacing bool
 }
 
-func (g Gate) start(dryRun bool) (*pass, error) {
-	p := &pass{Gate: g, dryRun: dryRun}
+func (g *Gate) start(dryRun bool) (*pass, error) {
+	p := &pass{Gate: *g, dryRun: dryRun}
 	var err error
 	if p.parent, _, err = object.Identify(g.Parent, g.Client.Scheme()); err != nil {
 		return nil, err
 	}
+	p.Teardown = p.Teardown || g.Parent.GetDeletionTimestamp() != nil
 	if !slices.Contains([]KeepPolicy{"", KeepNever, KeepOnPrune, KeepOnTeardown, KeepAlways}, g.Options.Keep) {
 		return nil, fail.Permanent(p.parent, "%q is no keep policy", g.Options.Keep)
 	}
@@ -131,7 +134,7 @@ func (g Gate) start(dryRun bool) (*pass, error) {
 	return p, err
 }
 
-func (g Gate) run(ctx context.Context, objs []client.Object, dryRun bool) (report.Entries, error) {
+func (g *Gate) run(ctx context.Context, objs []client.Object, dryRun bool) (report.Entries, error) {
 	p, err := g.start(dryRun)
 	if err != nil {
 		return nil, err
@@ -140,7 +143,7 @@ func (g Gate) run(ctx context.Context, objs []client.Object, dryRun bool) (repor
 	if err != nil {
 		return nil, err
 	}
-	if !g.Teardown {
+	if !p.Teardown {
 		if len(g.Desired) == 0 && !g.Options.AllowEmpty {
 			return nil, fail.Permanent(p.parent, "%w", ErrEmpty)
 		}

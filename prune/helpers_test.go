@@ -72,8 +72,8 @@ func (f *family) want(want string, opts prune.Options, live ...client.Object) re
 	return entries
 }
 
-func (f *family) gate(opts prune.Options, live ...client.Object) prune.Gate {
-	return prune.Gate{Client: f.client, Parent: f.parent, Desired: list(cm("wanted")), Live: live, Options: opts}
+func (f *family) gate(opts prune.Options, live ...client.Object) *prune.Gate {
+	return &prune.Gate{Client: f.client, Parent: f.parent, Desired: list(cm("wanted")), Live: live, Options: opts}
 }
 
 func (f *family) deleteParent() {

@@ -16,7 +16,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// askAgain is the delay after BeforeDelete says Wait.
+// askAgain is the delay after BeforeDelete says to wait.
 const askAgain = 5 * time.Second
 
 // judge decides what becomes of c, and writes nothing.
@@ -90,16 +90,19 @@ func (p *pass) keptBecause(c child) string {
 		return "deleting PersistentVolumeClaims is not enabled"
 	}
 	if owner := p.rivalController(c); owner != nil {
-		return fmt.Sprintf("%s %s has taken control of it", owner.Kind, owner.Name)
+		return fmt.Sprintf("it is controlled by %s %s", owner.Kind, owner.Name)
+	}
+	if link, ok := keys.ReadLink(c.ref, c.obj); ok && link.Owner() != p.parent && keys.SetOf(c.ref, c.obj) == "" {
+		return "it is owned by " + link.Owner().String()
 	}
 	return ""
 }
 
-// rivalController returns a controller that claimed a member of an ApplySet
-// behind the set's back. KEP-3659 calls pruning it an ownership conflict.
+// rivalController returns c's controller if that is not the parent. Such an object
+// has copied the label by which it was listed, or was claimed behind our back.
 func (p *pass) rivalController(c child) *metav1.OwnerReference {
 	owner := metav1.GetControllerOfNoCopy(c.obj)
-	if owner == nil || owner.UID == p.Parent.GetUID() || keys.SetOf(c.ref, c.obj) == "" {
+	if owner == nil || owner.UID == p.Parent.GetUID() {
 		return nil
 	}
 	for _, entry := range c.obj.GetManagedFields() {
@@ -137,9 +140,9 @@ func (p *pass) ask(ctx context.Context, c *child) (report.Entry, error) {
 	switch {
 	case err != nil:
 		return report.Entry{}, fmt.Errorf("BeforeDelete: %w", err)
-	case verdict == Go:
+	case verdict == VerdictDelete:
 		return report.Entry{Action: report.Deleted}, nil
-	case verdict == Keep:
+	case verdict == VerdictKeep:
 		return kept("BeforeDelete said to keep it"), nil
 	}
 	return report.Entry{Action: report.Pending, Waiting: true, Message: "BeforeDelete said to wait", RetryAfter: askAgain}, nil

@@ -134,9 +134,9 @@ func TestBeforeDelete(t *testing.T) {
 		seen = append(seen, fmt.Sprint(name, "=", rig.Field(obj.(*rig.Object), "data.key")))
 		obj.SetResourceVersion("1") // an edit must not reach the preconditions
 		if name == "fail" {
-			return prune.Go, errors.New("cannot drain")
+			return prune.VerdictDelete, errors.New("cannot drain")
 		}
-		return map[string]prune.Verdict{"go": prune.Go, "keep": prune.Keep}[name], nil
+		return map[string]prune.Verdict{"go": prune.VerdictDelete, "keep": prune.VerdictKeep}[name], nil
 	}}, live...)
 
 	rig.WantError(t, err, f.NS+"/fail", "cannot drain")
@@ -163,7 +163,7 @@ func TestPreviewWritesNothing(t *testing.T) {
 	gate := f.gate(prune.Options{DeleteNamespaces: true, OwnFinalizers: []string{ours}, SkipFinalizers: true,
 		BeforeDelete: func(context.Context, client.Object) (prune.Verdict, error) {
 			t.Error("BeforeDelete was called")
-			return prune.Go, nil
+			return prune.VerdictDelete, nil
 		}}, live...)
 
 	entries, err := gate.Preview(t.Context(), live)

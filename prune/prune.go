@@ -5,7 +5,8 @@
 // judged as preconditions, so a stale list cannot delete the wrong object. An
 // object with a keep marker (ours, Helm's, Argo CD's, Flux's or cli-utils') is
 // released from the parent instead, as are Namespaces, CRDs and
-// PersistentVolumeClaims unless [Options] says otherwise. One with the annotation
+// PersistentVolumeClaims unless [Options] says otherwise. So is one that
+// another owner controls. One with the annotation
 // reconcilekit.io/paused set to "true" is waited for.
 //
 // The usual mistake is to carry on with a short desired list after part of the
@@ -23,7 +24,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -56,9 +56,9 @@ type Verdict int
 
 // The verdicts.
 const (
-	Wait Verdict = iota // ask again in a few seconds
-	Go                  // delete it
-	Keep                // release it
+	VerdictWait   Verdict = iota // ask again in a few seconds
+	VerdictDelete                // go on
+	VerdictKeep                  // release it
 )
 
 // Options tune the gate. The zero value is the careful one.
@@ -121,8 +121,7 @@ func Run(ctx context.Context, c client.Client, parent client.Object, desired, li
 	if err != nil {
 		return nil, err
 	}
-	gate := Gate{Client: c, Parent: parent, Desired: desired, Live: live, Options: opts,
-		Teardown: !object.IsNil(parent) && parent.GetDeletionTimestamp() != nil}
+	gate := Gate{Client: c, Parent: parent, Desired: desired, Live: live, Options: opts}
 	return gate.Delete(ctx, extra)
 }
 

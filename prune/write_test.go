@@ -53,6 +53,37 @@ func TestAChildThatIsGoneAlreadyCountsAsDeleted(t *testing.T) {
 	f.want("deleted a", prune.Options{}, listed)
 }
 
+// After a restore of etcd, another object can have the resourceVersion that was listed.
+func TestAnotherObjectAtTheSameVersionIsSpared(t *testing.T) {
+	f := newFamily(t)
+	listed := f.child(cm("a"))
+	listed.SetUID("its-predecessor")
+	f.want("pending a?", prune.Options{}, listed)
+	f.Want(rig.Intact, listed)
+}
+
+func TestAnotherOwnersChildIsKeptThoughItIsListed(t *testing.T) {
+	f := newFamily(t)
+	ours := f.parent
+	f.parent = f.Create(rig.App("rival"))
+	native, far := f.child(cm("native")), f.child(rig.In(f.Cluster.Namespace(t), cm("far")))
+	f.parent = ours
+	f.want("kept native", prune.Options{}, native)
+	f.want("kept far", prune.Options{}, far)
+	f.wantNoWrites()
+}
+
+func TestAGateTakesADeletedParentForATeardown(t *testing.T) {
+	f := newFamily(t)
+	child := f.child(cm("a"))
+	f.Hold(f.parent)
+	f.Delete(f.parent)
+	f.parent = f.Get(f.parent)
+	_, err := f.gate(prune.Options{Orphan: true}, child).Delete(t.Context(), list(child))
+	rig.Must(t, err)
+	f.Want(rig.Intact, child)
+}
+
 func TestABusyStatusDoesNotStarveTheDelete(t *testing.T) {
 	f := newFamily(t)
 	listed := f.child(rig.Widget("busy"))

@@ -174,6 +174,8 @@ func (s sorter) link(nodes []*node) error {
 			case !s.strict:
 			case found:
 				return fail.Permanent(n.ref, "it is needed in %s, but depends on %s in the later %s", s.name(n.wave), target, s.name(nodes[j].wave))
+			case target.Namespace == "":
+				return fail.Permanent(n.ref, "it depends on %s, which is not among the objects; a namespaced one is group/namespaces/namespace/Kind/name", target)
 			default:
 				return fail.Permanent(n.ref, "it depends on %s, which is not among the objects", target)
 			}

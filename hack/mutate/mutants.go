@@ -2,7 +2,7 @@ package main
 
 var mutants = []mutant{
 	{"deletes carry a UID precondition", "prune/write.go",
-		`UID: ptr.To(c.obj.GetUID()), `, ``, "./prune ChangeAfterTheList"},
+		`UID: ptr.To(c.obj.GetUID()), `, ``, "./prune AtTheSameVersion"},
 	{"deletes carry a resourceVersion precondition", "prune/write.go",
 		`, ResourceVersion: ptr.To(c.obj.GetResourceVersion())}`, `}`, "ChangesBetweenListAndDelete"},
 	{"a retried delete is of the same child", "prune/gate.go",
@@ -51,6 +51,8 @@ var mutants = []mutant{
 		`return fields.Owns(`, `return true || fields.Owns(`, "KubectlsSet"},
 	{"other tools' keep markers are obeyed", "prune/judge.go",
 		`marker != "" {`, `false {`, "KeepMarkerOnTheLiveObject"},
+	{"another owner's child is kept", "prune/judge.go",
+		`owner := p.rivalController(c); owner != nil`, `owner := p.rivalController(c); false`, "AnotherControllerClaims"},
 	{"a kept object loses its ownerRef", "internal/patch/patch.go",
 		`m.OwnerReferences = &rest`, `_ = rest`, "KeepMarkerOnTheLiveObject|OrphanPolicy"},
 	{"claims are kept unless asked for", "prune/judge.go",

@@ -23,16 +23,45 @@ func On(ref report.Ref, err error) error {
 		return err
 	}
 	permanent := report.IsPermanent(err) || IsFieldRejection(err) || apierrors.IsRequestEntityTooLargeError(err) ||
-		apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) ||
-		apierrors.ReasonForError(err) == metav1.StatusReasonUnknown && strings.Contains(err.Error(), schemaMismatch)
+		apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) || IsSchemaMismatch(err)
 	if object.GroupKind(ref) == object.Secret {
 		err = withhold(err)
+	} else if status, ok := err.(*apierrors.StatusError); ok { //nolint:errorlint // a wrapper has put the text in its own
+		err = abridge(status)
 	}
 	return &report.Error{Ref: ref, Err: err, Permanent: permanent}
 }
 
-// schemaMismatch opens the server's answer to an unknown or mistyped field, which comes as a plain 500.
-const schemaMismatch = "failed to create typed patch object"
+// IsSchemaMismatch reports whether an apply had an unknown or mistyped field, which the server answers with a plain 500.
+func IsSchemaMismatch(err error) bool {
+	return apierrors.ReasonForError(err) == metav1.StatusReasonUnknown && strings.Contains(err.Error(), "failed to create typed patch object")
+}
+
+// Both returns one error about ref with two causes.
+func Both(ref report.Ref, first, second error) error {
+	var a, b *report.Error
+	errors.As(On(ref, first), &a)
+	errors.As(On(ref, second), &b)
+	return &report.Error{Ref: ref, Err: fmt.Errorf("%w; %w", a.Err, b.Err), Permanent: a.Permanent && b.Permanent}
+}
+
+// abridge cuts the middle out of long causes. The server quotes a whole pod template before it says "field is immutable".
+func abridge(err *apierrors.StatusError) error {
+	const head, tail = 40, 160
+	status := err.ErrStatus
+	if status.Details == nil {
+		return err
+	}
+	for _, cause := range status.Details.Causes {
+		if long := cause.Message; len(long) > 2*(head+tail) {
+			status.Message = strings.Replace(status.Message, long, strings.ToValidUTF8(long[:head]+"..."+long[len(long)-tail:], ""), 1)
+		}
+	}
+	if status.Message == err.ErrStatus.Message {
+		return err
+	}
+	return &apierrors.StatusError{ErrStatus: status}
+}
 
 // Permanent returns an error about ref that no retry will mend.
 func Permanent(ref report.Ref, format string, args ...any) error {

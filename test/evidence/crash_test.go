@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
-	"github.com/reconcilekit/reconcilekit/report"
 )
 
 // crashEverywhere tries that many requests in the short form, and all in the long one.
@@ -118,7 +118,7 @@ func (s *story) runJob(job *rig.Object) func(image string) func() error {
 
 // generate gives the Secret a random value, which must not change once it is stored.
 func (s *story) generate(secret *rig.Object) {
-	s.options.Generate = func(context.Context, report.Ref) (map[string][]byte, error) {
+	s.options.Generate = func(context.Context, client.Object) (map[string][]byte, error) {
 		return map[string][]byte{"value": []byte(rand.Text())}, nil
 	}
 	var first any

@@ -18,7 +18,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
-	"github.com/reconcilekit/reconcilekit/report"
 )
 
 // A failure prints its history, and the -rapid.seed that draws it again.
@@ -90,9 +89,11 @@ func newHistory(t *testing.T, rt *rapid.T) *history {
 		"role": rig.ClusterRole(h.NS),
 	}
 	for _, name := range []string{"first", "rival"} {
+		id, err := h.Kit.ID(h.Placed(rig.App(name)))
+		rig.Must(h.T, err)
 		p := &parent{party: party{name: name, applied: map[slotForm]bool{}, ready: map[slotForm]bool{},
 			adopt: rapid.Bool().Draw(rt, "adopt"), pruneFirst: rapid.Bool().Draw(rt, "pruneFirst"),
-			id: h.Kit.ID(report.Ref{Group: "test.reconcilekit.io", Kind: "App", Namespace: h.NS, Name: name})}}
+			id: id}}
 		h.parents = append(h.parents, p)
 	}
 	h.desire(h.parents[0], rapid.MapOfN(rapid.SampledFrom(slotNames), forms, 2, -1).Draw(rt, "wish"))

@@ -70,13 +70,13 @@ func TestRequestBudgets(t *testing.T) {
 	wantIdle(t, c, desired...)
 
 	desired = desired[:n-3]
-	pass(t, sync) // two steps, and so three lists of the scope
-	wantTally(t, c, tally{"list": 9, "get parent": 1, "delete": 3})
+	pass(t, sync) // two steps, and so three lists of the scope, and one more for each pair that lost a member
+	wantTally(t, c, tally{"list": 9 + 3, "get parent": 1, "delete": 3})
 	wantIdle(t, c, desired...)
 
 	c.Delete(c.Parent)
 	c.Until(c.Teardown, kitrig.Done)
-	wantTally(t, c, tally{"list": 3 + 3 + 2, "get parent": 1, "patch parent": 3, "delete": n - 3})
+	wantTally(t, c, tally{"list": 3 + 3 + 2 + 3, "get parent": 1, "patch parent": 3, "delete": n - 3})
 }
 
 func TestWithoutAManagerAnUnchangedPassOnlyLists(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
 	"github.com/reconcilekit/reconcilekit/ownerref"
@@ -33,7 +35,7 @@ func v1Options(c *kitrig.Case) {
 	c.NS, c.Name = "format-v1", "format-v1"
 	c.Options.Prune.DeleteNamespaces = true
 	c.Options.Order.Stages = []string{"base", "app"}
-	c.Options.Generate = func(context.Context, report.Ref) (map[string][]byte, error) {
+	c.Options.Generate = func(context.Context, client.Object) (map[string][]byte, error) {
 		return nil, errors.New("the receipt was not read")
 	}
 }

@@ -108,6 +108,7 @@ func TestBadInputIsAnErrorThatNamesTheObject(t *testing.T) {
 		`annotations["enabled"] must`:   rig.Set(rig.ConfigMap("a", "wave=1"), "metadata.annotations.enabled", true),
 		"reconcilekit.io/keep is":       rig.ConfigMap("a", "keep=forever"),
 		"reconcilekit.io/ownership is":  rig.ConfigMap("a", "ownership=mine"),
+		"is it misspelt":                rig.ConfigMap("a", "kep=always"),
 		"field path":                    rig.ConfigMap("a", "ignore-fields=data[0"),
 		"Options.Generate":              rig.Secret("a", "generate=1"),
 		".dta: field not declared in s": rig.Set(rig.ConfigMap("a"), "dta", "x"),

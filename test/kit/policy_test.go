@@ -12,7 +12,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
 	"github.com/reconcilekit/reconcilekit/prune"
-	"github.com/reconcilekit/reconcilekit/report"
 )
 
 func TestTheFourSyncPolicies(t *testing.T) {
@@ -90,7 +89,7 @@ func TestOnlyTheCallersOwnFinalizerIsSkipped(t *testing.T) {
 
 func TestBeforeDeleteSeesTheWholeObjectAndDecides(t *testing.T) {
 	c := kitrig.New(t)
-	verdicts := map[any]prune.Verdict{"go": prune.Go, "wait": prune.Wait, "keep": prune.Keep}
+	verdicts := map[any]prune.Verdict{"go": prune.VerdictDelete, "wait": prune.VerdictWait, "keep": prune.VerdictKeep}
 	c.Options.Prune.BeforeDelete = func(_ context.Context, live client.Object) (prune.Verdict, error) {
 		return verdicts[rig.Field(live.(*rig.Object), "data.key")], nil
 	}
@@ -101,7 +100,7 @@ func TestBeforeDeleteSeesTheWholeObjectAndDecides(t *testing.T) {
 	c.Until(c.Teardown, says("said to wait"))
 	c.Want(rig.Gone, named("go"))
 	c.Want(rig.Intact, named("wait"), low)
-	verdicts["wait"] = prune.Go
+	verdicts["wait"] = prune.VerdictDelete
 	c.Finish()
 	wantReleased(t, c, named("keep"))
 }
@@ -138,9 +137,9 @@ func TestPauseStopsWritesAndShowsInTheCondition(t *testing.T) {
 func TestAGeneratedSecretIsMadeOnceAndNeverSilentlyAgain(t *testing.T) {
 	c := kitrig.New(t)
 	calls := 0
-	c.Options.Generate = func(_ context.Context, ref report.Ref) (map[string][]byte, error) {
+	c.Options.Generate = func(_ context.Context, ref client.Object) (map[string][]byte, error) {
 		calls++
-		return map[string][]byte{"password": fmt.Append(nil, ref.Name, calls)}, nil
+		return map[string][]byte{"password": fmt.Append(nil, ref.GetName(), calls)}, nil
 	}
 	secret := rig.Secret("db", "generate=1")
 	c.Converge(secret)
@@ -203,8 +202,9 @@ func TestRecreateNeedsAValidReplacement(t *testing.T) {
 	c.Options.Prune.DeletePVCs = true
 	c.Converge(job, web, claim)
 	old := []*rig.Object{c.Get(job), c.Get(web), c.Get(claim)}
-	_, err := c.Sync(rig.Job("job", "v2"), web, claim)
-	rig.WantError(t, err, "/job", "immutable")
+	res, err := c.Sync(rig.Job("job", "v2"), web, claim)
+	rig.WantError(t, err, "/job")
+	rig.WantText(t, res.Condition().Message, "spec.template", "field is immutable", "reconcilekit.io/recreate")
 
 	c.Options.Recreate = true
 	_, err = c.Sync(job, rig.Set(web, "spec.template.spec.restartPolicy", "Alwys"), claim)

@@ -148,7 +148,9 @@ func TestAMemberMovesBetweenSetsWithItsUID(t *testing.T) {
 	before, from := c.Get(mover), c.Parent
 
 	c.Parent = c.Create(rig.App("receiver"))
-	c.Options.Apply.Takeover.Sets = []string{c.Kit.ID(report.Ref{Group: "test.reconcilekit.io", Kind: "App", Namespace: c.NS, Name: "parent"})}
+	id, err := c.Kit.ID(from)
+	rig.Must(t, err)
+	c.Options.Apply.Takeover.Sets = []string{id}
 	c.Converge(mover)
 
 	receiver := c.Parent
