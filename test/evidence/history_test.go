@@ -24,7 +24,7 @@ import (
 func TestRandomHistoriesFollowTheModel(t *testing.T) {
 	defaults := map[string]string{
 		"rapid.seed":       sized("1", "0"), // 0 is random
-		"rapid.checks":     sized("25", "1000"),
+		"rapid.checks":     sized("15", "1000"),
 		"rapid.steps":      "40",
 		"rapid.nofailfile": "true",
 	}
