@@ -201,6 +201,18 @@ func TestAnOrderThatCannotHoldIsRefusedBeforeAnyWrite(t *testing.T) {
 	wantNone(t, c.Recorder.Writes())
 }
 
+func TestTheOldWorkloadStaysUntilItsSuccessorIsReady(t *testing.T) {
+	c := kitrig.New(t)
+	old, successor := rig.Deployment("old"), rig.Deployment("successor")
+	pass(t, c.Syncing(old))
+	res := pass(t, c.Syncing(successor))
+	rig.WantText(t, res.Condition().Message, "prune held back: Deployment.apps "+c.NS+"/old")
+	c.Want(rig.Intact, old)
+	c.MarkReady(successor)
+	c.Converge(successor)
+	c.Want(rig.Gone, old)
+}
+
 func TestPruneWaitsForReadinessUnlessItGoesFirst(t *testing.T) {
 	c := kitrig.New(t)
 	old := rig.Set(rig.Service("old"), "spec.type", "NodePort")
