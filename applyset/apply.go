@@ -153,7 +153,12 @@ func (s *Set) sync(ctx context.Context, it *item, m mode) report.Entry {
 	it.live, it.content = nil, nil
 	if err != nil {
 		it.fresh = false
-		return fail.Entry(it.ref, err)
+		entry = fail.Entry(it.ref, err)
+		var failure *report.Error
+		if _, defined := s.defined[it.gvk.GroupKind()]; defined && (fail.IsSchemaMismatch(err) || fail.IsFieldRejection(err)) && errors.As(entry.Err, &failure) {
+			failure.Permanent = false // the server may not have taken in its CRD's new schema yet
+		}
+		return entry
 	}
 	if entry.Waiting && entry.RetryAfter == 0 && it.watcher == nil && entry.Action != report.Held {
 		entry.RetryAfter = poll

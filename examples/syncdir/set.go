@@ -10,11 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"github.com/reconcilekit/reconcilekit"
+	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -117,8 +119,8 @@ func (s *set) create(ctx context.Context, parent *corev1.ConfigMap) (made report
 	if s.dryRun {
 		return report.Entries{created}, nil
 	}
-	// Input of which nothing can be applied must not leave a parent behind.
-	if res, err := s.kit.Preview(ctx, parent, s.desired, s.options); err != nil &&
+	// Input that is refused as a whole must not leave a parent behind.
+	if res, err := s.kit.Preview(ctx, parent, probe(s.desired), s.options); err != nil &&
 		!slices.ContainsFunc(res.Entries, func(e report.Entry) bool { return e.Err == nil }) {
 		return nil, err
 	}
@@ -132,6 +134,17 @@ func (s *set) create(ctx context.Context, parent *corev1.ConfigMap) (made report
 		return made, &report.Error{Ref: s.ref(), Err: err}
 	}
 	return append(made, created), nil
+}
+
+// probe pauses all objects but the first. A preview of that still checks the list
+// as a whole, without two requests for each object.
+func probe(desired []client.Object) []client.Object {
+	all := slices.Clone(desired)
+	for i := 1; i < len(all); i++ {
+		all[i] = all[i].DeepCopyObject().(client.Object)
+		all[i].SetAnnotations(labels.Merge(all[i].GetAnnotations(), labels.Set{applyset.PausedAnnotation: "true"}))
+	}
+	return all
 }
 
 func (s *set) teardown(ctx context.Context) (outcome, error) {

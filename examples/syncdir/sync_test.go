@@ -44,6 +44,19 @@ func TestLifeCycle(t *testing.T) {
 	s.wantNoWrites()
 }
 
+func TestAFirstRunSendsOneRequestForEachObject(t *testing.T) {
+	s := newShell(t)
+	var objs []*rig.Object
+	for i := range 50 {
+		objs = append(objs, rig.ConfigMap(fmt.Sprint("config-", i)))
+	}
+	s.write(objs...)
+	s.run(exitDone, "app.yaml")
+	if sent := s.Requests(); len(sent) > len(objs)+15 {
+		t.Fatalf("%d requests for %d objects: %v", len(sent), len(objs), sent)
+	}
+}
+
 func TestWaitsAreSaidOnce(t *testing.T) {
 	s := newShell(t)
 	first, db, last := rig.ConfigMap("first"), rig.Deployment("db", "wave=1"), rig.ConfigMap("last", "wave=2")

@@ -24,6 +24,9 @@ func On(ref report.Ref, err error) error {
 	}
 	permanent := report.IsPermanent(err) || IsFieldRejection(err) || apierrors.IsRequestEntityTooLargeError(err) ||
 		apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) || IsSchemaMismatch(err)
+	if permanent && apierrors.IsInvalid(err) && strings.Contains(err.Error(), "already allocated") {
+		permanent = false // whoever has the port or address may let go of it
+	}
 	if object.GroupKind(ref) == object.Secret {
 		err = withhold(err)
 	} else if status, ok := err.(*apierrors.StatusError); ok { //nolint:errorlint // a wrapper has put the text in its own

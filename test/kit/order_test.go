@@ -222,6 +222,9 @@ func TestPruneWaitsForReadinessUnlessItGoesFirst(t *testing.T) {
 
 	res, err := c.Sync(renamed)
 	rig.WantError(t, err, "/new", "already allocated")
+	if report.IsPermanent(err) {
+		t.Errorf("%v would never be tried again", err)
+	}
 	rig.WantText(t, res.Condition().Message, "prune held back: Service "+c.NS+"/old")
 	c.Want(rig.Intact, old)
 

@@ -62,7 +62,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if statusErr := r.setCondition(ctx, bundle, res.Condition()); statusErr != nil {
 		return reconcile.Result{}, errors.Join(err, statusErr)
 	}
-	if report.IsPermanent(err) {
+	if report.IsPermanent(err) && res.Entries.Status().RetryAfter == 0 { // else another member needs the retry
 		err = reconcile.TerminalError(err)
 	}
 	return res.Requeue(), err
