@@ -77,10 +77,15 @@ func TestMarkReadySatisfiesKstatus(t *testing.T) {
 				t.Error("MarkReady changed its argument")
 			}
 
-			before := live(t, obj)
-			must(t, cluster.MarkReady(t.Context(), before))
-			if live(t, obj).GetResourceVersion() != before.GetResourceVersion() {
-				t.Error("a second MarkReady changed the object")
+			// From 1.37 a controller adds a condition to a new claim, which may fall between the two reads.
+			changed := true
+			for try := 0; changed && try < 3; try++ {
+				before := live(t, obj)
+				must(t, cluster.MarkReady(t.Context(), before))
+				changed = live(t, obj).GetResourceVersion() != before.GetResourceVersion()
+			}
+			if changed {
+				t.Error("each further MarkReady changed the object")
 			}
 			if job, ok := obj.(*batchv1.Job); ok && (!exists(t, job) || job.Status.CompletionTime == nil || job.Status.Succeeded != 3) {
 				t.Errorf("the Job is not complete: %+v", job.Status)
