@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -149,7 +150,7 @@ func kill(program string, cut func(), stop func() error) error {
 		return nil
 	}
 	cut()
-	if err := stop(); err != nil && !errors.Is(err, os.ErrProcessDone) {
+	if err := stop(); err != nil && !errors.Is(err, os.ErrProcessDone) && !errors.Is(err, syscall.ESRCH) {
 		return fmt.Errorf("stop %s: %w", program, err)
 	}
 	return nil

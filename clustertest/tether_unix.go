@@ -15,11 +15,12 @@ import (
 // panics or is killed. So it is given this script in place of each program. A
 // watcher waits for the end of a FIFO that only this process holds open for
 // writing, then kills the process group that it shares with the program.
-// Opening the FIFO both ways first keeps the open from blocking.
+// Opening the FIFO both ways first keeps the open from blocking. The watcher
+// ignores SIGTERM, which a newer envtest sends to the whole group.
 const launcher = `#!/bin/sh
 if [ "$1" != --help ]; then
 	exec 3<>%[1]s 4<%[1]s 3>&-
-	(read -r _ <&4; kill -s KILL -- -$$) >/dev/null 2>&1 &
+	(trap '' TERM; read -r _ <&4; kill -s KILL -- -$$) >/dev/null 2>&1 &
 	exec 4<&-
 fi
 exec %[2]s "$@"
