@@ -165,7 +165,7 @@ func (p *pass) withReceipts(apply waves.Func) waves.Func {
 }
 
 func (p *pass) settleOnce(entry *report.Entry, o once) {
-	there := entry.Action == report.Created || entry.Action == report.Configured || entry.Action == report.Recreated || entry.Action == report.Unchanged
+	there := object.Written(entry.Action)
 	r, done := p.receipt(entry.Ref)
 	if !done {
 		finished := !entry.Waiting && (entry.Err == nil || report.IsPermanent(entry.Err))

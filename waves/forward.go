@@ -107,7 +107,7 @@ func (w *walk) run(ctx context.Context, wave string, b batch, fn Func) error {
 		if entry.Action == report.Held && entry.Message == "" && b.waitsFor[i] != "" {
 			entry.Message = "waits for " + b.waitsFor[i]
 		}
-		if n.noWait && written(entry.Action) && object.GroupKind(n.ref) != object.CRD {
+		if n.noWait && object.Written(entry.Action) && object.GroupKind(n.ref) != object.CRD {
 			entry.Waiting, entry.Message, entry.Err = false, "", nil
 		}
 		if entry.Waiting || entry.Err != nil || b.waitsFor[i] != "" {
@@ -116,11 +116,6 @@ func (w *walk) run(ctx context.Context, wave string, b batch, fn Func) error {
 		w.entries = append(w.entries, entry)
 	}
 	return nil
-}
-
-// written reports whether the object is there in its desired form, so that only its readiness is in question.
-func written(a report.Action) bool {
-	return a == report.Created || a == report.Configured || a == report.Recreated || a == report.Unchanged
 }
 
 // call runs fn and holds it to its contract. Errors that entries carry are left to those.

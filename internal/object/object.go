@@ -186,6 +186,11 @@ func SameButForStatus(read, live client.Object) bool {
 			equality.Semantic.DeepEqual(read.GetOwnerReferences(), live.GetOwnerReferences())
 }
 
+// Written reports whether the object is there in its desired form, so that only its readiness is in question.
+func Written(a report.Action) bool {
+	return a == report.Created || a == report.Configured || a == report.Recreated || a == report.Unchanged
+}
+
 // Clip shortens text to at most n bytes, on a rune boundary.
 func Clip(text string, n int) string {
 	if len(text) <= n {
