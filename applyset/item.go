@@ -31,18 +31,28 @@ const (
 	external = "external"
 )
 
-// item is one desired object during one pass.
-type item struct {
-	ref report.Ref
+// itemType is what the desired objects of one kind and version share during one pass.
+type itemType struct {
 	gvk schema.GroupVersionKind
 	res resource
+	// unresolved is why res is not known.
+	unresolved error
+	// ignoredByKind is from Options.IgnoreFields.
+	ignoredByKind []fields.Path
+	// salt is the hash of the version and of the options that shape what is applied.
+	salt uint64
+}
+
+// item is one desired object during one pass. Each pass makes one for every member, so keep it small.
+type item struct {
+	*itemType
+	ref report.Ref
 	obj client.Object
 	// err keeps it from being applied in this pass.
 	err       error
 	hash      uint64
 	ownership string
 	paused    bool
-	ignore    []fields.Path
 
 	watcher *watcher
 	// known is from an earlier look. fresh says that the object has not changed since.
@@ -56,6 +66,7 @@ type item struct {
 	// These are filled by prepare, which an idle pass never reaches.
 	content map[string]any
 	form    string
+	ignore  []fields.Path
 }
 
 func (it *item) readAnnotations() {
@@ -83,7 +94,7 @@ func (it *item) prepare() error {
 	if err := cmp.Or(errUpdate, errKeep, errPaths, keys.CheckSpelling(content)); err != nil {
 		return fail.Permanent(it.ref, "%w", err)
 	}
-	it.ignore = slices.Concat(it.ignore, paths)
+	it.ignore = slices.Concat(it.ignoredByKind, paths)
 	content["apiVersion"], content["kind"] = it.gvk.GroupVersion().String(), it.gvk.Kind
 	// A manifest exported from a cluster brings another set's bookkeeping.
 	for _, key := range []string{keys.PartOf, keys.ManagedBy} {

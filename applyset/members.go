@@ -111,12 +111,24 @@ func (s *Set) Undesired() []report.Ref {
 	}
 	s.mem.mu.Lock()
 	defer s.mem.mu.Unlock()
-	for ref, m := range s.mem.memos {
-		if m.member && s.byRef[ref] == nil {
+	for ref, m := range s.undesiredMemos {
+		if m.member {
 			refs.Insert(ref)
 		}
 	}
 	return slices.SortedFunc(maps.Keys(refs), report.Ref.Compare)
+}
+
+// undesiredMemos yields what is remembered of other objects than the desired ones. The memory must be locked.
+func (s *Set) undesiredMemos(yield func(report.Ref, *memo) bool) {
+	if len(s.mem.memos) == s.remembered {
+		return
+	}
+	for ref, m := range s.mem.memos {
+		if s.byRef[ref] == nil && !yield(ref, m) {
+			return
+		}
+	}
 }
 
 // Dropped returns the members that are not desired, sorted and with only
@@ -237,5 +249,9 @@ func (s *Set) tidy() {
 	s.tracker.watches.release(s.id, needed.Has)
 	s.mem.mu.Lock()
 	defer s.mem.mu.Unlock()
-	maps.DeleteFunc(s.mem.memos, func(ref report.Ref, m *memo) bool { return !m.member && s.byRef[ref] == nil })
+	for ref, m := range s.undesiredMemos {
+		if !m.member {
+			delete(s.mem.memos, ref)
+		}
+	}
 }

@@ -43,7 +43,9 @@ func (s *Set) observe(ctx context.Context) {
 	tasks.SetLimit(s.tracker.config.Concurrency)
 	s.mem.mu.Lock()
 	for _, it := range s.items {
-		it.known = s.mem.memos[it.ref]
+		if it.known = s.mem.memos[it.ref]; it.known != nil {
+			s.remembered++
+		}
 	}
 	s.mem.mu.Unlock()
 	for _, it := range s.items {
@@ -92,19 +94,21 @@ func (s *Set) observeOutsider(ctx context.Context, it *item) {
 	if it.watcher, it.err = s.watch(ctx, watchKey{it.gvk.GroupKind(), it.ref.Namespace, it.ref.Name}, false); it.watcher != nil {
 		it.watcher.mu.RLock()
 		defer it.watcher.mu.RUnlock()
-		it.consult("")
+		it.consult(it.watcher.shelves[shelf{"", it.ref.Namespace}])
 	}
 }
 
-// consult compares what is remembered with the watcher, which must be locked.
-func (it *item) consult(set string) {
-	sight, seen := it.watcher.shelves[shelf{set, it.ref.Namespace}][it.ref.Name]
+// consult compares what is remembered with a shelf of the watcher, which must be
+// locked. It reports whether the object is on the shelf.
+func (it *item) consult(sights map[string]sighting) bool {
+	sight, seen := sights[it.ref.Name]
 	it.seen = seen
 	if m := it.known; m != nil {
 		// A watcher that has yet to reach our own write will report anything after it.
 		lagging := m.watcher == it.watcher.id && newer(m.version, it.watcher.version)
 		it.fresh, it.seen = lagging || m.version == sight.version, seen || lagging
 	}
+	return seen
 }
 
 func (s *Set) observeGroup(ctx context.Context, g *group) {
@@ -137,20 +141,23 @@ func (s *Set) consultWatcher(g *group) bool {
 	}
 	w.mu.RLock()
 	defer w.mu.RUnlock()
-	for name, sight := range w.shelves[shelf{s.id, g.namespace}] {
-		if !listed {
-			return false
-		}
-		ref := report.Ref{Group: g.kind.Group, Kind: g.kind.Kind, Namespace: g.namespace, Name: name}
-		if s.byRef[ref] != nil {
-			continue
-		}
-		if covered := last.watcher == w.id && (last.version == sight.version || newer(last.version, sight.version)); !covered {
-			g.sighted = append(g.sighted, ref)
+	sights := w.shelves[shelf{s.id, g.namespace}]
+	if !listed && len(sights) > 0 {
+		return false
+	}
+	others := len(sights)
+	for _, it := range g.items {
+		if it.consult(sights) {
+			others--
 		}
 	}
-	for _, it := range g.items {
-		it.consult(s.id)
+	if others > 0 {
+		for name, sight := range sights {
+			ref := report.Ref{Group: g.kind.Group, Kind: g.kind.Kind, Namespace: g.namespace, Name: name}
+			if covered := last.watcher == w.id && (last.version == sight.version || newer(last.version, sight.version)); !covered && s.byRef[ref] == nil {
+				g.sighted = append(g.sighted, ref)
+			}
+		}
 	}
 	if !listed {
 		// The pair is new, and the watcher's own list has shown that it can be listed.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -13,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
-	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -40,6 +38,8 @@ type Set struct {
 	items  []*item
 	byRef  map[report.Ref]*item
 	groups map[pair]*group
+	// remembered counts the items that had a memo when the pass began. This pass deletes none of those.
+	remembered int
 	// resolved keeps this pass's lookups, so that a missing kind is asked for once.
 	resolved map[schema.GroupVersionKind]lookup
 	// defined has the kinds of the desired CRDs, and whether each is namespaced.
@@ -122,98 +122,6 @@ func (s *Set) resolve(ctx context.Context, gvk schema.GroupVersionKind) (resourc
 		s.resolved[gvk] = found
 	}
 	return found.res, found.err
-}
-
-func (s *Set) readDesired(ctx context.Context, desired []client.Object) error {
-	h := s.tracker.hasher
-	// The options that shape what is applied are part of each object's hash.
-	salt := h.Value([]any{s.opts.NoUpdate, s.opts.OwnerRefs, strings.Join(s.earlierManagers(), "\n")})
-	ignored := map[schema.GroupKind][]fields.Path{}
-	ignoredHash := map[schema.GroupKind]uint64{}
-	for gk, paths := range s.opts.IgnoreFields {
-		text := strings.Join(paths, ",")
-		var err error
-		if ignored[gk], err = fields.ParsePaths(text); err != nil {
-			return fail.Permanent(s.ref, "IgnoreFields for %s: %w", gk, err)
-		}
-		ignoredHash[gk] = h.Value(text)
-	}
-
-	store := make([]item, len(desired))
-	s.items = make([]*item, len(desired))
-	for i, obj := range desired {
-		ref, gvk, err := object.Identify(obj, s.tracker.scheme)
-		if err != nil {
-			return err
-		}
-		store[i], s.items[i] = item{ref: ref, gvk: gvk, obj: obj, ignore: ignored[gvk.GroupKind()]}, &store[i]
-		if gvk.GroupKind() == object.CRD {
-			gk, namespaced := object.Defines(obj)
-			s.defined[gk] = namespaced
-		}
-	}
-	for _, it := range s.items {
-		s.place(ctx, it)
-		if s.byRef[it.ref] != nil {
-			return fail.Permanent(it.ref, "it is in the desired list twice")
-		}
-		if it.ref == s.ref && s.tracker.config.Remote == nil {
-			return fail.Permanent(it.ref, "it is the parent, so it cannot be a member")
-		}
-		s.byRef[it.ref] = it
-		it.readAnnotations()
-		it.hash = h.Join(h.Join(salt, h.Value(it.gvk.Version)+ignoredHash[it.gvk.GroupKind()]), h.Object(it.obj)) | 1
-	}
-	return nil
-}
-
-// place gives it the namespace that its kind's real scope calls for.
-func (s *Set) place(ctx context.Context, it *item) {
-	it.res, it.err = s.resolve(ctx, it.gvk)
-	namespaced := it.res.namespaced
-	if it.err != nil {
-		var defined bool
-		if namespaced, defined = s.defined[it.gvk.GroupKind()]; !defined {
-			other, err := s.resolve(ctx, it.gvk.GroupKind().WithVersion(""))
-			namespaced = err != nil || other.namespaced
-		}
-	}
-	namespace := it.ref.Namespace
-	if !namespaced {
-		namespace = ""
-	} else if namespace == "" {
-		namespace = s.ref.Namespace
-	}
-	if namespace != it.ref.Namespace {
-		it.ref.Namespace, it.obj = namespace, object.Shallow(it.obj)
-		it.obj.SetNamespace(namespace)
-	}
-	switch name := it.ref.Name; {
-	case it.err != nil:
-	case namespaced && namespace == "":
-		it.err = fail.Permanent(it.ref, "its kind is namespaced, and neither it nor the parent has a namespace")
-	case name == "." || name == ".." || strings.ContainsAny(name, "/%"):
-		it.err = fail.Permanent(it.ref, "no object can have that name")
-	}
-}
-
-// find returns the item for one of the desired objects, as given or as Desired returns it.
-func (s *Set) find(obj client.Object) (*item, error) {
-	ref, _, err := object.Identify(obj, s.tracker.scheme)
-	if err != nil {
-		return nil, err
-	}
-	other := ref
-	if other.Namespace = ""; ref.Namespace == "" {
-		other.Namespace = s.ref.Namespace
-	}
-	if it := s.byRef[ref]; it != nil {
-		return it, nil
-	}
-	if it := s.byRef[other]; it != nil {
-		return it, nil
-	}
-	return nil, fail.Permanent(ref, "it is not among the desired objects")
 }
 
 // awaitsCRD reports whether it is of a kind that a desired CRD will bring.

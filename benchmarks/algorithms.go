@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/prune"
@@ -63,6 +64,7 @@ func shuffledObjects(count int) []client.Object {
 			annotations[waves.DependsOnAnnotation] = "/namespaces/bench/ConfigMap/" + objs[i-4].GetName()
 		}
 		obj.SetAnnotations(annotations)
+		obj.SetUID(uuid.NewUUID())
 	}
 	rand.New(rand.NewPCG(1, 1)).Shuffle(count, func(i, j int) { objs[i], objs[j] = objs[j], objs[i] })
 	return objs

@@ -16,14 +16,12 @@ package prune
 import (
 	"context"
 	"errors"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -102,7 +100,7 @@ func Diff(scheme *runtime.Scheme, desired, live []client.Object) ([]client.Objec
 		return nil, err
 	}
 	found = wanted.rest(found)
-	slices.SortFunc(found, func(a, b child) int { return a.ref.Compare(b.ref) })
+	object.SortByRef(found, func(c *child) report.Ref { return c.ref })
 	extra := make([]client.Object, len(found))
 	for i, c := range found {
 		extra[i] = c.obj
@@ -123,49 +121,4 @@ func Run(ctx context.Context, c client.Client, parent client.Object, desired, li
 	}
 	gate := Gate{Client: c, Parent: parent, Desired: desired, Live: live, Options: opts}
 	return gate.Delete(ctx, extra)
-}
-
-// wanted indexes the desired objects.
-type wanted struct {
-	all  []child
-	refs sets.Set[report.Ref]
-	// names has each ref without its namespace, for live objects that turn out cluster-scoped.
-	names sets.Set[report.Ref]
-}
-
-func index(scheme *runtime.Scheme, desired []client.Object) (wanted, error) {
-	all, err := identify(scheme, desired)
-	w := wanted{all, make(sets.Set[report.Ref], len(all)), make(sets.Set[report.Ref], len(all))}
-	for _, c := range all {
-		w.refs.Insert(c.ref)
-		c.ref.Namespace = ""
-		w.names.Insert(c.ref)
-	}
-	return w, err
-}
-
-func (w wanted) has(ref report.Ref) bool {
-	if ref.Namespace == "" {
-		return w.names.Has(ref)
-	}
-	return w.refs.Has(ref) || w.refs.Has(report.Ref{Group: ref.Group, Kind: ref.Kind, Name: ref.Name})
-}
-
-// rest returns each unwanted object once. It goes by UID too, since one object
-// can be served under two groups.
-func (w wanted) rest(live []child) []child {
-	uids := sets.New[types.UID]()
-	for _, c := range live {
-		if w.has(c.ref) {
-			uids.Insert(c.obj.GetUID())
-		}
-	}
-	var rest []child
-	for _, c := range live {
-		if uid := c.obj.GetUID(); !w.has(c.ref) && (uid == "" || !uids.Has(uid)) {
-			uids.Insert(uid)
-			rest = append(rest, c)
-		}
-	}
-	return rest
 }

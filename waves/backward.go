@@ -88,19 +88,19 @@ func (d *descent) terminating(entry *report.Entry, obj client.Object) {
 // reports whether there was a change, which calls for a new list.
 func (d *descent) descend(ctx context.Context, plan Plan, remove Func) (bool, error) {
 	for at, step := range slices.Backward(plan) {
-		var fresh batch
+		var fresh []*node
 		for _, n := range step.nodes {
 			if _, seen := d.index[n.ref]; !seen {
-				fresh.add(n, "")
+				fresh = append(fresh, n)
 			}
 		}
-		if len(fresh.nodes) > 0 {
-			entries, err := call(ctx, remove, fresh.objs)
+		if len(fresh) > 0 {
+			entries, err := call(ctx, remove, fresh)
 			if err != nil {
 				return false, err
 			}
 			for i, entry := range entries {
-				n := fresh.nodes[i]
+				n := fresh[i]
 				entry.Ref, entry.Wave = n.ref, step.Wave
 				if entry.Action == report.Pending && n.obj.GetDeletionTimestamp() != nil {
 					d.terminating(&entry, n.obj)

@@ -33,16 +33,7 @@ func (p Plan) Forward(ctx context.Context, apply, repair Func) (report.Entries, 
 	w := walk{entries: make(report.Entries, 0, size), unready: map[*node]bool{}}
 	var blockedBy string // the first wave that is not ready
 	for _, step := range p {
-		var free, held batch
-		for _, n := range step.nodes {
-			if blockedBy != "" && blockedBy != step.Wave {
-				held.add(n, blockedBy)
-			} else if dep := w.awaited(n); dep != nil {
-				held.add(n, dep.ref.String())
-			} else {
-				free.add(n, "")
-			}
-		}
+		free, held := w.split(step, blockedBy)
 		if err := w.run(ctx, step.Wave, free, apply); err != nil {
 			return w.entries, err
 		}
@@ -65,13 +56,25 @@ type walk struct {
 
 // batch is the part of a step that goes to one function.
 type batch struct {
-	nodes    []*node
-	objs     []client.Object
+	nodes []*node
+	// waitsFor is nil if the nodes' turn has come, else it names what each one waits for.
 	waitsFor []string
 }
 
-func (b *batch) add(n *node, waitsFor string) {
-	b.nodes, b.objs, b.waitsFor = append(b.nodes, n), append(b.objs, n.obj), append(b.waitsFor, waitsFor)
+func (w *walk) split(step Step, blockedBy string) (free, held batch) {
+	if !w.blocked {
+		return batch{nodes: step.nodes}, batch{}
+	}
+	for _, n := range step.nodes {
+		if blockedBy != "" && blockedBy != step.Wave {
+			held.nodes, held.waitsFor = append(held.nodes, n), append(held.waitsFor, blockedBy)
+		} else if dep := w.awaited(n); dep != nil {
+			held.nodes, held.waitsFor = append(held.nodes, n), append(held.waitsFor, dep.ref.String())
+		} else {
+			free.nodes = append(free.nodes, n)
+		}
+	}
+	return free, held
 }
 
 // awaited returns an object of n's wave that n has to wait for, or nil.
@@ -97,29 +100,34 @@ func (w *walk) run(ctx context.Context, wave string, b batch, fn Func) error {
 		}
 	} else {
 		var err error
-		if entries, err = call(ctx, fn, b.objs); err != nil {
+		if entries, err = call(ctx, fn, b.nodes); err != nil {
 			return err
 		}
 	}
-	for i, entry := range entries {
-		n := b.nodes[i]
+	start := len(w.entries)
+	w.entries = append(w.entries, entries...)
+	for i, n := range b.nodes {
+		entry := &w.entries[start+i]
 		entry.Ref, entry.Wave = n.ref, wave
-		if entry.Action == report.Held && entry.Message == "" && b.waitsFor[i] != "" {
+		if entry.Action == report.Held && entry.Message == "" && b.waitsFor != nil {
 			entry.Message = "waits for " + b.waitsFor[i]
 		}
 		if n.noWait && object.Written(entry.Action) && object.GroupKind(n.ref) != object.CRD {
 			entry.Waiting, entry.Message, entry.Err = false, "", nil
 		}
-		if entry.Waiting || entry.Err != nil || b.waitsFor[i] != "" {
+		if entry.Waiting || entry.Err != nil || b.waitsFor != nil {
 			w.unready[n], w.blocked = true, true
 		}
-		w.entries = append(w.entries, entry)
 	}
 	return nil
 }
 
 // call runs fn and holds it to its contract. Errors that entries carry are left to those.
-func call(ctx context.Context, fn Func, objs []client.Object) (report.Entries, error) {
+func call(ctx context.Context, fn Func, nodes []*node) (report.Entries, error) {
+	objs := make([]client.Object, len(nodes))
+	for i, n := range nodes {
+		objs[i] = n.obj
+	}
 	entries, err := fn(ctx, objs)
 	if err != nil && entries.Err() == nil {
 		return nil, err

@@ -3,6 +3,7 @@ package waves
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -54,12 +55,16 @@ type sorter struct {
 }
 
 func (s sorter) sort(objs []client.Object) (Plan, error) {
-	nodes, err := s.read(objs)
+	store, err := s.read(objs)
 	if err != nil {
 		return nil, err
 	}
 	// Sorting by identity first makes errors and broken cycles deterministic too.
-	slices.SortFunc(nodes, func(a, b *node) int { return a.ref.Compare(b.ref) })
+	object.SortByRef(store, func(n *node) report.Ref { return n.ref })
+	nodes := make([]*node, len(store))
+	for i := range store {
+		nodes[i] = &store[i]
+	}
 	pullForward(nodes)
 	if err := s.link(nodes); err != nil {
 		return nil, err
@@ -69,45 +74,50 @@ func (s sorter) sort(objs []client.Object) (Plan, error) {
 			return nil, err
 		}
 	}
+	return s.steps(nodes), nil
+}
 
+// steps groups the nodes that have the same position.
+func (s sorter) steps(nodes []*node) Plan {
 	type position struct {
 		wave  wave
 		place place
 	}
-	var plan Plan
-	index := map[position]int{}
+	sizes := map[position]int{}
 	for _, n := range nodes {
-		i, ok := index[position{n.wave, n.place}]
-		if !ok {
-			i = len(plan)
-			index[position{n.wave, n.place}] = i
-			plan = append(plan, Step{Wave: s.name(n.wave)})
-		}
-		plan[i].Objects = append(plan[i].Objects, n.obj)
-		plan[i].nodes = append(plan[i].nodes, n)
+		sizes[position{n.wave, n.place}]++
 	}
-	slices.SortFunc(plan, func(a, b Step) int {
-		return cmp.Or(a.nodes[0].wave.compare(b.nodes[0].wave), a.nodes[0].place.compare(b.nodes[0].place))
-	})
-	return plan, nil
+	var plan Plan
+	index := make(map[position]int, len(sizes))
+	for i, at := range slices.SortedFunc(maps.Keys(sizes), func(a, b position) int {
+		return cmp.Or(a.wave.compare(b.wave), a.place.compare(b.place))
+	}) {
+		index[at] = i
+		plan = append(plan, Step{Wave: s.name(at.wave), Objects: make([]client.Object, 0, sizes[at]), nodes: make([]*node, 0, sizes[at])})
+	}
+	for _, n := range nodes {
+		step := &plan[index[position{n.wave, n.place}]]
+		step.Objects, step.nodes = append(step.Objects, n.obj), append(step.nodes, n)
+	}
+	return plan
 }
 
-func (s sorter) read(objs []client.Object) ([]*node, error) {
+// read takes all that is needed from each object, so that no later step goes back to it.
+func (s sorter) read(objs []client.Object) ([]node, error) {
 	for i, stage := range s.opts.Stages {
 		if stage == "" || slices.Contains(s.opts.Stages[:i], stage) {
 			return nil, fail.Permanent(report.Ref{Kind: "stage", Name: stage}, "a stage needs a name of its own")
 		}
 	}
-	store := make([]node, len(objs))
-	nodes := make([]*node, len(objs))
+	nodes := make([]node, len(objs))
 	var failures report.Entries
 	for i, obj := range objs {
 		ref, _, err := object.Identify(obj, s.scheme)
 		if err != nil {
 			return nil, err
 		}
-		n := &store[i]
-		*n = node{ref: ref, obj: obj, place: place{kind: stepOf(object.GroupKind(ref))}}
+		n := &nodes[i]
+		*n = node{ref: ref, obj: obj, place: place{kind: stepOf(object.GroupKind(ref))}, dependsOn: object.Annotation(obj, DependsOnAnnotation)}
 		n.wave, err = s.waveOf(obj)
 		if s.strict && err == nil {
 			var wait bool
@@ -118,7 +128,6 @@ func (s sorter) read(objs []client.Object) ([]*node, error) {
 		if err != nil {
 			failures = append(failures, fail.Entry(ref, fail.Permanent(ref, "%w", err)))
 		}
-		nodes[i] = n
 	}
 	slices.SortFunc(failures, func(a, b report.Entry) int { return a.Ref.Compare(b.Ref) })
 	return nodes, failures.Err()
@@ -162,7 +171,7 @@ func (s sorter) link(nodes []*node) error {
 		if s.strict && i > 0 && nodes[i-1].ref == n.ref {
 			return fail.Permanent(n.ref, "it is in the list twice")
 		}
-		targets, err := parseDependsOn(object.Annotation(n.obj, DependsOnAnnotation))
+		targets, err := parseDependsOn(n.dependsOn)
 		if err != nil && s.strict {
 			return fail.Permanent(n.ref, "%w", err)
 		}
@@ -184,7 +193,7 @@ func (s sorter) link(nodes []*node) error {
 	return nil
 }
 
-type visit int
+type visit uint8
 
 const (
 	unvisited visit = iota

@@ -85,7 +85,9 @@ type node struct {
 	// wave can only move earlier, for a Namespace or CRD that is needed earlier.
 	wave  wave
 	place place
-	// deps are from depends-on. needs are implied: the Namespace and the CRDs.
+	// dependsOn is the annotation's text.
+	dependsOn string
+	// deps are from dependsOn. needs are implied: the Namespace and the CRDs.
 	deps, needs []*node
 	noWait      bool
 	state       visit
