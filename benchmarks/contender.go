@@ -37,8 +37,6 @@ type contender struct {
 	start       func(context.Context, setting) (process, error)
 	// operator is true if it runs in a manager, with a parent object and watches.
 	operator bool
-	// serial is true if every pass sends a request for each member, one at a time.
-	serial bool
 	// external is true if it runs in another process, whose heap is out of sight.
 	external bool
 	// noTeardown is true if it leaves deletion to the garbage collector.
@@ -52,8 +50,8 @@ var kit = contender{name: library, title: library, start: startKit, operator: tr
 var contenders = []contender{
 	kit,
 	{name: "flux", title: "Flux ssa", start: startFlux},
-	{name: "cli-utils", title: "cli-utils", start: startCLIUtils, serial: true},
-	{name: "kubectl", title: "kubectl", start: startKubectl, serial: true, external: true, noDeleteWait: true},
+	{name: "cli-utils", title: "cli-utils", start: startCLIUtils},
+	{name: "kubectl", title: "kubectl", start: startKubectl, external: true, noDeleteWait: true},
 	{name: "createorupdate", title: "CreateOrUpdate", start: startCreateOrUpdate, operator: true, noTeardown: true},
 	{name: "bare", title: "Bare apply", start: startBare, noDeleteWait: true},
 }

@@ -21,7 +21,7 @@ func (b *bench) machine() string {
 	}
 	rows := [][]string{
 		{"Command, in benchmarks/", "`" + strings.Join(append([]string{"go run ."}, b.args...), " ") + "`"},
-		{"Runs", fmt.Sprintf("%d; %d of the longest cases", b.runs, b.longRuns)},
+		{"Runs", strconv.Itoa(b.runs)},
 		{"Hardware", hardware},
 		{"Go", fmt.Sprintf("%s %s/%s", runtime.Version(), runtime.GOOS, runtime.GOARCH)},
 		{"kube-apiserver", cmp.Or(b.serverVersion, missing)},

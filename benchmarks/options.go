@@ -16,7 +16,7 @@ type options struct {
 	args                                    []string
 	parts, contenders, steps                []string
 	delays                                  []time.Duration
-	runs, longRuns, idlePasses              int
+	runs, idlePasses                        int
 	members, parents, perNamespace, objects int
 	propagation                             metav1.DeletionPropagation
 	profileDir, write                       string
@@ -47,8 +47,7 @@ func parseOptions(args []string) (options, error) {
 		return nil
 	})
 	flags.IntVar(&o.runs, "runs", 3, "runs to take the median of")
-	flags.IntVar(&o.longRuns, "long-runs", 1, "runs of the longest cases: the parents part, and kubectl and cli-utils with a delay")
-	flags.IntVar(&o.idlePasses, "idle-passes", 21, "idle passes in each run of a contender that has watches")
+	flags.IntVar(&o.idlePasses, "idle-passes", 101, "idle passes in each run of a contender that has watches")
 	flags.IntVar(&o.members, "members", 500, "members of the set, a multiple of 5; the members part goes on to 10 times as many")
 	flags.IntVar(&o.parents, "parents", 100, "parents of 10 members; the parents part goes on to 10 times as many")
 	flags.IntVar(&o.perNamespace, "per-namespace", 10, "parents in each namespace")
@@ -64,7 +63,7 @@ func parseOptions(args []string) (options, error) {
 	switch {
 	case flags.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
-	case min(o.runs, o.longRuns, o.idlePasses, o.members, o.parents, o.perNamespace) < 1:
+	case min(o.runs, o.idlePasses, o.members, o.parents, o.perNamespace) < 1:
 		return o, errors.New("every count must be at least 1")
 	case o.members%5 != 0:
 		return o, errors.New("-members must be a multiple of 5")

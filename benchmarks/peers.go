@@ -18,9 +18,6 @@ func (b *bench) comparePeers(ctx context.Context) error {
 			for _, delay := range b.delays {
 				for i := range chosen {
 					c := chosen[(round+i)%len(chosen)]
-					if c.serial && delay > 0 && round >= b.longRuns {
-						continue
-					}
 					b.progress("peers, run %d: %s %s", round+1, c.title, linkName(delay))
 					if err := b.runPeer(ctx, p, c, peerKey(c.name, "", delay, b.members), b.steps...); err != nil {
 						return err

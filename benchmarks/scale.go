@@ -42,7 +42,7 @@ func (b *bench) scaleMembers(ctx context.Context) error {
 }
 
 func (b *bench) scaleParents(ctx context.Context) error {
-	return b.scale(ctx, b.byParents(), b.longRuns, func(p *plane, parents int) (work []workload, err error) {
+	return b.scale(ctx, b.byParents(), b.runs, func(p *plane, parents int) (work []workload, err error) {
 		var namespace string
 		for i := range parents {
 			if i%b.perNamespace == 0 {
