@@ -12,7 +12,7 @@ import (
 )
 
 func (p *pass) preview(ctx context.Context) (report.Entries, error) {
-	entries, err := walk(ctx, slices.All(p.plan), p.set.Preview)
+	entries, err := walk(ctx, slices.All(p.plan.Steps()), p.set.Preview)
 	if err != nil || p.opts.Incomplete {
 		return entries, err
 	}
@@ -37,7 +37,7 @@ func (p *pass) previewPrune(ctx context.Context) (report.Entries, error) {
 	if err != nil {
 		return nil, err
 	}
-	return walk(ctx, slices.Backward(plan), gate.Preview)
+	return walk(ctx, slices.Backward(plan.Steps()), gate.Preview)
 }
 
 // walk goes through all steps without waiting. Readiness has no part in a preview.

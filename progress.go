@@ -86,8 +86,9 @@ func (p *pass) noteRollout(ctx context.Context, entries report.Entries) error {
 
 // gated reports whether readiness can hold anything back. If not, the digest is not worth a write.
 func (p *pass) gated() bool {
-	return slices.ContainsFunc(p.plan, func(step waves.Step) bool {
-		return step.Wave != p.plan[0].Wave || slices.ContainsFunc(step.Objects, func(obj client.Object) bool {
+	steps := p.plan.Steps()
+	return slices.ContainsFunc(steps, func(step waves.Step) bool {
+		return step.Wave != steps[0].Wave || slices.ContainsFunc(step.Objects, func(obj client.Object) bool {
 			return object.HasAnnotation(obj, waves.DependsOnAnnotation)
 		})
 	})

@@ -77,7 +77,7 @@ func prepareSort(objs []client.Object) action {
 			return err
 		}
 		placed := 0
-		for _, step := range plan {
+		for _, step := range plan.Steps() {
 			placed += len(step.Objects)
 		}
 		return expectCount("objects in the plan", placed, len(objs))

@@ -52,7 +52,7 @@ type descent struct {
 // observe brings the entries up to date with a new list.
 func (d *descent) observe(plan Plan) {
 	present := map[report.Ref]client.Object{}
-	for _, step := range plan {
+	for _, step := range plan.steps {
 		for _, n := range step.nodes {
 			present[n.ref] = n.obj
 		}
@@ -87,7 +87,7 @@ func (d *descent) terminating(entry *report.Entry, obj client.Object) {
 // descend walks down to the first step that it changes or has to wait for, and
 // reports whether there was a change, which calls for a new list.
 func (d *descent) descend(ctx context.Context, plan Plan, remove Func) (bool, error) {
-	for at, step := range slices.Backward(plan) {
+	for at, step := range slices.Backward(plan.steps) {
 		var fresh []*node
 		for _, n := range step.nodes {
 			if _, seen := d.index[n.ref]; !seen {
@@ -101,7 +101,7 @@ func (d *descent) descend(ctx context.Context, plan Plan, remove Func) (bool, er
 			}
 			for i, entry := range entries {
 				n := fresh[i]
-				entry.Ref, entry.Wave = n.ref, step.Wave
+				entry.Ref, entry.Wave = n.ref, step.wave
 				if entry.Action == report.Pending && n.obj.GetDeletionTimestamp() != nil {
 					d.terminating(&entry, n.obj)
 				}
@@ -113,7 +113,7 @@ func (d *descent) descend(ctx context.Context, plan Plan, remove Func) (bool, er
 			}
 		}
 		if slices.ContainsFunc(step.nodes, d.blocks) {
-			d.hold(plan[:at], step.Wave)
+			d.hold(plan.steps[:at], step.wave)
 			break
 		}
 	}
@@ -128,11 +128,11 @@ func (d *descent) blocks(n *node) bool {
 	return true
 }
 
-func (d *descent) hold(lower Plan, wave string) {
+func (d *descent) hold(lower []step, wave string) {
 	for _, step := range slices.Backward(lower) {
 		for _, n := range step.nodes {
 			if _, seen := d.index[n.ref]; !seen {
-				d.entries = append(d.entries, report.Entry{Ref: n.ref, Wave: step.Wave, Action: report.Held, Waiting: true,
+				d.entries = append(d.entries, report.Entry{Ref: n.ref, Wave: step.wave, Action: report.Held, Waiting: true,
 					Message: "its deletion waits for " + wave})
 			}
 		}

@@ -75,7 +75,7 @@ func ExampleSort() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, step := range plan {
+	for _, step := range plan.Steps() {
 		fmt.Println(step.Wave, step.Objects[0].GetName())
 	}
 	// Output:

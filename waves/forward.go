@@ -24,24 +24,21 @@ type Func func(ctx context.Context, objs []client.Object) (report.Entries, error
 // out no change. If repair is nil, they are only reported.
 func (p Plan) Forward(ctx context.Context, apply, repair Func) (report.Entries, error) {
 	size := 0
-	for _, step := range p {
-		if len(step.nodes) != len(step.Objects) {
-			return nil, errors.New("waves: Forward needs a plan as Sort returned it")
-		}
+	for _, step := range p.steps {
 		size += len(step.nodes)
 	}
 	w := walk{entries: make(report.Entries, 0, size), unready: map[*node]bool{}}
 	var blockedBy string // the first wave that is not ready
-	for _, step := range p {
+	for _, step := range p.steps {
 		free, held := w.split(step, blockedBy)
-		if err := w.run(ctx, step.Wave, free, apply); err != nil {
+		if err := w.run(ctx, step.wave, free, apply); err != nil {
 			return w.entries, err
 		}
-		if err := w.run(ctx, step.Wave, held, repair); err != nil {
+		if err := w.run(ctx, step.wave, held, repair); err != nil {
 			return w.entries, err
 		}
 		if blockedBy == "" && w.blocked {
-			blockedBy = step.Wave
+			blockedBy = step.wave
 		}
 	}
 	return w.entries, w.entries.Err()
@@ -61,12 +58,12 @@ type batch struct {
 	waitsFor []string
 }
 
-func (w *walk) split(step Step, blockedBy string) (free, held batch) {
+func (w *walk) split(step step, blockedBy string) (free, held batch) {
 	if !w.blocked {
 		return batch{nodes: step.nodes}, batch{}
 	}
 	for _, n := range step.nodes {
-		if blockedBy != "" && blockedBy != step.Wave {
+		if blockedBy != "" && blockedBy != step.wave {
 			held.nodes, held.waitsFor = append(held.nodes, n), append(held.waitsFor, blockedBy)
 		} else if dep := w.awaited(n); dep != nil {
 			held.nodes, held.waitsFor = append(held.nodes, n), append(held.waitsFor, dep.ref.String())
@@ -124,16 +121,12 @@ func (w *walk) run(ctx context.Context, wave string, b batch, fn Func) error {
 
 // call runs fn and holds it to its contract. Errors that entries carry are left to those.
 func call(ctx context.Context, fn Func, nodes []*node) (report.Entries, error) {
-	objs := make([]client.Object, len(nodes))
-	for i, n := range nodes {
-		objs[i] = n.obj
-	}
-	entries, err := fn(ctx, objs)
+	entries, err := fn(ctx, objects(nodes))
 	if err != nil && entries.Err() == nil {
 		return nil, err
 	}
-	if len(entries) != len(objs) {
-		return nil, errors.Join(err, fmt.Errorf("waves: the function returned %d entries for %d objects", len(entries), len(objs)))
+	if len(entries) != len(nodes) {
+		return nil, errors.Join(err, fmt.Errorf("waves: the function returned %d entries for %d objects", len(entries), len(nodes)))
 	}
 	return entries, nil
 }

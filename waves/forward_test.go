@@ -125,9 +125,13 @@ func TestForwardEndsOnABrokenFunction(t *testing.T) {
 	}
 }
 
-func TestForwardRefusesAPlanMadeByHand(t *testing.T) {
-	var apply script
-	_, err := waves.Plan{{Wave: "wave 0", Objects: list(cm("a"))}}.Forward(t.Context(), apply.run, nil)
-	rig.WantError(t, err, "Sort")
-	equal(t, "calls", apply.log(), "")
+func TestNoCallerCanChangeAPlan(t *testing.T) {
+	plan := sorted(t, waves.Options{}, cm("a"))
+	plan.Steps()[0].Objects[0] = cm("b")
+	_, err := plan.Forward(t.Context(), func(_ context.Context, objs []client.Object) (report.Entries, error) {
+		objs[0] = cm("c")
+		return make(report.Entries, 1), nil
+	}, nil)
+	rig.Must(t, err)
+	equal(t, "plan", outline(plan), "wave 0: a")
 }

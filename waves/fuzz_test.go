@@ -28,8 +28,8 @@ func FuzzWave(f *testing.F) {
 		plan, err := Sort(nil, []client.Object{obj}, Options{})
 		number, ok := new(big.Int).SetString(text, 10)
 		switch {
-		case err == nil && (!ok || plan[0].Wave != "wave "+number.String()):
-			t.Fatalf("%q gave %s", text, plan[0].Wave)
+		case err == nil && (!ok || plan.Steps()[0].Wave != "wave "+number.String()):
+			t.Fatalf("%q gave %s", text, plan.Steps()[0].Wave)
 		case err != nil && ok && number.BitLen() < 32:
 			t.Fatalf("%q was refused: %v", text, err)
 		case err != nil && (!report.IsPermanent(err) || len(err.Error()) > 500):

@@ -33,11 +33,12 @@ func names(objs []client.Object) string {
 // outline gives a form such as "wave 0: a b | c; wave 1: d", with a bar between the steps of a wave.
 func outline(plan waves.Plan) string {
 	var text strings.Builder
-	for i, step := range plan {
+	steps := plan.Steps()
+	for i, step := range steps {
 		switch {
 		case i == 0:
 			text.WriteString(step.Wave + ": ")
-		case step.Wave == plan[i-1].Wave:
+		case step.Wave == steps[i-1].Wave:
 			text.WriteString(" | ")
 		default:
 			text.WriteString("; " + step.Wave + ": ")

@@ -57,7 +57,7 @@ type sorter struct {
 func (s sorter) sort(objs []client.Object) (Plan, error) {
 	store, err := s.read(objs)
 	if err != nil {
-		return nil, err
+		return Plan{}, err
 	}
 	// Sorting by identity first makes errors and broken cycles deterministic too.
 	object.SortByRef(store, func(n *node) report.Ref { return n.ref })
@@ -67,18 +67,18 @@ func (s sorter) sort(objs []client.Object) (Plan, error) {
 	}
 	pullForward(nodes)
 	if err := s.link(nodes); err != nil {
-		return nil, err
+		return Plan{}, err
 	}
 	for _, n := range nodes {
 		if err := s.place(n, nil); err != nil {
-			return nil, err
+			return Plan{}, err
 		}
 	}
-	return s.steps(nodes), nil
+	return Plan{s.steps(nodes)}, nil
 }
 
 // steps groups the nodes that have the same position.
-func (s sorter) steps(nodes []*node) Plan {
+func (s sorter) steps(nodes []*node) []step {
 	type position struct {
 		wave  wave
 		place place
@@ -87,19 +87,19 @@ func (s sorter) steps(nodes []*node) Plan {
 	for _, n := range nodes {
 		sizes[position{n.wave, n.place}]++
 	}
-	var plan Plan
+	var steps []step
 	index := make(map[position]int, len(sizes))
 	for i, at := range slices.SortedFunc(maps.Keys(sizes), func(a, b position) int {
 		return cmp.Or(a.wave.compare(b.wave), a.place.compare(b.place))
 	}) {
 		index[at] = i
-		plan = append(plan, Step{Wave: s.name(at.wave), Objects: make([]client.Object, 0, sizes[at]), nodes: make([]*node, 0, sizes[at])})
+		steps = append(steps, step{s.name(at.wave), make([]*node, 0, sizes[at])})
 	}
 	for _, n := range nodes {
-		step := &plan[index[position{n.wave, n.place}]]
-		step.Objects, step.nodes = append(step.Objects, n.obj), append(step.nodes, n)
+		step := &steps[index[position{n.wave, n.place}]]
+		step.nodes = append(step.nodes, n)
 	}
-	return plan
+	return steps
 }
 
 // read takes all that is needed from each object, so that no later step goes back to it.

@@ -138,7 +138,7 @@ func TestSortRefusesWhatSortLiveTolerates(t *testing.T) {
 			plan, err := waves.Sort(nil, c.objs, c.opts)
 			rig.WantError(t, err, c.want...)
 			equal(t, "permanent", report.IsPermanent(err), true)
-			equal(t, "steps beside the error", len(plan), 0)
+			equal(t, "steps beside the error", len(plan.Steps()), 0)
 			plan, err = waves.SortLive(nil, c.objs, c.opts)
 			equal(t, "SortLive fails", err != nil, c.live == "")
 			equal(t, "SortLive", outline(plan), c.live)
@@ -199,7 +199,7 @@ func TestSortHonoursEveryEdge(t *testing.T) {
 		plan, err := waves.Sort(nil, objs, waves.Options{})
 		rig.Must(t, err)
 		at := map[string]int{}
-		for i, step := range plan {
+		for i, step := range plan.Steps() {
 			for _, obj := range step.Objects {
 				at[obj.GetName()] = i
 			}

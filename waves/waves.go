@@ -54,12 +54,21 @@ type Step struct {
 	// Wave is a name such as "wave 2" or "stage db". The steps of a wave share it.
 	Wave    string
 	Objects []client.Object
-
-	nodes []*node
 }
 
-// Plan is an order, first step to last. [Sort] makes it.
-type Plan []Step
+// Plan is an order. [Sort] makes it, and it does not change.
+type Plan struct {
+	steps []step
+}
+
+// Steps returns a copy of the steps, first to last.
+func (p Plan) Steps() []Step {
+	steps := make([]Step, len(p.steps))
+	for i, s := range p.steps {
+		steps[i] = Step{Wave: s.wave, Objects: objects(s.nodes)}
+	}
+	return steps
+}
 
 // Sort orders desired objects. The result does not depend on their order in
 // objs. A nil scheme means client-go's.
@@ -76,6 +85,19 @@ func Sort(scheme *runtime.Scheme, objs []client.Object, opts Options) (Plan, err
 // unknown stage last. A malformed wave is still an error.
 func SortLive(scheme *runtime.Scheme, objs []client.Object, opts Options) (Plan, error) {
 	return sorter{scheme: scheme, opts: opts}.sort(objs)
+}
+
+type step struct {
+	wave  string
+	nodes []*node
+}
+
+func objects(nodes []*node) []client.Object {
+	objs := make([]client.Object, len(nodes))
+	for i, n := range nodes {
+		objs[i] = n.obj
+	}
+	return objs
 }
 
 // node is an object with its place.
