@@ -82,16 +82,17 @@ type Kit struct {
 	orphans  *orphans
 	// parents and members never read from a cache. They differ only for a remote set.
 	parents, members client.Client
+	remote           bool
 	// kubectlsSet is true for the set that the KEP's keys on a parent describe.
 	kubectlsSet bool
 }
 
 // New returns a Kit for parents in c, which is a manager or, for a program
 // without one, comes from cluster.New. name is the field manager. It is stored on
-// parents and members, so it must not change.
+// parents and members; to change it, use applyset.Takeover.
 func New(c cluster.Cluster, name string, config Config) (*Kit, error) {
 	k := &Kit{setName: config.Set, home: c, checks: config.Checks, orphans: newOrphans(),
-		kubectlsSet: config.Set == "" && config.Remote == nil}
+		remote: config.Remote != nil, kubectlsSet: config.Set == "" && config.Remote == nil}
 	var err error
 	k.tracker, err = applyset.New(c, name, applyset.Config{Set: config.Set, Remote: config.Remote, Concurrency: config.Concurrency, Ready: k.ready})
 	if err != nil {

@@ -39,9 +39,9 @@ type once struct {
 	ttlWithheld bool
 }
 
-func (p *pass) receipt(ref report.Ref) (receipt, bool) {
+func (p *pass) receipt(ref report.Ref, o once) (receipt, bool) {
 	r, ok := p.progress.Receipts[keys.Path(ref)]
-	return r, ok && r.For == p.once[ref].revision
+	return r, ok && r.For == o.revision
 }
 
 // noteOnce returns obj in the form to apply.
@@ -95,11 +95,12 @@ func (p *pass) noteJob(ref report.Ref, obj client.Object) (client.Object, error)
 	if err != nil {
 		return nil, err
 	}
-	p.addOnce(ref, once{revision: revision})
-	if _, done := p.receipt(ref); !done && hasTTL {
+	o := once{revision: revision}
+	if _, done := p.receipt(ref, o); !done && hasTTL {
 		delete(spec, ttl)
-		p.addOnce(ref, once{revision: revision, ttlWithheld: true})
+		o.ttlWithheld = true
 	}
+	p.addOnce(ref, o)
 	content["apiVersion"], content["kind"] = "batch/v1", object.Job.Kind
 	return object.Annotated(&unstructured.Unstructured{Object: content}, applyset.RevisionAnnotation, revision), nil
 }
@@ -107,7 +108,7 @@ func (p *pass) noteJob(ref report.Ref, obj client.Object) (client.Object, error)
 func (p *pass) onCreate() map[report.Ref]func(context.Context, *unstructured.Unstructured, bool) (bool, error) {
 	hooks := map[report.Ref]func(context.Context, *unstructured.Unstructured, bool) (bool, error){}
 	for ref, o := range p.once {
-		_, done := p.receipt(ref)
+		_, done := p.receipt(ref, o)
 		if !o.secret && !done {
 			continue
 		}
@@ -166,7 +167,7 @@ func (p *pass) withReceipts(apply waves.Func) waves.Func {
 
 func (p *pass) settleOnce(entry *report.Entry, o once) {
 	there := object.Written(entry.Action)
-	r, done := p.receipt(entry.Ref)
+	r, done := p.receipt(entry.Ref, o)
 	if !done {
 		finished := !entry.Waiting && (entry.Err == nil || report.IsPermanent(entry.Err))
 		if !there {

@@ -20,7 +20,7 @@ import (
 // This file has the three ways to the gate: prune, recreate and teardown.
 
 func (p *pass) gate() *prune.Gate {
-	return &prune.Gate{Client: p.members, Parent: p.parent, Desired: p.set.Desired(), Teardown: p.teardownPath, Options: p.opts.Prune}
+	return &prune.Gate{Client: p.members, Parent: p.parent, Remote: p.remote, Desired: p.set.Desired(), Teardown: p.teardownPath, Options: p.opts.Prune}
 }
 
 // liveOrder is the order that the members and the parent's record give.
@@ -58,6 +58,15 @@ func (p *pass) replace(ctx context.Context, desired, live client.Object, dryRun 
 	return gate.Replace(ctx, live, dryRun)
 }
 
+func (p *pass) openForTeardown(ctx context.Context) (err error) {
+	opts := p.opts.Apply
+	if p.parent.GetDeletionTimestamp() == nil {
+		opts.Takeover.Kinds = nil // the record is erased at the end, so each call would search again
+	}
+	p.set, err = p.tracker.Open(ctx, p.parent, nil, opts)
+	return err
+}
+
 func (p *pass) teardown(ctx context.Context) (entries report.Entries, err error) {
 	name := keys.Finalizer(p.setName)
 	orphan, known := p.orphans.policy(p.ref, p.parent)
@@ -74,7 +83,7 @@ func (p *pass) teardown(ctx context.Context) (entries report.Entries, err error)
 		return nil, nil
 	}
 	p.opts.Prune.Orphan = p.opts.Prune.Orphan || p.progress.Orphan || orphan
-	if p.set, err = p.tracker.Open(ctx, p.parent, nil, p.opts.Apply); err != nil {
+	if err = p.openForTeardown(ctx); err != nil {
 		return nil, err
 	}
 	if entries, err = p.prune(ctx); err != nil || !entries.Done() {

@@ -106,7 +106,15 @@ func (o *orphans) forget(obj any) {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		delete(o.deleting, parent.GetUID())
+		delete(o.awaited, parent.GetUID())
 	}
+}
+
+// seen reports whether parent is known to have been deleted with the orphan policy.
+func (o *orphans) seen(parent client.Object) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.deleting[parent.GetUID()] || hasOrphanFinalizer(parent)
 }
 
 // policy reports whether parent was deleted with the orphan policy. That is not

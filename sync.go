@@ -61,11 +61,12 @@ func (k *Kit) Preview(ctx context.Context, parent client.Object, desired []clien
 
 // PreviewTeardown returns what Teardown would delete and keep, in order. It writes nothing.
 func (k *Kit) PreviewTeardown(ctx context.Context, parent client.Object, opts Options) (Result, error) {
-	return k.run(ctx, previewing, parent, opts, func(p *pass) (entries report.Entries, err error) {
-		if p.set, err = k.tracker.Open(ctx, parent, nil, opts.Apply); err != nil {
+	return k.run(ctx, previewing, parent, opts, func(p *pass) (report.Entries, error) {
+		if err := p.openForTeardown(ctx); err != nil {
 			return nil, err
 		}
 		p.teardownPath = true
+		p.opts.Prune.Orphan = opts.Prune.Orphan || p.progress.Orphan || k.orphans.seen(parent)
 		return p.previewPrune(ctx)
 	})
 }
@@ -153,10 +154,15 @@ func (p *pass) annotate(desired []client.Object) ([]client.Object, error) {
 
 // begin puts on the parent all that a teardown needs, before any member is written.
 func (p *pass) begin(ctx context.Context) error {
-	hold := func() error { return finalizer.Add(ctx, p.parents, p.parent, keys.Finalizer(p.setName)) }
+	name := keys.Finalizer(p.setName)
+	hold := func() error { return finalizer.Add(ctx, p.parents, p.parent, name) }
 	// A finalizer without a record reads as damage, so it comes second, unless
 	// another tool's record is there: taking that over writes to members.
-	if p.opts.Apply.Takeover.Tool != "" && p.kubectlsSet && object.HasAnnotation(p.parent, keys.Tooling) {
+	if p.opts.Apply.Takeover.Tool != "" && p.kubectlsSet && object.HasAnnotation(p.parent, keys.Tooling) && !slices.Contains(p.parent.GetFinalizers(), name) {
+		// A teardown could not finish if the other tool's members cannot be listed.
+		if _, err := p.set.Members(ctx); err != nil {
+			return err
+		}
 		if err := hold(); err != nil {
 			return err
 		}

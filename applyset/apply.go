@@ -241,6 +241,14 @@ func (s *Set) converge(ctx context.Context, it *item, live *unstructured.Unstruc
 	if interrupted(live) {
 		return s.conclude(it, live, paused(it)), nil
 	}
+	if change, moving := s.leaveOldParent(live); moving && m.held() {
+		return held(it), nil
+	} else if moving && m == applying {
+		var err error
+		if live, err = s.patchMeta(ctx, it, live, change); err != nil {
+			return report.Entry{}, err
+		}
+	}
 	if !s.updates(it) {
 		return s.mark(ctx, it, live, m)
 	}

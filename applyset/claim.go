@@ -11,6 +11,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/patch"
 )
 
 // claim returns nil if the set may write to live, which bears a desired object's name.
@@ -48,6 +49,19 @@ func (s *Set) claim(ctx context.Context, it *item, live *unstructured.Unstructur
 		return nil
 	}
 	return fmt.Errorf("%w; turn on adoption (Adopt) to take it in", ErrNotMember)
+}
+
+// leaveOldParent returns the patch that a member from another set needs first. Its
+// ownerRef may be under another field manager, and would have it collected with that parent.
+func (s *Set) leaveOldParent(live *unstructured.Unstructured) (patch.Meta, bool) {
+	marker, refs := keys.ReadMarker(live), live.GetOwnerReferences()
+	if marker.Set == s.id || !slices.Contains(s.opts.Takeover.Sets, marker.Set) {
+		return patch.Meta{}, false
+	}
+	rest := slices.DeleteFunc(slices.Clone(refs), func(r metav1.OwnerReference) bool {
+		return r.Name == marker.Parent.Name && schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).GroupKind() == object.GroupKind(marker.Parent)
+	})
+	return patch.Meta{OwnerReferences: &rest}, len(rest) < len(refs)
 }
 
 // isAlias reports whether live is our member as served under a second group.

@@ -37,8 +37,8 @@ func (s *Set) readDesired(ctx context.Context, desired []client.Object) error {
 		it := &store[i]
 		it.itemType, it.ref, it.obj, s.items[i] = typeOf(gvk), ref, obj, it
 		if gvk.GroupKind() == object.CRD {
-			gk, namespaced := object.Defines(obj)
-			s.defined[gk] = namespaced
+			gk, _ := object.Defines(obj)
+			s.defined[gk] = obj
 		}
 		if it.unresolved != nil {
 			unresolved = append(unresolved, it) // a later CRD may tell its scope
@@ -94,8 +94,9 @@ func (s *Set) place(ctx context.Context, it *item) {
 	it.err = it.unresolved
 	namespaced := it.res.namespaced
 	if it.err != nil {
-		var defined bool
-		if namespaced, defined = s.defined[it.gvk.GroupKind()]; !defined {
+		if crd := s.defined[it.gvk.GroupKind()]; crd != nil {
+			_, namespaced = object.Defines(crd)
+		} else {
 			other, err := s.resolve(ctx, it.gvk.GroupKind().WithVersion(""))
 			namespaced = err != nil || other.namespaced
 		}

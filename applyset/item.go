@@ -96,13 +96,7 @@ func (it *item) prepare() error {
 	}
 	it.ignore = slices.Concat(it.ignoredByKind, paths)
 	content["apiVersion"], content["kind"] = it.gvk.GroupVersion().String(), it.gvk.Kind
-	// A manifest exported from a cluster brings another set's bookkeeping.
-	for _, key := range []string{keys.PartOf, keys.ManagedBy} {
-		unstructured.RemoveNestedField(content, "metadata", "labels", key)
-	}
-	for _, key := range []string{keys.Member, keys.CreatedBy, keys.Holds, digestKey} {
-		unstructured.RemoveNestedField(content, "metadata", "annotations", key)
-	}
+	dropBookkeeping(it.ref, &unstructured.Unstructured{Object: content})
 	tracked := content
 	if len(it.ignore) > 0 {
 		tracked = runtime.DeepCopyJSON(content)
@@ -113,6 +107,34 @@ func (it *item) prepare() error {
 	}
 	it.content = content
 	return nil
+}
+
+// dropBookkeeping removes what came with a manifest exported from a cluster, or with a copy of the parent's metadata.
+func dropBookkeeping(ref report.Ref, obj *unstructured.Unstructured) {
+	labels := []string{keys.PartOf, keys.ManagedBy}
+	// A parent that is prepared for kubectl has its own ID, and names its tool.
+	if obj.GetLabels()[keys.ID] != setID(ref, "") || !object.HasAnnotation(obj, keys.Tooling) {
+		labels = append(labels, keys.ID)
+	}
+	for _, key := range labels {
+		unstructured.RemoveNestedField(obj.Object, "metadata", "labels", key)
+	}
+	for _, key := range []string{keys.Member, keys.CreatedBy, keys.Holds, digestKey} {
+		unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", key)
+	}
+	// An empty map must have the same digest as none.
+	if len(obj.GetLabels()) == 0 {
+		obj.SetLabels(nil)
+	}
+	if len(obj.GetAnnotations()) == 0 {
+		obj.SetAnnotations(nil)
+	}
+	if finalizers := obj.GetFinalizers(); slices.ContainsFunc(finalizers, keys.IsOnParent) {
+		if finalizers = slices.DeleteFunc(finalizers, keys.IsOnParent); len(finalizers) == 0 {
+			finalizers = nil // which removes the field
+		}
+		obj.SetFinalizers(finalizers)
+	}
 }
 
 // bodyFor returns what to apply over live, or to create if live is nil.

@@ -65,14 +65,18 @@ func (s *Set) patchThenSettle(ctx context.Context, it *item, live *unstructured.
 	if m == previewing {
 		return report.Entry{Ref: it.ref, Action: report.Configured, Message: "only its membership changes"}, nil
 	}
-	if err := s.confirm(ctx); err != nil {
-		return report.Entry{}, err
-	}
-	live, err := s.tracker.api.patchMeta(ctx, it.res, live, change)
+	live, err := s.patchMeta(ctx, it, live, change)
 	if err != nil {
 		return report.Entry{}, err
 	}
 	entry := s.settle(ctx, it, live, 0)
 	entry.Action = report.Configured
 	return entry, nil
+}
+
+func (s *Set) patchMeta(ctx context.Context, it *item, live *unstructured.Unstructured, change patch.Meta) (*unstructured.Unstructured, error) {
+	if err := s.confirm(ctx); err != nil {
+		return nil, err
+	}
+	return s.tracker.api.patchMeta(ctx, it.res, live, change)
 }

@@ -24,7 +24,7 @@ import (
 
 // The KEP's keys on a parent.
 const (
-	kepID         = "applyset.kubernetes.io/id"
+	kepID         = keys.ID
 	kepTooling    = keys.Tooling
 	kepKinds      = "applyset.kubernetes.io/contains-group-kinds"
 	kepResources  = "applyset.kubernetes.io/contains-group-resources"
@@ -46,7 +46,8 @@ type record struct {
 func parseRecord(text string) (record, scope, error) {
 	var r record
 	if err := json.Unmarshal([]byte(text), &r); err != nil {
-		return record{}, nil, errors.New("it is not the JSON that was written")
+		// The fields of a later format need not fit, and Unmarshal fills those that do.
+		return record{Version: r.Version}, nil, errors.New("it is not the JSON that was written")
 	}
 	if r.Version < 1 || r.ID == "" || r.Tool == "" || r.Scope == nil {
 		return r, nil, errors.New("fields are missing")

@@ -42,8 +42,8 @@ type Set struct {
 	remembered int
 	// resolved keeps this pass's lookups, so that a missing kind is asked for once.
 	resolved map[schema.GroupVersionKind]lookup
-	// defined has the kinds of the desired CRDs, and whether each is namespaced.
-	defined map[schema.GroupKind]bool
+	// defined has the desired CRDs, by the kind that each defines.
+	defined map[schema.GroupKind]client.Object
 
 	// scope is what the parent's record covers.
 	scope scope
@@ -77,7 +77,7 @@ func (t *Tracker) Open(ctx context.Context, parent client.Object, desired []clie
 	}
 	s := &Set{tracker: t, opts: opts, parent: parent, ref: ref, kind: kind, id: t.id(ref),
 		byRef: make(map[report.Ref]*item, len(desired)), groups: map[pair]*group{},
-		resolved: map[schema.GroupVersionKind]lookup{}, defined: map[schema.GroupKind]bool{}}
+		resolved: map[schema.GroupVersionKind]lookup{}, defined: map[schema.GroupKind]client.Object{}}
 	s.mem = t.remember(s.id, ref, parent.GetUID())
 	if err = s.readRecord(ctx); err == nil {
 		err = s.readDesired(ctx, desired)
@@ -124,8 +124,11 @@ func (s *Set) resolve(ctx context.Context, gvk schema.GroupVersionKind) (resourc
 	return found.res, found.err
 }
 
-// awaitsCRD reports whether it is of a kind that a desired CRD will bring.
+// awaitsCRD reports whether it is of a kind and version that a desired CRD will bring.
 func (s *Set) awaitsCRD(it *item) bool {
-	_, defined := s.defined[it.gvk.GroupKind()]
-	return defined && errors.Is(it.err, errNotServed)
+	if !errors.Is(it.err, errNotServed) {
+		return false
+	}
+	crd := s.defined[it.gvk.GroupKind()]
+	return crd != nil && object.Serves(crd, it.gvk.Version)
 }

@@ -184,13 +184,17 @@ func (t *Tracker) ID(parent client.Object) (string, error) {
 }
 
 func (t *Tracker) id(parent report.Ref) string {
-	text := strings.Join([]string{parent.Name, parent.Namespace, parent.Kind, parent.Group}, ".")
 	// No name can hold a slash, so these never meet one of kubectl's IDs.
+	var suffix string
 	if r := t.config.Remote; r != nil {
-		text += "/" + t.config.Set + "/" + r.Origin
+		suffix = "/" + t.config.Set + "/" + r.Origin
 	} else if t.config.Set != "" {
-		text += "/" + t.config.Set
+		suffix = "/" + t.config.Set
 	}
-	sum := sha256.Sum256([]byte(text))
+	return setID(parent, suffix)
+}
+
+func setID(parent report.Ref, suffix string) string {
+	sum := sha256.Sum256([]byte(strings.Join([]string{parent.Name, parent.Namespace, parent.Kind, parent.Group}, ".") + suffix))
 	return "applyset-" + base64.RawURLEncoding.EncodeToString(sum[:]) + "-v1"
 }

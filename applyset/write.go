@@ -128,10 +128,14 @@ func (s *Set) update(ctx context.Context, it *item, live *unstructured.Unstructu
 			entry.Action = report.Configured
 		}
 	}
-	if fail.IsFieldRejection(err) {
-		return s.replace(ctx, it, live, m, err)
+	if !fail.IsFieldRejection(err) {
+		return entry, err
 	}
-	return entry, err
+	if drift, _ = s.compare(it, live); drift.Owned && it.gvk.GroupKind() != object.Secret && object.Annotation(live, digestKey) == it.form {
+		// This very form was applied, and a webhook rewrote an immutable field. It would do so to a replacement too.
+		return s.settle(ctx, it, live, drift.Sum), nil
+	}
+	return s.replace(ctx, it, live, m, err)
 }
 
 // current reports whether live was applied in the desired form, so that what differs is drift.

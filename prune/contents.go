@@ -71,7 +71,7 @@ func heldBy(ref report.Ref) report.Entry {
 
 func (p *pass) judgeNamespace(ctx context.Context, c *child) (report.Entry, error) {
 	name := c.ref.Name
-	if name == p.parent.Namespace {
+	if name == p.parent.Namespace && !p.Remote {
 		return kept("it holds the parent"), nil
 	}
 	if set := c.obj.GetLabels()[keys.PartOf]; set != "" && object.Annotation(c.obj, keys.CreatedBy) != set {
@@ -189,6 +189,11 @@ func (p *pass) pin(ctx context.Context, name string, add []string) error {
 	ns, err := p.read(ctx, object.Namespace.WithVersion("v1"), "", name)
 	if err != nil {
 		return client.IgnoreNotFound(err)
+	}
+	if !object.HasAnnotation(ns, keys.CreatedBy) && slices.ContainsFunc(p.wanted.all, func(c child) bool {
+		return c.ref == object.NamespaceRef(name) && object.Annotation(c.obj, keys.Ownership) != ""
+	}) {
+		return nil // it is shared or external, and no set will ever delete it
 	}
 	all := sets.New(pins(ns)...).Insert(add...)
 	if len(all) > maxPins || all.Has(tooMany) {

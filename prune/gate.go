@@ -32,6 +32,8 @@ type Gate struct {
 	Client client.Client
 	// Parent is what a kept object is released from.
 	Parent client.Object
+	// Remote says that Parent is in another cluster, so no Namespace here holds it.
+	Remote bool
 	// Desired are never deleted, and nor are the Namespaces and CRDs that they need.
 	Desired []client.Object
 	// Live are the children that exist, those of later calls included. A Namespace

@@ -41,6 +41,7 @@ func Of(obj client.Object, gk schema.GroupKind) (map[string]any, error) {
 		delete(meta, field)
 	}
 	unstructured.RemoveNestedField(meta, "annotations", LastApplied)
+	dropRecords(content)
 	dropFilledByOthers(gk, content)
 	if gk == object.Secret {
 		err = foldStringData(content)

@@ -103,6 +103,7 @@ func (c *comparison) object(at place, want, got map[string]any) {
 
 func (c *comparison) atomicList(at place, want, got []any) {
 	if len(want) != len(got) {
+		c.Owned = true
 		c.note(at.path, got)
 		return
 	}

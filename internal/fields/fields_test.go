@@ -43,7 +43,7 @@ func TestCompare(t *testing.T) {
 		"another quantity":        {`{limits: {a: 100m}}`, `{limits: {a: "1"}}`, `{"f:limits": ` + a + `}`, changed},
 		"no quantity":             {`{a: 1000m}`, `{a: "1"}`, a, changed},
 		"defaults in an atom":     {`{a: [{k: 1}]}`, `{a: [{k: 1, d: 2}]}`, a, same},
-		"a longer atomic list":    {`[1]`, `[1, 2]`, `{}`, drifted},
+		"a longer atomic list":    {`[1]`, `[1, 2]`, `{}`, changed},
 		"another's item":          {`[{name: p}, {name: q}]`, `[{name: p}, {name: r}, {name: q}]`, items, same},
 		"reordered items":         {`[{name: p}, {name: q}]`, `[{name: q}, {name: p}]`, items, drifted},
 		"an item that must go":    {`[{name: p}]`, `[{name: p}, {name: q}]`, items, drifted},

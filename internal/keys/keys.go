@@ -21,10 +21,17 @@ const (
 	Holds     = "reconcilekit.io/holds"
 	Owner     = "reconcilekit.io/owner"
 	Paused    = "reconcilekit.io/paused"
+	Ownership = "reconcilekit.io/ownership"
 )
 
-// Tooling is the KEP's annotation that names the manager of a parent's default set.
-const Tooling = "applyset.kubernetes.io/tooling"
+// The KEP's keys for a parent's default set.
+const (
+	KEPPrefix = "applyset.kubernetes.io/"
+	// ID is a label.
+	ID = KEPPrefix + "id"
+	// Tooling is the annotation that names the set's manager.
+	Tooling = KEPPrefix + "tooling"
+)
 
 // Finalizer returns the finalizer that a set puts on its parent.
 func Finalizer(set string) string {
@@ -40,6 +47,18 @@ func OnParent(what, set string) string {
 		return "reconcilekit.io/" + what
 	}
 	return what + ".reconcilekit.io/" + set
+}
+
+// IsOnParent reports whether key is one that [OnParent] or [Finalizer] gives for any set.
+func IsOnParent(key string) bool {
+	prefix, name, _ := strings.Cut(key, "/")
+	what, named := strings.CutSuffix(prefix, ".reconcilekit.io")
+	if prefix == "reconcilekit.io" {
+		what = name
+	} else if !named {
+		return false
+	}
+	return what == "set" || what == "progress" || what == "teardown"
 }
 
 // Marker proves membership. It names the object that carries it, so it is

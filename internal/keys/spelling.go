@@ -9,7 +9,7 @@ import (
 
 var known = []string{
 	"wave", "stage", "wait", "run-once", "update", "ignore-fields", "recreate", "revision", "generate", "ownership",
-	"paused", "keep", "skip-finalizers", "member", "applied", "created-by", "holds", "owner", "set", "progress",
+	"paused", "keep", "skip-finalizers", "member", "applied", "created-by", "holds", "owner",
 }
 
 // CheckSpelling refuses an annotation under our prefix that means nothing: a

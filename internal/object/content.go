@@ -2,6 +2,7 @@ package object
 
 import (
 	"encoding/json"
+	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,6 +23,25 @@ func Defines(obj client.Object) (gk schema.GroupKind, namespaced bool) {
 		return gk, scope != string(apiextensionsv1.ClusterScoped)
 	}
 	return gk, true
+}
+
+// Serves reports whether a CRD serves the version. One that lists none, such as an
+// external one that is only named, may serve any.
+func Serves(crd client.Object, version string) bool {
+	var versions []any
+	switch crd := crd.(type) {
+	case *apiextensionsv1.CustomResourceDefinition:
+		for _, v := range crd.Spec.Versions {
+			versions = append(versions, map[string]any{"name": v.Name, "served": v.Served})
+		}
+	case *unstructured.Unstructured:
+		field, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
+		versions, _ = field.([]any)
+	}
+	return len(versions) == 0 || slices.ContainsFunc(versions, func(v any) bool {
+		fields, _ := v.(map[string]any)
+		return fields["name"] == version && fields["served"] == true
+	})
 }
 
 // Content returns a deep copy of v as plain JSON values. It accepts the Go

@@ -76,6 +76,56 @@ func TestAMutatingWebhookCausesNoFight(t *testing.T) {
 	wantIdle(t, c, config)
 }
 
+func TestWhatAWebhookRewroteAtCreationIsNotRecreatedAfterARestart(t *testing.T) {
+	c := kitrig.New(t)
+	c.Options.Recreate = true
+	admit(t, c, func(req *admissionv1.AdmissionRequest) (string, string) {
+		if req.Operation != admissionv1.Create {
+			return "", ""
+		}
+		return `[{"op": "replace", "path": "/data/key", "value": "rewritten"}]`, ""
+	})
+	sealed := rig.Set(rig.ConfigMap("sealed"), "immutable", true)
+	c.Converge(sealed)
+	before := c.Get(sealed)
+	c.Restart()
+	c.Converge(sealed)
+	wantSameUID(t, c, before)
+	wantIdle(t, c, sealed)
+	entry(t, c.Converge(rig.Set(sealed, "data.more", "x")), report.Recreated, sealed)
+}
+
+func TestCopyingTheParentsMetadataCausesNoLoop(t *testing.T) {
+	c := kitrig.New(t, noWait)
+	render := func() []*rig.Object {
+		parent := c.Get(c.Parent)
+		all := []*rig.Object{rig.App("inner"), rig.Deployment("web")}
+		for _, obj := range all {
+			obj.SetLabels(parent.GetLabels())
+			obj.SetAnnotations(parent.GetAnnotations())
+			obj.SetFinalizers(parent.GetFinalizers())
+		}
+		if annotations := rig.Field(parent, "metadata.annotations"); annotations != nil {
+			all[1] = rig.Set(all[1], "spec.template.metadata.annotations", annotations)
+		}
+		return []*rig.Object{all[0], rig.With(all[1], "wave=1")}
+	}
+	c.Converge(render()...)
+	web := c.Get(render()[1])
+
+	// The member is a parent too, and has to keep a record of its own.
+	outer, leaf := c.Parent, rig.ConfigMap("leaf")
+	c.Parent = rig.App("inner")
+	c.Converge(leaf)
+	c.Parent = outer
+	c.Converge(render()...)
+	c.WantField(web, "metadata.resourceVersion", web.GetResourceVersion())
+	wantIdle(t, c, render()...)
+	c.Parent = rig.App("inner")
+	c.Finish()
+	c.Want(rig.Gone, leaf)
+}
+
 func TestEachKindOfDriftIsRepairedLiveAndAfterARestart(t *testing.T) {
 	const containers = "spec.template.spec.containers"
 	env := func(names ...string) []any {

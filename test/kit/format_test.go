@@ -7,6 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/rig"
@@ -77,4 +83,46 @@ func TestWhatFormatVersion1StoredIsSyncedPrunedAndTornDown(t *testing.T) {
 	c.Restart()
 	c.Finish()
 	c.Want(rig.Gone, v1Named)
+}
+
+func TestARecordInALaterFormatIsRefusedAndLeftAlone(t *testing.T) {
+	c := kitrig.New(t)
+	a := rig.ConfigMap("a")
+	c.Converge(a)
+	c.Recorder.Reset()
+	for _, record := range []string{`{"v":2}`, `{"scope":["of another shape"],"v":2}`} {
+		c.Patch(c.Parent, `metadata: {annotations: {reconcilekit.io/set: %q}}`, record)
+		for _, call := range []kitrig.Pass{c.Syncing(rig.ConfigMap("b")), c.Teardown} {
+			_, err := call()
+			rig.WantError(t, err, "/parent", "is in format 2")
+		}
+	}
+	wantNone(t, c.Recorder.Writes())
+}
+
+// A receipt holds this digest. If a change to the library or to k8s.io/api alters
+// it, Jobs that have run would run again after an upgrade.
+func TestTheDigestOfATypedJobStaysTheSame(t *testing.T) {
+	c := kitrig.New(t)
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "migrate"}}
+	job.Spec = batchv1.JobSpec{TTLSecondsAfterFinished: ptr.To[int32](60), BackoffLimit: ptr.To[int32](0)}
+	job.Spec.Template.Spec = corev1.PodSpec{
+		RestartPolicy:   corev1.RestartPolicyNever,
+		SecurityContext: &corev1.PodSecurityContext{},
+		Volumes:         []corev1.Volume{{Name: "work", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
+		InitContainers:  []corev1.Container{{Name: "wait", Image: "wait:1"}},
+		Containers: []corev1.Container{{
+			Name: "main", Image: "migrate:1", Args: []string{"-c", "a && b <é>", ""},
+			Env:           []corev1.EnvVar{{Name: "EMPTY"}, {Name: "POD", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}}},
+			Resources:     corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse("0.5")}},
+			LivenessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(80)}}},
+			VolumeMounts:  []corev1.VolumeMount{{Name: "work", MountPath: "/work"}},
+		}},
+	}
+	_, err := c.Kit.Sync(t.Context(), c.Get(c.Parent), []client.Object{job}, c.Options)
+	rig.Must(t, err)
+	const stored = "tvpNalrvaZ1t_Gg6LmTxLA"
+	if got := c.Get(rig.Job("migrate", "")).GetAnnotations()["reconcilekit.io/revision"]; got != stored {
+		t.Fatalf("the digest is %s, and format version 1 has %s", got, stored)
+	}
 }

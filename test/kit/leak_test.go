@@ -117,6 +117,21 @@ func TestAFrozenWatchNeitherHidesAMemberNorFreesTheParent(t *testing.T) {
 	c.Finish()
 }
 
+func TestAFrozenWatchThatShowsNoMemberDoesNotFreeTheParent(t *testing.T) {
+	c := kitrig.New(t, freeze)
+	unseen := rig.ConfigMap("unseen")
+	c.Converge(unseen)
+	saved := c.Get(unseen)
+	c.Delete(unseen)
+	c.Restart()
+	// This pass starts a watch on an empty kind, which will never tell of what comes later.
+	pass(t, c.Syncing(rig.With(unseen, "paused=true")))
+	saved.SetResourceVersion("")
+	c.Create(saved)
+	c.Finish()
+	c.Want(rig.Gone, unseen)
+}
+
 func TestMembersSurviveABackupAndRestore(t *testing.T) {
 	c := kitrig.New(t)
 	stays, dropped := rig.ConfigMap("stays"), rig.Secret("dropped")

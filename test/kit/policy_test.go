@@ -12,6 +12,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
 	"github.com/reconcilekit/reconcilekit/prune"
+	"github.com/reconcilekit/reconcilekit/report"
 )
 
 func TestTheFourSyncPolicies(t *testing.T) {
@@ -134,6 +135,16 @@ func TestPauseStopsWritesAndShowsInTheCondition(t *testing.T) {
 	c.Finish()
 }
 
+// Nobody could lift such a pause once the parent is being deleted.
+func TestAPauseOnTheDesiredObjectDoesNotHoldATeardown(t *testing.T) {
+	c := kitrig.New(t)
+	a := rig.ConfigMap("a")
+	c.Converge(a)
+	entry(t, pass(t, c.Syncing(rig.With(a, "paused=true"))), report.Paused, a)
+	c.Finish()
+	c.Want(rig.Gone, a)
+}
+
 func TestAGeneratedSecretIsMadeOnceAndNeverSilentlyAgain(t *testing.T) {
 	c := kitrig.New(t)
 	calls := 0
@@ -194,6 +205,16 @@ func TestAnExternalObjectIsOnlyWaitedFor(t *testing.T) {
 	wantIdle(t, c, db, later)
 	c.Finish()
 	c.Want(rig.Intact, db)
+}
+
+func TestAMemberIsKeptWithoutAWriteToItsExternalNamespace(t *testing.T) {
+	c := kitrig.New(t)
+	home, kept := rig.Namespace(c.NS, "ownership=external"), rig.ConfigMap("kept", "keep=always")
+	before := c.Get(home)
+	c.Converge(home, kept)
+	c.Converge(home)
+	wantReleased(t, c, kept)
+	c.WantField(home, "metadata.resourceVersion", before.GetResourceVersion())
 }
 
 func TestRecreateNeedsAValidReplacement(t *testing.T) {

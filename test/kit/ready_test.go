@@ -162,3 +162,10 @@ func TestARunOnceJobIsReplacedEvenForAMutableChange(t *testing.T) {
 		return nil
 	})
 }
+
+func TestAVersionThatItsCRDWillNotServeIsAnError(t *testing.T) {
+	c := kitrig.New(t)
+	group := c.NS + ".example.com"
+	_, err := c.Fails(c.Syncing(rig.CRD(group), rig.Set(rig.Gadget(group, "gadget"), "apiVersion", group+"/v1beta1")))
+	rig.WantError(t, err, "gadget", "v1beta1")
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
+	"github.com/reconcilekit/reconcilekit/report"
 )
 
 func TestMembersLiveInAnotherCluster(t *testing.T) {
@@ -51,4 +52,12 @@ func TestMembersLiveInAnotherCluster(t *testing.T) {
 	c.Finish()
 	far.Want(rig.Gone, a)
 	wantSameUID(t, c, namesake)
+
+	// There, a Namespace with the name of the parent's does not hold the parent.
+	c.NS = c.Cluster.Namespace(t)
+	c.Parent, c.Options.Prune.DeleteNamespaces = c.Create(rig.App("parent")), true
+	c.Restart()
+	c.Converge(rig.Namespace(c.NS))
+	c.Delete(c.Parent)
+	entry(t, c.Until(c.Teardown, says("terminating")), report.Deleted, rig.Namespace(c.NS))
 }

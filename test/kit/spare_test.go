@@ -4,6 +4,7 @@ package kit_test
 
 import (
 	"errors"
+	"fmt"
 	"sync"
 	"testing"
 
@@ -322,11 +323,20 @@ func TestOrphanDeletionReleasesTheMembers(t *testing.T) {
 		}
 		return nil
 	})
+	wantKept := func(res kitResult) error {
+		if len(res.Entries) != 2 || res.Entries[0].Action != report.Kept || res.Entries[1].Action != report.Kept {
+			return fmt.Errorf("the preview is %v", res.Entries)
+		}
+		return nil
+	}
+	preview := func() (kitResult, error) { return c.Kit.PreviewTeardown(t.Context(), c.Get(c.Parent), c.Options) }
+	c.Until(preview, wantKept)
 	// The first pass gets no further than recording it, and the next process has seen no event.
 	c.Inject(refuse("list", "configmaps"))
 	_, _ = c.Fails(c.Teardown)
 	c.Inject(nil)
 	c.Restart()
+	rig.Must(t, wantKept(pass(t, preview)))
 	c.Finish()
 	wantReleased(t, c, a)
 	wantReleased(t, c, b)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/applyset"
@@ -142,23 +143,58 @@ func TestARenamedOperatorTakesOverItsOwnSet(t *testing.T) {
 }
 
 func TestAMemberMovesBetweenSetsWithItsUID(t *testing.T) {
+	for _, update := range []string{"update=true", "update=false"} {
+		t.Run(update, func(t *testing.T) {
+			c := kitrig.New(t)
+			c.Options.Apply.OwnerRefs = true
+			mover, other := rig.ConfigMap("mover", update), rig.ConfigMap("other")
+			c.Converge(mover, other)
+			before, giver, from := c.Get(mover), c.Name, c.Parent
+			receiver := c.Create(rig.App("receiver"))
+			turnTo := func(parent *rig.Object, name string, opts applyset.Options) {
+				c.Parent, c.Name, c.Options.Apply = parent, name, opts
+				c.Restart()
+			}
+
+			id, err := c.Kit.ID(from)
+			rig.Must(t, err)
+			turnTo(receiver, giver+"-receiver", applyset.Options{Takeover: applyset.Takeover{Sets: []string{id}}})
+			c.Converge(mover)
+			c.WantField(mover, "metadata.ownerReferences", nil)
+
+			turnTo(from, giver, applyset.Options{})
+			c.Converge(other)
+			c.Finish()
+			wantSameUID(t, c, before)
+			turnTo(receiver, giver+"-receiver", applyset.Options{})
+			c.Finish()
+			c.Want(rig.Gone, mover)
+		})
+	}
+}
+
+func TestATakeoverThatMayNotListDoesNotHoldTheParent(t *testing.T) {
+	c := kitrig.New(t, configMapParent, unwatched, confined)
+	stays := rig.ConfigMap("stays")
+	if out, err := kubectlApply(t, c, nil, stays, rig.Widget("forbidden")); err != nil {
+		t.Fatal(out)
+	}
+	c.Options.Apply.Takeover.Tool = "kubectl"
+	_, err := c.Sync(stays)
+	rig.WantError(t, err, "cannot list", "widgets")
+	wantNone(t, c.Recorder.Writes())
+}
+
+func TestARepeatedTeardownOfALivingParentSearchesForNoChildren(t *testing.T) {
 	c := kitrig.New(t)
-	mover, other := rig.ConfigMap("mover"), rig.ConfigMap("other")
-	c.Converge(mover, other)
-	before, from := c.Get(mover), c.Parent
-
-	c.Parent = c.Create(rig.App("receiver"))
-	id, err := c.Kit.ID(from)
-	rig.Must(t, err)
-	c.Options.Apply.Takeover.Sets = []string{id}
-	c.Converge(mover)
-
-	receiver := c.Parent
-	c.Parent, c.Options.Apply = from, applyset.Options{}
-	c.Converge(other)
-	c.Finish()
-	wantSameUID(t, c, before)
-	c.Parent = receiver
-	c.Finish()
-	c.Want(rig.Gone, mover)
+	c.Options.Apply.Takeover.Kinds = []schema.GroupKind{{Kind: "Secret"}}
+	c.Converge(rig.ConfigMap("member"))
+	foreign := rig.Secret("foreign")
+	foreign.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(c.Parent, c.Parent.GroupVersionKind())})
+	c.Create(foreign)
+	c.Until(c.Teardown, kitrig.Done)
+	c.Recorder.Reset()
+	c.Until(c.Teardown, kitrig.Done)
+	wantNone(t, c.Recorder.Writes())
+	c.Want(rig.Intact, foreign)
 }
