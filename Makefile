@@ -25,7 +25,7 @@ assets: ## Install the control plane's binaries and print their directory
 test: ## Run the tests with the race detector
 	$(WITH_ASSETS) go test -race $(TEST_FLAGS) ./...
 
-soak: ## Run the tests in their long forms
+soak: fuzz ## Fuzz, and run the tests in their long forms
 	$(WITH_ASSETS) RECONCILEKIT_SOAK=1 go test -race $(TEST_FLAGS) -count=1 -timeout=4h ./...
 
 fuzz: ## Run each fuzz target for FUZZTIME

@@ -12,9 +12,6 @@ import (
 
 func TestMain(m *testing.M) { exampletest.Main(m, main, addTypes) }
 
-// central is the namespace that config/rbac.yaml grants.
-const central = "releases"
-
 func application(name string) *rig.Object {
 	return rig.YAML(`{apiVersion: bridge.example.com/v1, kind: Application, metadata: {name: %q}, spec: {image: ours}}`, name)
 }

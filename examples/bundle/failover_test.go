@@ -15,6 +15,8 @@ import (
 type replicas struct {
 	user
 	all [2]*process
+	// flags give the lease's duration, and what to serve.
+	flags []string
 }
 
 // keepUp replaces a replica that has ended, as a Deployment would. On a loaded
@@ -22,8 +24,7 @@ type replicas struct {
 func (r *replicas) keepUp() {
 	for i, p := range r.all {
 		if p == nil || !p.running() {
-			r.all[i] = launch(r.Hands, serviceAccount, "-namespace", r.NS,
-				"-leader-elect", "-leader-elect-namespace", "bundle-system", "-leader-elect-lease-duration", "4s")
+			r.all[i] = launch(r.Hands, serviceAccount, append([]string{"-leader-elect", "-leader-elect-namespace", "bundle-system"}, r.flags...)...)
 		}
 	}
 }
@@ -60,6 +61,7 @@ func (r *replicas) leader() (leader *process) {
 
 func TestLeaderIsKilled(t *testing.T) {
 	r := &replicas{user: newUser(t)}
+	r.flags = []string{"-leader-elect-lease-duration", "4s", "-namespace", r.NS}
 	// A name starts with its wave. Waves 1 and 3 are wide, so that a kill is likely to land among their writes.
 	first, gate, last := rig.ConfigMap("0"), rig.Deployment("gate", "wave=2"), rig.ConfigMap("4", "wave=4")
 	configMaps := []*rig.Object{first, last}
@@ -107,24 +109,32 @@ func TestAPIServerRestarts(t *testing.T) {
 	cluster, err := startCluster()
 	rig.Must(t, err)
 	t.Cleanup(func() { rig.Must(t, cluster.Stop()) })
-	u := user{&rig.Hands{T: t, Cluster: cluster, Client: cluster.Client(), NS: cluster.Namespace(t)}}
-	launch(u.Hands, serviceAccount) // for all namespaces, as the cluster is its own
+	r := &replicas{user: user{&rig.Hands{T: t, Cluster: cluster, Client: cluster.Client(), NS: cluster.Namespace(t)}}}
+	// The lease outlasts an outage, so the leader has to mend its watches. It serves all namespaces, as the cluster is its own.
+	r.flags = []string{"-leader-elect-lease-duration", "10m"}
+	leader := r.leader()
 
-	low, held, high := rig.ConfigMap("low"), rig.ConfigMap("held", "wave=1"), rig.Service("high", "wave=2")
-	u.declare("", low, held, high)
-	u.await("Ready")
+	low, gate, high := rig.ConfigMap("low"), rig.Deployment("gate", "wave=1"), rig.Service("high", "wave=2")
+	r.declare("", low, gate, high)
+	r.await("Progressing", "/gate")
 	rig.Must(t, cluster.RestartAPIServer(t.Context()))
 
 	// The first edit is likely to precede the operator's new watches, and the second cannot.
-	u.Delete(high)
-	u.awaitState(rig.Intact, high)
-	u.wantRepair(low)
+	r.Delete(low)
+	r.awaitState(rig.Intact, low)
+	r.wantRepair(low)
+	r.Want(rig.Gone, high)
+	r.MarkReady(gate)
+	r.await("Ready")
 
-	u.Hold(held)
-	u.Delete(shop)
-	u.await("Deleting", "/held")
-	u.Want(rig.Gone, high)
-	u.Want(rig.Intact, low)
-	u.Unhold(held)
-	u.awaitState(rig.Gone, shop, low, held)
+	r.Hold(high)
+	r.Delete(shop)
+	r.await("Deleting", "/high")
+	rig.Must(t, cluster.RestartAPIServer(t.Context()))
+	r.Want(rig.Intact, low, gate)
+	r.Unhold(high)
+	r.awaitState(rig.Gone, shop, low, gate, high)
+	if r.leader() != leader {
+		t.Error("the leader did not outlast the outages")
+	}
 }
