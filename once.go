@@ -85,6 +85,10 @@ func (p *pass) noteJob(ref report.Ref, obj client.Object) (client.Object, error)
 	if runOnce, err := object.Flag(obj, RunOnceAnnotation, byDefault); err != nil || !runOnce {
 		return obj, err
 	}
+	if update, _ := object.Flag(obj, applyset.UpdateAnnotation, !p.opts.Apply.NoUpdate); !update {
+		// The Job of an earlier spec would pass for this one's run.
+		return nil, fmt.Errorf(`a run-once Job must be updated; give it %s: "true" or %s: "false"`, applyset.UpdateAnnotation, RunOnceAnnotation)
+	}
 	work := map[string]any{"revision": object.Annotation(obj, applyset.RevisionAnnotation)}
 	for key, value := range spec {
 		if key != ttl && key != "suspend" {
@@ -119,6 +123,7 @@ func (p *pass) onCreate() map[report.Ref]func(context.Context, *unstructured.Uns
 			case done:
 				return false, fail.Permanent(ref, "it was generated once and is now missing; restore it, or change the value of %s to have it generated anew", GenerateAnnotation)
 			case dryRun:
+				delete(obj.Object, "type") // which may require the keys that are yet to be generated
 				return true, nil
 			}
 			return true, p.generate(ctx, obj)

@@ -129,6 +129,7 @@ func (s *Set) recall(it *item, m mode) report.Entry {
 	case it.paused:
 		return paused(it)
 	case !it.fresh || !known.settled || known.hash != it.hash:
+	case known.version == "" && it.ownership == "" && s.OnCreate[it.ref] == nil: // nothing keeps it missing any more
 	case known.expires.IsZero() || time.Now().Before(known.expires):
 		return it.outcome()
 	}
@@ -175,7 +176,7 @@ func (s *Set) attempt(ctx context.Context, it *item, m mode) (report.Entry, erro
 	}
 	live := it.live
 	read := live == nil && (it.seen || m == previewing || s.OnCreate[it.ref] != nil)
-	if read && it.fresh && it.known.member && it.known.hash != it.hash && s.updates(it) && it.ownership == "" {
+	if read && it.fresh && it.known.member && it.known.hash != it.hash && s.updates(it.obj) && it.ownership == "" {
 		// The desired object has changed, and the live one has not.
 		if m.held() && (it.known.form != it.form || it.gvk.GroupKind() == object.Secret) {
 			return held(it), nil
@@ -249,7 +250,7 @@ func (s *Set) converge(ctx context.Context, it *item, live *unstructured.Unstruc
 			return report.Entry{}, err
 		}
 	}
-	if !s.updates(it) {
+	if !s.updates(it.obj) {
 		return s.mark(ctx, it, live, m)
 	}
 	return s.update(ctx, it, live, m)
@@ -260,7 +261,7 @@ func interrupted(live client.Object) bool {
 	return live.GetDeletionTimestamp() != nil || object.Annotation(live, keys.Paused) == "true"
 }
 
-func (s *Set) updates(it *item) bool {
-	update, _ := object.Flag(it.obj, UpdateAnnotation, !s.opts.NoUpdate) // prepare reports a bad value
+func (s *Set) updates(desired client.Object) bool {
+	update, _ := object.Flag(desired, UpdateAnnotation, !s.opts.NoUpdate) // prepare reports a bad value
 	return update
 }

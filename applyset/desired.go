@@ -96,6 +96,10 @@ func (s *Set) place(ctx context.Context, it *item) {
 	if it.err != nil {
 		if crd := s.defined[it.gvk.GroupKind()]; crd != nil {
 			_, namespaced = object.Defines(crd)
+			if !s.updates(crd) || object.Annotation(crd, OwnershipAnnotation) != "" {
+				_, err := s.resolve(ctx, it.gvk.GroupKind().WithVersion(""))
+				it.outdatedCRD = err == nil
+			}
 		} else {
 			other, err := s.resolve(ctx, it.gvk.GroupKind().WithVersion(""))
 			namespaced = err != nil || other.namespaced

@@ -37,6 +37,8 @@ type itemType struct {
 	res resource
 	// unresolved is why res is not known.
 	unresolved error
+	// outdatedCRD means that its desired CRD exists without this version, and is not to be updated.
+	outdatedCRD bool
 	// ignoredByKind is from Options.IgnoreFields.
 	ignoredByKind []fields.Path
 	// salt is the hash of the version and of the options that shape what is applied.

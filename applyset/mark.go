@@ -2,7 +2,9 @@ package applyset
 
 import (
 	"context"
+	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 
@@ -34,6 +36,11 @@ func (s *Set) membership(ref report.Ref) patch.Meta {
 
 // mark brings only the bookkeeping up to date, on a member that is not to be updated.
 func (s *Set) mark(ctx context.Context, it *item, live *unstructured.Unstructured, m mode) (report.Entry, error) {
+	return s.patchThenSettle(ctx, it, live, s.bookkeeping(it, live), m)
+}
+
+// bookkeeping returns the part of an apply that tracks, orders and protects a member.
+func (s *Set) bookkeeping(it *item, live *unstructured.Unstructured) patch.Meta {
 	change := s.membership(it.ref)
 	for _, key := range steering {
 		if value := object.Annotation(it.obj, key); value != "" {
@@ -42,7 +49,12 @@ func (s *Set) mark(ctx context.Context, it *item, live *unstructured.Unstructure
 			change.Annotations[key] = nil
 		}
 	}
-	return s.patchThenSettle(ctx, it, live, change, m)
+	uid := s.parent.GetUID()
+	if !s.wantsOwnerRef(it, live) && object.AppliedOwner(live, s.tracker.name, uid) &&
+		!slices.ContainsFunc(it.obj.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == uid }) {
+		change.OwnerReferences = patch.Release(it.ref, live, s.ref, uid).OwnerReferences
+	}
+	return change
 }
 
 // leaveAlone handles a shared or external object. One that used to be a member is released.

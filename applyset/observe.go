@@ -226,7 +226,7 @@ func (s *Set) examine(ctx context.Context, it *item, live *unstructured.Unstruct
 		it.fresh = true
 		return
 	}
-	if keys.SetOf(it.ref, live) == s.id && it.prepare() == nil && s.updates(it) && !interrupted(live) {
+	if keys.SetOf(it.ref, live) == s.id && it.prepare() == nil && s.updates(it.obj) && !interrupted(live) {
 		if drift, fine := s.compare(it, live); fine {
 			s.settle(ctx, it, live, drift.Sum)
 			it.content = nil

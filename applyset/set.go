@@ -130,5 +130,5 @@ func (s *Set) awaitsCRD(it *item) bool {
 		return false
 	}
 	crd := s.defined[it.gvk.GroupKind()]
-	return crd != nil && object.Serves(crd, it.gvk.Version)
+	return crd != nil && object.Serves(crd, it.gvk.Version) && !it.outdatedCRD
 }

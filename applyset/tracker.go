@@ -48,7 +48,7 @@ const (
 	// RevisionAnnotation is any text. When it changes, the member cannot be
 	// updated and goes to Set.Replace, as after a change to an immutable field.
 	RevisionAnnotation = "reconcilekit.io/revision"
-	// PausedAnnotation set to "true" stops all writes to one member. It works on
+	// PausedAnnotation set to "true" stops the applies to one member. It works on
 	// the live object too, where it also stops package prune.
 	PausedAnnotation = "reconcilekit.io/paused"
 )

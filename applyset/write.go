@@ -133,6 +133,9 @@ func (s *Set) update(ctx context.Context, it *item, live *unstructured.Unstructu
 	}
 	if drift, _ = s.compare(it, live); drift.Owned && it.gvk.GroupKind() != object.Secret && object.Annotation(live, digestKey) == it.form {
 		// This very form was applied, and a webhook rewrote an immutable field. It would do so to a replacement too.
+		if change, needed := s.bookkeeping(it, live).Against(live); needed {
+			return s.patchThenSettle(ctx, it, live, change, m)
+		}
 		return s.settle(ctx, it, live, drift.Sum), nil
 	}
 	return s.replace(ctx, it, live, m, err)

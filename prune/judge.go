@@ -1,7 +1,6 @@
 package prune
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -105,13 +104,8 @@ func (p *pass) rivalController(c child) *metav1.OwnerReference {
 	if owner == nil || owner.UID == p.Parent.GetUID() {
 		return nil
 	}
-	for _, entry := range c.obj.GetManagedFields() {
-		if entry.Operation != metav1.ManagedFieldsOperationApply || entry.Manager != c.obj.GetLabels()[keys.ManagedBy] || entry.FieldsV1 == nil {
-			continue
-		}
-		if fields, err := entry.FieldsV1.MarshalJSON(); err == nil && bytes.Contains(fields, []byte(owner.UID)) {
-			return nil // the reference was part of the desired object
-		}
+	if object.AppliedOwner(c.obj, c.obj.GetLabels()[keys.ManagedBy], owner.UID) {
+		return nil // the reference was part of the desired object
 	}
 	return owner
 }

@@ -93,4 +93,10 @@ var mutants = []mutant{
 		`opts.Takeover.Kinds = nil`, `_ = opts`, "RepeatedTeardown"},
 	{"a later format is refused", "applyset/record.go",
 		`record{Version: r.Version}`, `record{}`, "LaterFormat"},
+	{"a member that no apply can move is moved by a patch", "applyset/write.go",
+		`.Against(live); needed {`, `.Against(live); needed && false {`, "RewroteAtCreation"},
+	{"a kept member that is not updated loses its ownerRef", "applyset/mark.go",
+		`if !s.wantsOwnerRef(it, live) &&`, `if false &&`, "LosesItsOwnerRef"},
+	{"a Job without a receipt is not taken for done", "applyset/apply.go",
+		`case known.version == "" &&`, `case false &&`, "ErasingAReceipt"},
 }

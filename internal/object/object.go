@@ -3,6 +3,7 @@
 package object
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,9 +13,11 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -184,6 +187,17 @@ func SameButForStatus(read, live client.Object) bool {
 			maps.Equal(read.GetAnnotations(), live.GetAnnotations()) &&
 			slices.Equal(read.GetFinalizers(), live.GetFinalizers()) &&
 			equality.Semantic.DeepEqual(read.GetOwnerReferences(), live.GetOwnerReferences())
+}
+
+// AppliedOwner reports whether manager's apply gave live its reference to that owner.
+func AppliedOwner(live client.Object, manager string, owner types.UID) bool {
+	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		if entry.Operation != metav1.ManagedFieldsOperationApply || entry.Manager != manager || entry.FieldsV1 == nil {
+			return false
+		}
+		fields, err := entry.FieldsV1.MarshalJSON()
+		return err == nil && bytes.Contains(fields, []byte(owner))
+	})
 }
 
 // Written reports whether the object is there in its desired form, so that only its readiness is in question.

@@ -92,6 +92,19 @@ func TestWhatAWebhookRewroteAtCreationIsNotRecreatedAfterARestart(t *testing.T) 
 	c.Converge(sealed)
 	wantSameUID(t, c, before)
 	wantIdle(t, c, sealed)
+
+	// No apply can move it, and yet it must not stay in the old set.
+	id, err := c.Kit.ID(c.Parent)
+	rig.Must(t, err)
+	giver := c.Parent
+	c.Parent, c.Options.Apply.Takeover.Sets = c.Create(rig.App("receiver")), []string{id}
+	c.Converge(sealed)
+	receiver := c.Parent
+	c.Parent = giver
+	c.Finish()
+	wantSameUID(t, c, before)
+
+	c.Parent = receiver
 	entry(t, c.Converge(rig.Set(sealed, "data.more", "x")), report.Recreated, sealed)
 }
 

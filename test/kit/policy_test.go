@@ -51,6 +51,19 @@ func TestAMarkerSetUnderCreateOnlyGoesWithThePolicy(t *testing.T) {
 	c.Want(rig.Gone, obj)
 }
 
+func TestAMemberThatIsNotUpdatedLosesItsOwnerRefOnceItIsKept(t *testing.T) {
+	c := kitrig.New(t)
+	c.Options.Apply.OwnerRefs, c.Options.Apply.NoUpdate = true, true
+	a, b := rig.ConfigMap("a"), rig.ConfigMap("b")
+	c.Converge(a, b)
+	c.Converge(rig.With(a, "keep=always"), b)
+	c.WantField(a, "metadata.ownerReferences", nil)
+	if !metav1.IsControlledBy(c.Get(b), c.Parent) {
+		t.Fatal("a member that is not kept has lost its ownerRef")
+	}
+	wantIdle(t, c, rig.With(a, "keep=always"), b)
+}
+
 func TestKeepOnPruneAndOnTeardownAreSeparate(t *testing.T) {
 	c := kitrig.New(t)
 	a, b := rig.ConfigMap("dropped-a", "keep=prune"), rig.ConfigMap("dropped-b", "keep=teardown")

@@ -1,9 +1,13 @@
 package kit_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
@@ -45,4 +49,15 @@ func TestPreviewShowsWhatASyncWouldDoAndWritesNothing(t *testing.T) {
 	_, err = c.Kit.Preview(t.Context(), c.Get(c.Parent), kitrig.Objects(rig.ConfigMap("In_valid")), c.Options)
 	rig.WantError(t, err, "In_valid")
 	wantNone(t, c.Recorder.Writes())
+}
+
+func TestAPreviewAcceptsASecretWhoseRequiredKeysAreYetToBeGenerated(t *testing.T) {
+	c := kitrig.New(t)
+	c.Options.Generate = func(context.Context, client.Object) (map[string][]byte, error) {
+		return nil, errors.New("a preview must not generate")
+	}
+	secret := rig.Set(rig.Secret("tls", "generate=1"), "type", "kubernetes.io/tls")
+	res, err := c.Kit.Preview(t.Context(), c.Get(c.Parent), kitrig.Objects(secret), c.Options)
+	rig.Must(t, err)
+	entry(t, res, report.Created, secret)
 }

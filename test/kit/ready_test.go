@@ -3,10 +3,16 @@ package kit_test
 import (
 	"context"
 	"errors"
+	"net/http"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -168,4 +174,41 @@ func TestAVersionThatItsCRDWillNotServeIsAnError(t *testing.T) {
 	group := c.NS + ".example.com"
 	_, err := c.Fails(c.Syncing(rig.CRD(group), rig.Set(rig.Gadget(group, "gadget"), "apiVersion", group+"/v1beta1")))
 	rig.WantError(t, err, "gadget", "v1beta1")
+}
+
+func TestAVersionThatASharedCRDLacksIsAnError(t *testing.T) {
+	c := kitrig.New(t)
+	group := c.NS + ".example.com"
+	crd := rig.CRD(group, "ownership=shared")
+	c.Converge(crd)
+	rig.Field(crd, "spec.versions").([]any)[0].(map[string]any)["name"] = "v2"
+	_, err := c.Fails(c.Syncing(crd, rig.Set(rig.Gadget(group, "gadget"), "apiVersion", group+"/v2")))
+	rig.WantError(t, err, "gadget", "v2")
+}
+
+func TestARunOnceJobThatMayNotBeUpdatedIsRefused(t *testing.T) {
+	c := kitrig.New(t)
+	c.Options.Apply.NoUpdate = true
+	job := rig.Job("migrate", "migrate:1", "run-once=true")
+	_, err := c.Sync(job)
+	rig.WantError(t, err, "migrate", "reconcilekit.io/update")
+	wantNone(t, c.Recorder.Writes())
+	entry(t, pass(t, c.Syncing(rig.With(job, "update=true"))), report.Created, job)
+}
+
+func TestErasingAReceiptRunsTheJobAgain(t *testing.T) {
+	c := kitrig.New(t)
+	job := rig.Job("migrate", "migrate:1", "run-once=true")
+	pass(t, c.Syncing(job))
+	c.MarkReady(job)
+	c.Converge(job)
+	c.Delete(job, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	c.Until(c.Syncing(job), func(kitResult) error {
+		if !slices.ContainsFunc(c.Recorder.Requests(), func(r clustertest.Request) bool { return r.Resource == "jobs" && r.Code == http.StatusNotFound }) {
+			return errors.New("the Job has not been missed yet")
+		}
+		return nil
+	})
+	c.Patch(c.Parent, `metadata: {annotations: {reconcilekit.io/progress: null}}`)
+	entry(t, pass(t, c.Syncing(job)), report.Created, job)
 }
