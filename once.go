@@ -170,6 +170,25 @@ func (p *pass) withReceipts(apply waves.Func) waves.Func {
 	}
 }
 
+// withoutReceipts erases a generated Secret's receipt before the Secret goes. Else
+// it would count as lost if it were desired again before the whole prune is done.
+func (p *pass) withoutReceipts(remove waves.Func) waves.Func {
+	if len(p.progress.Receipts) == 0 || p.parent.GetDeletionTimestamp() != nil {
+		return remove
+	}
+	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
+		for _, obj := range objs {
+			if ref, _, err := object.Identify(obj, p.members.Scheme()); err == nil && object.GroupKind(ref) == object.Secret {
+				delete(p.progress.Receipts, keys.Path(ref))
+			}
+		}
+		if err := p.saveProgress(ctx); err != nil {
+			return nil, err
+		}
+		return remove(ctx, objs)
+	}
+}
+
 func (p *pass) settleOnce(entry *report.Entry, o once) {
 	there := object.Written(entry.Action)
 	r, done := p.receipt(entry.Ref, o)

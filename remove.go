@@ -34,7 +34,7 @@ func (p *pass) prune(ctx context.Context) (report.Entries, error) {
 		gate.Live, err = p.set.Dropped(ctx)
 		return gate.Live, err
 	}
-	return waves.Backward(ctx, p.members.Scheme(), list, gate.Delete, p.liveOrder())
+	return waves.Backward(ctx, p.members.Scheme(), list, p.withoutReceipts(gate.Delete), p.liveOrder())
 }
 
 // replace sends a member that cannot be updated through the gate, if that was asked for.

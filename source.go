@@ -2,11 +2,9 @@ package reconcilekit
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -70,10 +68,6 @@ func newOrphans() *orphans {
 	return &orphans{kinds: sets.New[schema.GroupKind](), deleting: map[types.UID]bool{}, awaited: map[types.UID]time.Time{}}
 }
 
-func hasOrphanFinalizer(parent client.Object) bool {
-	return parent.GetDeletionTimestamp() != nil && slices.Contains(parent.GetFinalizers(), metav1.FinalizerOrphanDependents)
-}
-
 func (o *orphans) watch(gk schema.GroupKind) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -94,7 +88,7 @@ func (o *orphans) saw(parent client.Object) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	was, known := o.deleting[parent.GetUID()]
-	o.deleting[parent.GetUID()] = was || hasOrphanFinalizer(parent)
+	o.deleting[parent.GetUID()] = was || object.IsOrphaning(parent)
 	return !known || o.deleting[parent.GetUID()] != was
 }
 
@@ -114,7 +108,7 @@ func (o *orphans) forget(obj any) {
 func (o *orphans) seen(parent client.Object) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.deleting[parent.GetUID()] || hasOrphanFinalizer(parent)
+	return o.deleting[parent.GetUID()] || object.IsOrphaning(parent)
 }
 
 // policy reports whether parent was deleted with the orphan policy. That is not
@@ -124,7 +118,7 @@ func (o *orphans) policy(ref report.Ref, parent client.Object) (orphan, known bo
 	defer o.mu.Unlock()
 	uid := parent.GetUID()
 	orphan, known = o.deleting[uid]
-	if orphan = orphan || hasOrphanFinalizer(parent); orphan || known || parent.GetDeletionTimestamp() == nil || !o.kinds.Has(object.GroupKind(ref)) {
+	if orphan = orphan || object.IsOrphaning(parent); orphan || known || parent.GetDeletionTimestamp() == nil || !o.kinds.Has(object.GroupKind(ref)) {
 		delete(o.awaited, uid)
 		return orphan, true
 	}

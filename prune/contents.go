@@ -36,6 +36,9 @@ func (p *pass) desiredUser(c child) (*report.Ref, error) {
 	if gk != object.Namespace && gk != object.CRD {
 		return nil, nil
 	}
+	if user, ok := p.tenants[c.ref.Name]; ok && gk == object.Namespace {
+		return &user, nil
+	}
 	plural, group, _ := strings.Cut(c.ref.Name, ".")
 	for _, user := range p.wanted.all {
 		if gk == object.Namespace && user.ref.Namespace == c.ref.Name {
@@ -112,7 +115,7 @@ func (p *pass) judgeCRD(ctx context.Context, c *child) (report.Entry, error) {
 	gk, _ := object.Defines(c.obj)
 	leaving := sets.New[report.Ref]()
 	for _, other := range p.extra {
-		if other.gvk.GroupKind() != gk || p.keptBecause(other) != "" {
+		if other.gvk.GroupKind() != gk || p.keptBecause(other) != "" || p.released.Has(other.ref) {
 			continue
 		}
 		if !p.dryRun {

@@ -111,20 +111,25 @@ func identify(scheme *runtime.Scheme, objs []client.Object) ([]child, error) {
 // pass is one call of the gate.
 type pass struct {
 	Gate
-	parent    report.Ref
-	wanted    wanted
-	extra     []child // Live less Desired
+	parent report.Ref
+	wanted wanted
+	extra  []child // Live less Desired
+	// tenants has a desired child for each namespace that only Live shows it to be in.
+	tenants map[string]report.Ref
+	// released has the children that this call has judged to be kept.
+	released  sets.Set[report.Ref]
 	dryRun    bool
 	replacing bool
 }
 
 func (g *Gate) start(dryRun bool) (*pass, error) {
-	p := &pass{Gate: *g, dryRun: dryRun}
+	p := &pass{Gate: *g, dryRun: dryRun, released: sets.New[report.Ref]()}
 	var err error
 	if p.parent, _, err = object.Identify(g.Parent, g.Client.Scheme()); err != nil {
 		return nil, err
 	}
 	p.Teardown = p.Teardown || g.Parent.GetDeletionTimestamp() != nil
+	p.Options.Orphan = p.Options.Orphan || object.IsOrphaning(g.Parent)
 	if !slices.Contains([]KeepPolicy{"", KeepNever, KeepOnPrune, KeepOnTeardown, KeepAlways}, g.Options.Keep) {
 		return nil, fail.Permanent(p.parent, "%q is no keep policy", g.Options.Keep)
 	}
@@ -132,6 +137,7 @@ func (g *Gate) start(dryRun bool) (*pass, error) {
 		return nil, err
 	}
 	live, err := identify(g.Client.Scheme(), g.Live)
+	p.tenants = p.wanted.tenants(live)
 	p.extra = p.wanted.rest(live)
 	return p, err
 }
@@ -186,7 +192,9 @@ func (p *pass) handle(ctx context.Context, children []child) report.Entries {
 		var batch []int
 		for i := range children {
 			if gk := children[i].gvk.GroupKind(); containers == (gk == object.Namespace || gk == object.CRD) {
-				entries[i] = p.judge(ctx, &children[i])
+				if entries[i] = p.judge(ctx, &children[i]); entries[i].Action == report.Kept {
+					p.released.Insert(children[i].ref)
+				}
 				batch = append(batch, i)
 			}
 		}

@@ -122,6 +122,34 @@ func TestNamespacesAndCRDsOutliveTheirContents(t *testing.T) {
 	f.Want(rig.Intact, crd, ns, gadget)
 }
 
+func TestANamespaceStaysForAChildThatIsDesiredWithoutOne(t *testing.T) {
+	f := newFamily(t)
+	ns := f.child(rig.Namespace(f.NS + "-child"))
+	tenant := f.child(rig.In(ns.GetName(), cm("wanted")))
+	f.want("in-use "+ns.GetName(), prune.Options{DeleteNamespaces: true}, ns, tenant)
+	f.wantNoWrites()
+}
+
+func TestACRDDoesNotWaitForAnInstanceThatBeforeDeleteKeeps(t *testing.T) {
+	f := newFamily(t)
+	group := f.NS + ".example.com"
+	crd := f.crd(group)
+	opts := prune.Options{DeleteCRDs: true, BeforeDelete: func(context.Context, client.Object) (prune.Verdict, error) { return prune.VerdictKeep, nil }}
+	entries := f.want("kept "+crd.GetName()+", kept g", opts, crd, f.child(rig.Gadget(group, "g")))
+	rig.WantText(t, entries[0].Message, "still has the instance")
+}
+
+func TestAParentDeletedWithTheOrphanPolicyReleasesItsChildren(t *testing.T) {
+	f := newFamily(t)
+	far := f.child(rig.In(f.Cluster.Namespace(t), cm("far")))
+	out, err := f.Cluster.Kubectl(t.Context(), "delete", "--raw", "/apis/test.reconcilekit.io/v1/namespaces/"+f.NS+"/apps/parent?propagationPolicy=Orphan").Output()
+	rig.Must(t, err)
+	// The reply is the only reading that is sure to have the finalizer.
+	rig.Must(t, f.parent.UnmarshalJSON(out))
+	f.want("kept far", prune.Options{}, far)
+	f.Want(rig.Intact, far)
+}
+
 func TestBeforeDelete(t *testing.T) {
 	f := newFamily(t)
 	var live []client.Object

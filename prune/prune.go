@@ -72,7 +72,8 @@ type Options struct {
 	DeleteNamespaces, DeleteCRDs, DeletePVCs bool
 	// Keep is the policy for objects that have none of their own. "" is KeepNever.
 	Keep KeepPolicy
-	// Orphan makes a teardown release every child, whatever else is set.
+	// Orphan makes a teardown release every child, whatever else is set. It is implied
+	// while the parent has the finalizer of --cascade=orphan, which is gone within moments.
 	Orphan bool
 	// Propagation overrides the default: foreground for built-in workloads, else
 	// background. Set background under plain envtest, which has no garbage collector.

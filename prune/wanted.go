@@ -49,6 +49,17 @@ func (w wanted) has(ref report.Ref) bool {
 	return w.anywhere.Has(nameOf(ref)) || w.placed.Has(ref) || ref.Namespace == "" && w.names().Has(ref)
 }
 
+// tenants returns, by namespace, a live object that is desired without a namespace.
+func (w wanted) tenants(live []child) map[string]report.Ref {
+	found := map[string]report.Ref{}
+	for i := range live {
+		if ref := live[i].ref; w.anywhere.Has(nameOf(ref)) {
+			found[ref.Namespace] = ref
+		}
+	}
+	return found
+}
+
 // rest returns each unwanted object once, in the storage of live. It goes by UID
 // too, since one object can be served under two groups.
 func (w wanted) rest(live []child) []child {

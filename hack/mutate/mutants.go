@@ -99,4 +99,12 @@ var mutants = []mutant{
 		`if !s.wantsOwnerRef(it, live) &&`, `if false &&`, "LosesItsOwnerRef"},
 	{"a Job without a receipt is not taken for done", "applyset/apply.go",
 		`case known.version == "" &&`, `case false &&`, "ErasingAReceipt"},
+	{"a Namespace with a child that is desired without one stays", "prune/contents.go",
+		`ok && gk == object.Namespace {`, `ok && false {`, "./prune DesiredWithoutOne"},
+	{"a CRD does not wait for a kept instance", "prune/contents.go",
+		` || p.released.Has(other.ref)`, ``, "./prune ThatBeforeDeleteKeeps"},
+	{"the gate obeys the orphan finalizer", "prune/gate.go",
+		` || object.IsOrphaning(g.Parent)`, ``, "./prune WithTheOrphanPolicy"},
+	{"a Secret's receipt goes before the Secret", "remove.go",
+		`p.withoutReceipts(gate.Delete)`, `gate.Delete`, "PrunedSecretIsGenerated"},
 }

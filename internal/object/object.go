@@ -189,6 +189,11 @@ func SameButForStatus(read, live client.Object) bool {
 			equality.Semantic.DeepEqual(read.GetOwnerReferences(), live.GetOwnerReferences())
 }
 
+// IsOrphaning reports whether obj is being deleted, and still shows that its dependents are to stay.
+func IsOrphaning(obj client.Object) bool {
+	return obj.GetDeletionTimestamp() != nil && slices.Contains(obj.GetFinalizers(), metav1.FinalizerOrphanDependents)
+}
+
 // AppliedOwner reports whether manager's apply gave live its reference to that owner.
 func AppliedOwner(live client.Object, manager string, owner types.UID) bool {
 	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {

@@ -185,6 +185,19 @@ func TestAGeneratedSecretIsMadeOnceAndNeverSilentlyAgain(t *testing.T) {
 	c.WantField(secret, "data.password", "ZGIy")
 }
 
+func TestAPrunedSecretIsGeneratedAnewWhileThePruneStillWaits(t *testing.T) {
+	c := kitrig.New(t)
+	c.Options.Generate = func(context.Context, client.Object) (map[string][]byte, error) {
+		return map[string][]byte{"password": []byte("new")}, nil
+	}
+	stays, slow, secret := rig.ConfigMap("stays"), rig.ConfigMap("slow"), rig.Secret("db", "generate=1")
+	c.Converge(stays, slow, secret)
+	c.Hold(slow)
+	c.Until(c.Syncing(stays), state(c, rig.Gone, secret))
+	c.Until(c.Syncing(stays, secret), state(c, rig.Intact, secret))
+	c.Want(rig.Terminating, slow)
+}
+
 func TestASharedObjectIsCreatedButNeverClaimed(t *testing.T) {
 	c := kitrig.New(t)
 	common := rig.ConfigMap("common", "ownership=shared")
