@@ -16,40 +16,38 @@ import (
 func TestSourceWakesTheParentForANewKind(t *testing.T) {
 	b := newBench(t, applyset.Config{})
 	queue := b.watch()
-	woken := func() {
-		t.Helper()
-		rig.Eventually(t, func() error {
-			if queue.Len() == 0 {
-				return errors.New("the parent was not woken")
-			}
-			return nil
-		})
-		req, _ := queue.Get()
-		queue.Done(req)
-		equal(t, "request", req.NamespacedName, client.ObjectKeyFromObject(b.parent))
-	}
-	// Each step causes one event, so each wait ends on its own step's.
 	b.apply("created a", cm("a"))
-	woken()
 
 	group := b.NS + ".example.com"
 	gadget := rig.Gadget(group, "g")
 	b.Create(rig.CRD(group))
-	rig.Eventually(t, func() error {
+	apply := func() error {
 		_, err := b.open(cm("a"), gadget).Apply(t.Context(), list(gadget))
 		return err
-	})
-	woken()
+	}
+	rig.Eventually(t, apply)
 
-	b.Patch(gadget, `spec: {size: 9}`)
-	woken()
-	b.apply("unchanged a, configured g", cm("a"), gadget)
-	woken()
-	b.WantField(gadget, "spec.size", 1)
-
+	// From here on only a wake-up leads to a pass, as in a controller. The server may
+	// end the first watch of a new kind at once, and it takes a pass to start another.
+	repaired := func() error {
+		for queue.Len() > 0 {
+			req, _ := queue.Get()
+			queue.Done(req)
+			equal(t, "request", req.NamespacedName, client.ObjectKeyFromObject(b.parent))
+			rig.Must(t, apply())
+		}
+		if live := b.Find(gadget); live == nil || rig.Field(live, "spec.size") != int64(1) {
+			return errors.New("the Gadget is not repaired")
+		}
+		return b.remembers(1, 2)
+	}
+	// A wake-up that is left from the creation can explain only the first repair.
+	for range 3 {
+		b.Patch(gadget, `spec: {size: 9}`)
+		rig.Eventually(t, repaired)
+	}
 	b.Delete(gadget)
-	woken()
-	b.apply("unchanged a, created g", cm("a"), gadget)
+	rig.Eventually(t, repaired)
 }
 
 func (b *bench) remembers(parents, watches int) error {
