@@ -240,7 +240,7 @@ func (h *history) meddle(rt *rapid.T) {
 		t.owner, t.former = nil, t.owner
 	case how == "strip" && t.owner != nil:
 		h.Patch(obj, `metadata: {labels: null, annotations: null}`)
-		t.owner, t.strippedOf = nil, append(t.strippedOf, t.owner)
+		t.owner, t.rememberedBy = nil, append(t.rememberedBy, t.owner)
 	default:
 		h.Patch(obj, `metadata: {annotations: {%s: "%d"}}`, waveAnnotation, rapid.IntRange(0, waveCount-1).Draw(rt, "wave"))
 	}

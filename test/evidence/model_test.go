@@ -44,9 +44,9 @@ type thing struct {
 	live *rig.Object
 	// owner is nil for a bystander. former has released it, and may take it back.
 	owner, former *party
-	// strippedOf may remember it as a member, though it bears no trace of that.
-	strippedOf []*party
-	applied    form
+	// rememberedBy may remember it as a member, though it bears no trace of that.
+	rememberedBy []*party
+	applied      form
 }
 
 // valuePath says where an object of each kind keeps form.value.
@@ -81,7 +81,9 @@ func (t *thing) open(p *party) bool {
 	return t.owner == p || t.owner == nil && (t.former == p || p.adopt)
 }
 
-func (t *thing) remembered(p *party) bool { return t.owner == nil && slices.Contains(t.strippedOf, p) }
+func (t *thing) remembered(p *party) bool {
+	return t.owner == nil && slices.Contains(t.rememberedBy, p)
+}
 
 // refuses reports whether p may be unable to bring t to that form.
 func (t *thing) refuses(p *party, f form) bool {
@@ -170,7 +172,13 @@ func (u turn) judgeApply(slot string, was, is *thing) error {
 		return errors.New("was taken by surprise")
 	case wasDeleted(was, is) && (!was.needsRecreating(f) || was.kept()):
 		return errors.New("was deleted while it is desired")
-	case is == nil || terminating(is.live):
+	case is == nil:
+		return nil
+	case terminating(is.live):
+		if wasDeleted(was, is) {
+			// Whoever adopts an object by recreating it may wait for the old one as for a member.
+			is.rememberedBy = append(slices.Clip(is.rememberedBy), u.party)
+		}
 		return nil
 	case was != nil && formOf(was.live) == formOf(is.live) && maps.Equal(was.live.GetLabels(), is.live.GetLabels()) && maps.Equal(was.live.GetAnnotations(), is.live.GetAnnotations()):
 		return nil // only its field managers were changed
