@@ -61,6 +61,7 @@ const (
 	Pending   Action = "pending" // its turn has come, but nothing can be done yet
 	Held      Action = "held"    // its turn has not come
 	Stuck     Action = "stuck"   // terminating for longer than the timeout
+	Skipped   Action = "skipped" // desired, but not meant for this cluster; Message says why
 	Paused    Action = "paused"
 	Failed    Action = "failed"
 )
