@@ -10,8 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -20,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit"
 	"github.com/reconcilekit/reconcilekit/applyset"
@@ -33,11 +32,15 @@ type Shop struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 	Status            struct {
-		Conditions []metav1.Condition `json:"conditions,omitempty"`
+		ObservedGeneration int64              `json:"observedGeneration,omitempty"`
+		Conditions         []metav1.Condition `json:"conditions,omitempty"`
+		Address            string             `json:"address,omitempty"`
 	} `json:"status,omitzero"`
 }
 
-func (s *Shop) DeepCopyObject() runtime.Object {
+func (s *Shop) DeepCopyObject() runtime.Object { return s.DeepCopy() }
+
+func (s *Shop) DeepCopy() *Shop {
 	c := *s
 	s.DeepCopyInto(&c.ObjectMeta)
 	c.Status.Conditions = slices.Clone(s.Status.Conditions)
@@ -66,19 +69,13 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := r.Get(ctx, req.NamespacedName, shop); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	var res reconcilekit.Result
-	var err error
-	if shop.DeletionTimestamp.IsZero() {
-		res, err = r.kit.Sync(ctx, shop, render(shop), r.opts) // apply by wave, prune in reverse
-	} else {
-		res, err = r.kit.Teardown(ctx, shop, r.opts) // needs no desired state
+	read := shop.DeepCopy()
+	if !shop.DeletionTimestamp.IsZero() {
+		res, err := r.kit.Teardown(ctx, shop, r.opts) // needs no desired state
+		return r.kit.Finish(ctx, read, shop, res, err)
 	}
-	if meta.SetStatusCondition(&shop.Status.Conditions, res.Condition()) {
-		if failed := r.Status().Update(ctx, shop); !apierrors.IsConflict(failed) { // a newer Shop is on its way
-			err = errors.Join(err, client.IgnoreNotFound(failed))
-		}
-	}
-	return res.Requeue(), err
+	res, err := r.kit.Sync(ctx, shop, render(shop), r.opts) // apply by wave, prune in reverse
+	return r.kit.Finish(ctx, read, shop, res, err)          // write the status, and say when to look again
 }
 
 // The examples below use these, as your program would have them.
@@ -162,4 +159,18 @@ func ExampleKit_Preview() {
 		fmt.Println(entry.Wave, entry, entry.Diff)
 	}
 	check(err)
+}
+
+// The status has a field of the operator's own, and a bad spec shows in the condition.
+func ExampleKit_Finish() {
+	finish := func() (ctrl.Result, error) {
+		read := shop.DeepCopy()
+		if len(shop.Name) > 40 {
+			return kit.Finish(ctx, read, shop, reconcilekit.Result{}, reconcile.TerminalError(errors.New("the name is too long")))
+		}
+		res, err := kit.Sync(ctx, shop, render(shop), opts)
+		shop.Status.Address = shop.Name + "." + shop.Namespace + ".svc"
+		return kit.Finish(ctx, read, shop, res, err)
+	}
+	fmt.Println(finish())
 }

@@ -29,6 +29,8 @@ const (
 	// maxMessage caps a condition's message, in bytes.
 	maxMessage = 1024
 	pruneHeld  = "its prune waits until all desired objects are ready"
+	// staleDelay gives the caller's cache time to catch up with the parent.
+	staleDelay = 250 * time.Millisecond
 )
 
 // Result is the outcome of one call.
@@ -55,7 +57,7 @@ func (r Result) Requeue() reconcile.Result {
 	case r.err != nil || r.paused && !r.stale:
 		return reconcile.Result{}
 	case r.stale:
-		return reconcile.Result{RequeueAfter: 250 * time.Millisecond}
+		return reconcile.Result{RequeueAfter: staleDelay}
 	}
 	after := r.Entries.Status().RetryAfter
 	if !r.Done() {

@@ -9,9 +9,6 @@ import (
 	"fmt"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -20,7 +17,6 @@ import (
 	"github.com/reconcilekit/reconcilekit"
 	"github.com/reconcilekit/reconcilekit/manifest"
 	"github.com/reconcilekit/reconcilekit/prune"
-	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
 )
 
@@ -47,25 +43,17 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 
-	var res reconcilekit.Result
-	var err error
-	if bundle.DeletionTimestamp.IsZero() {
-		var desired []client.Object
-		if desired, err = resources(bundle); err != nil {
-			return reconcile.Result{}, r.refuse(ctx, bundle, err)
-		}
-		res, err = r.kit.Sync(ctx, bundle, desired, options(bundle))
-	} else {
-		res, err = r.kit.Teardown(ctx, bundle, options(bundle))
+	read := bundle.DeepCopy()
+	if !bundle.DeletionTimestamp.IsZero() {
+		res, err := r.kit.Teardown(ctx, bundle, options(bundle))
+		return r.kit.Finish(ctx, read, bundle, res, err)
 	}
-
-	if statusErr := r.setCondition(ctx, bundle, res.Condition()); statusErr != nil {
-		return reconcile.Result{}, errors.Join(err, statusErr)
+	desired, err := resources(bundle)
+	if err != nil { // only an edit can mend it
+		return r.kit.Finish(ctx, read, bundle, reconcilekit.Result{}, reconcile.TerminalError(err))
 	}
-	if report.IsPermanent(err) && res.Entries.Status().RetryAfter == 0 { // else another member needs the retry
-		err = reconcile.TerminalError(err)
-	}
-	return res.Requeue(), err
+	res, err := r.kit.Sync(ctx, bundle, desired, options(bundle))
+	return r.kit.Finish(ctx, read, bundle, res, err)
 }
 
 // options serves Sync and Teardown alike, as the policies are not stored.
@@ -95,30 +83,4 @@ func resources(bundle *Bundle) ([]client.Object, error) {
 		return nil, errors.New("spec.resources is empty, which would delete every member; set spec.allowEmpty if that is meant")
 	}
 	return all, nil
-}
-
-// refuse reports a spec that cannot be read. Only an edit can mend it.
-func (r *reconciler) refuse(ctx context.Context, bundle *Bundle, cause error) error {
-	err := r.setCondition(ctx, bundle, metav1.Condition{
-		Type: "Ready", Status: metav1.ConditionFalse, ObservedGeneration: bundle.Generation,
-		Reason: "Failed", Message: cause.Error(),
-	})
-	if err != nil {
-		return err
-	}
-	return reconcile.TerminalError(cause)
-}
-
-// setCondition writes only a change, and only onto the version that it was worked out from.
-func (r *reconciler) setCondition(ctx context.Context, bundle *Bundle, condition metav1.Condition) error {
-	before := bundle.DeepCopy()
-	if !meta.SetStatusCondition(&bundle.Status.Conditions, condition) {
-		return nil
-	}
-	err := r.client.Status().Patch(ctx, bundle, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
-	// A conflict means a newer version, whose event brings another pass.
-	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("writing the status of Bundle %s: %w", client.ObjectKeyFromObject(bundle), err)
-	}
-	return nil
 }
