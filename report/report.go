@@ -98,6 +98,9 @@ type Entry struct {
 	RetryAfter time.Duration
 	// Diff has one line for each changed field. Only a preview fills it.
 	Diff []string
+	// Restarts says why the change restarts Pods, and is empty if it does not. A
+	// preview fills it, for built-in workloads.
+	Restarts string
 	// Err is an [*Error]. With an action other than Failed, the write went
 	// through but the object reports failure, as a failed Job does.
 	Err error
