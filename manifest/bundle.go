@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -39,9 +40,14 @@ func (b *bundle) add(file string, n *yaml.Node, implied itemType) error {
 	}
 	items := n
 	if n.Kind == yaml.MappingNode {
-		t, err := typeOf(n, implied)
-		if err != nil {
+		kind, kindErr := stringField(n, "kind")
+		apiVersion, err := stringField(n, "apiVersion")
+		if err = cmp.Or(kindErr, err); err != nil {
 			return err
+		}
+		t := itemType{apiVersion, cmp.Or(kind, implied.kind)}
+		if t.kind == implied.kind {
+			t.apiVersion = cmp.Or(apiVersion, implied.apiVersion)
 		}
 		if !isList(n, t.kind) {
 			return b.addObject(file, n, t)
@@ -60,22 +66,6 @@ func (b *bundle) add(file string, n *yaml.Node, implied itemType) error {
 	return nil
 }
 
-func typeOf(n *yaml.Node, implied itemType) (t itemType, err error) {
-	if t.kind, err = stringField(n, "kind"); err != nil {
-		return t, err
-	}
-	if t.apiVersion, err = stringField(n, "apiVersion"); err != nil {
-		return t, err
-	}
-	if t.kind == "" {
-		t.kind = implied.kind
-	}
-	if t.apiVersion == "" && t.kind == implied.kind {
-		t.apiVersion = implied.apiVersion
-	}
-	return t, nil
-}
-
 // isList tells a list from a custom resource of a kind such as AllowList, which
 // has a name, and whose items are not objects.
 func isList(n *yaml.Node, kind string) bool {
@@ -91,6 +81,10 @@ func isList(n *yaml.Node, kind string) bool {
 }
 
 func (b *bundle) addObject(file string, n *yaml.Node, t itemType) error {
+	// The items of a typed list repeat its type, however long that is.
+	if err := b.used.spend(n.Line, int64(len(t.apiVersion)+len(t.kind))*matchCost); err != nil {
+		return err
+	}
 	obj, err := newObject(n, t)
 	if err != nil {
 		return err

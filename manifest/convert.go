@@ -74,7 +74,8 @@ func (c *converter) atLabels() bool {
 	case "labels", "annotations":
 		return c.above(1) == "metadata"
 	case "matchLabels":
-		return strings.HasSuffix(strings.ToLower(c.above(1)), "selector")
+		owner := c.above(1)
+		return strings.EqualFold(owner[max(0, len(owner)-len("selector")):], "selector")
 	case "nodeSelector":
 		return c.above(1) == "spec"
 	case "selector":

@@ -27,5 +27,7 @@
 //
 // One call reads at most 64 MiB, 100,000 documents and 3 million separators
 // (commas, colons and the like). Values nest at most 256 deep, and folders 64.
-// Aliases and merge keys add at most 1 million values and 64 MiB of text.
+// Aliases and merge keys add at most 1 million values and 64 MiB of text. Input
+// that could need over 400 MiB of memory, or 40 times its size if that is more,
+// is refused.
 package manifest

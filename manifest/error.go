@@ -32,23 +32,15 @@ func (e *Error) Error() string {
 // Unwrap returns the cause, so that errors.Is finds fs.ErrNotExist and the like.
 func (e *Error) Unwrap() error { return e.Err }
 
-// lineError is a fault found by code that does not know the file's name.
-type lineError struct {
-	line  int
-	cause error
-}
-
-func (e *lineError) Error() string { return e.cause.Error() }
-
+// errorAt is for code that does not know the file's name, which inFile adds.
 func errorAt(line int, format string, args ...any) error {
-	return &lineError{line: line, cause: fmt.Errorf(format, args...)}
+	return &Error{Line: line, Err: fmt.Errorf(format, args...)}
 }
 
-// inFile makes the public form of err.
 func inFile(file string, err error) error {
-	var at *lineError
-	if errors.As(err, &at) {
-		return &Error{File: file, Line: at.line, Err: at.cause}
+	var at *Error
+	if errors.As(err, &at) && at.File == "" {
+		return &Error{File: file, Line: at.Line, Err: at.Err}
 	}
 	return &Error{File: file, Err: err}
 }

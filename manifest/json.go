@@ -3,8 +3,6 @@ package manifest
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"io"
 	"regexp"
 	"strconv"
 
@@ -23,54 +21,47 @@ func (s section) isJSON() bool {
 
 // parseJSON visits each value of a JSON stream. The YAML parser reads neither
 // streams nor all of JSON's escapes.
-func parseJSON(s section, visit func(*yaml.Node) error) error {
-	p := jsonParser{dec: json.NewDecoder(bytes.NewReader(s.text)), text: s.text, line: s.line}
-	p.dec.UseNumber()
+func (u *usage) parseJSON(s section, visit func(*yaml.Node) error) error {
+	dec := json.NewDecoder(bytes.NewReader(s.text))
+	dec.UseNumber()
+	var open []*yaml.Node // The arrays and objects around the next token.
 	end := int64(len(bytes.TrimRight(s.text, " \t\n")))
-	for p.dec.InputOffset() < end {
-		doc, err := p.value(1)
-		if err != nil {
-			return err
+	for offset := int64(0); offset < end || len(open) > 0; offset = dec.InputOffset() {
+		token, err := dec.Token()
+		s.line += bytes.Count(s.text[offset:dec.InputOffset()], newline)
+		var n *yaml.Node
+		switch {
+		case err != nil: // The decoder's own message quotes the input.
+			return errorAt(s.line, "invalid JSON: check brackets, commas, quotes and escapes, and remove any comment")
+		case token == json.Delim('}'), token == json.Delim(']'):
+			n, open = open[len(open)-1], open[:len(open)-1]
+		case len(open) == maxDepth:
+			return errorAt(s.line, "%w", errTooDeep)
+		case token == json.Delim('{'):
+			open = append(open, &yaml.Node{Kind: yaml.MappingNode, Line: s.line})
+			continue
+		case token == json.Delim('['):
+			open = append(open, &yaml.Node{Kind: yaml.SequenceNode, Line: s.line})
+			continue
+		default:
+			n = jsonScalar(token, s.line)
 		}
-		if err := visit(doc); err != nil {
+		if len(open) == 0 {
+			err, u.nodes = visit(n), 0
+		} else {
+			parent := open[len(open)-1]
+			parent.Content, u.nodes = append(parent.Content, n), u.nodes+1
+			err = u.spend(s.line, 0)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-type jsonParser struct {
-	dec  *json.Decoder
-	text []byte
-	// line is the line of text[offset].
-	line   int
-	offset int64
-}
-
-func (p *jsonParser) token() (json.Token, error) {
-	token, err := p.dec.Token()
-	offset := p.dec.InputOffset()
-	p.line += bytes.Count(p.text[p.offset:offset], newline)
-	p.offset = offset
-	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, errorAt(p.line, "invalid JSON: the text ends in the middle of a value")
-	case err != nil:
-		// The decoder's own message quotes the input.
-		return nil, errorAt(p.line, "invalid JSON: check commas, quotes and escapes, and remove any comment")
-	}
-	return token, nil
-}
-
-func (p *jsonParser) value(depth int) (*yaml.Node, error) {
-	if depth > maxDepth {
-		return nil, errorAt(p.line, "%w", errTooDeep)
-	}
-	token, err := p.token()
-	if err != nil {
-		return nil, err
-	}
-	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: tagNull, Line: p.line}
+func jsonScalar(token json.Token, line int) *yaml.Node {
+	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: tagNull, Line: line}
 	switch t := token.(type) {
 	case string:
 		n.Tag, n.Value, n.Style = tagString, t, yaml.DoubleQuotedStyle
@@ -81,21 +72,6 @@ func (p *jsonParser) value(depth int) (*yaml.Node, error) {
 		if _, err := t.Int64(); err != nil {
 			n.Tag = tagFloat
 		}
-	case json.Delim:
-		n.Kind, n.Tag = yaml.SequenceNode, tagSequence
-		if t == '{' {
-			n.Kind, n.Tag = yaml.MappingNode, tagMapping
-		}
-		for p.dec.More() {
-			child, err := p.value(depth + 1)
-			if err != nil {
-				return nil, err
-			}
-			n.Content = append(n.Content, child)
-		}
-		if _, err := p.token(); err != nil {
-			return nil, err
-		}
 	}
-	return n, nil
+	return n
 }

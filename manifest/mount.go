@@ -1,23 +1,20 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 )
 
 // The kubelet updates a mounted ConfigMap or Secret by pointing this link at a
 // new folder. Only then does it add the visible links for new keys.
 const mountLink = "..data"
 
-var errMountChanged = errors.New("the mounted folder changed while it was read; read it again")
-
 // mountVersion returns "" if dir is not such a mount.
 func mountVersion(fsys fs.FS, dir string) string {
-	target, err := fs.ReadLink(fsys, path.Join(dir, mountLink))
-	if err != nil {
-		return ""
-	}
+	target, _ := fs.ReadLink(fsys, path.Join(dir, mountLink))
 	return target
 }
 
@@ -31,17 +28,12 @@ func checkMount(fsys fs.FS, dir, version string, listing []fs.DirEntry) error {
 	if err != nil {
 		return err
 	}
-	listed := make(map[string]bool, len(listing))
-	for _, entry := range listing {
-		listed[entry.Name()] = true
+	unlisted := func(key fs.DirEntry) bool {
+		_, listed := slices.BinarySearchFunc(listing, key, func(a, b fs.DirEntry) int { return cmp.Compare(a.Name(), b.Name()) })
+		return !listed
 	}
-	for _, key := range keys {
-		if !listed[key.Name()] {
-			return errMountChanged
-		}
-	}
-	if mountVersion(fsys, dir) != version {
-		return errMountChanged
+	if slices.ContainsFunc(keys, unlisted) || mountVersion(fsys, dir) != version {
+		return errors.New("the mounted folder changed while it was read; read it again")
 	}
 	return nil
 }

@@ -15,17 +15,12 @@ const (
 	tagTimestamp = "!!timestamp"
 	tagBinary    = "!!binary"
 	tagMerge     = "!!merge"
-	tagMapping   = "!!map"
-	tagSequence  = "!!seq"
 )
 
 // entries yields the keys and values of n, if it is a mapping.
 func entries(n *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	return func(yield func(key, value *yaml.Node) bool) {
-		if n == nil || n.Kind != yaml.MappingNode {
-			return
-		}
-		for i := 0; i+1 < len(n.Content); i += 2 {
+		for i := 0; n != nil && n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
 			if !yield(n.Content[i], n.Content[i+1]) {
 				return
 			}
@@ -43,6 +38,8 @@ func field(n *yaml.Node, name string) *yaml.Node {
 	return nil
 }
 
+func isHeader(key string) bool { return key == "apiVersion" || key == "kind" || key == "metadata" }
+
 // isNull is true for an absent field too.
 func isNull(n *yaml.Node) bool {
 	return n == nil || n.Kind == yaml.ScalarNode && n.Tag == tagNull
@@ -59,12 +56,9 @@ func stringField(n *yaml.Node, name string) (string, error) {
 	if isNull(value) {
 		return "", nil
 	}
-	if value.Kind != yaml.ScalarNode {
-		return "", errorAt(value.Line, "%s must be a string", name)
-	}
 	v, err := scalar(value)
 	s, ok := v.(string)
-	if err != nil || !ok {
+	if err != nil || !ok || value.Kind != yaml.ScalarNode {
 		return "", errorAt(value.Line, "%s must be a string; put it in quotes", name)
 	}
 	return s, nil

@@ -1,12 +1,18 @@
 package manifest
 
 import (
+	"bytes"
 	"errors"
 	"io"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
+
+var newline = []byte("\n")
 
 // Read returns the objects in a stream of YAML documents or JSON values, in
 // order. The name appears in errors and has no other effect.
@@ -33,13 +39,13 @@ func (u *usage) eachDocument(r io.Reader, visit func(*yaml.Node) error) error {
 	if err != nil {
 		return err
 	}
-	if err := u.addSeparators(text); err != nil {
-		return err
+	if u.separators += separators(text); u.separators > maxSeparators {
+		return errTooDense
 	}
 	for s := range sections(text) {
-		parse := parseYAML
+		parse := u.parseYAML
 		if s.isJSON() {
-			parse = parseJSON
+			parse = u.parseJSON
 		}
 		err := parse(s, func(doc *yaml.Node) error {
 			if u.documents++; u.documents > maxDocuments {
@@ -55,4 +61,28 @@ func (u *usage) eachDocument(r io.Reader, visit func(*yaml.Node) error) error {
 		}
 	}
 	return nil
+}
+
+// readText returns the content of r as UTF-8 with LF line ends. It refuses what
+// the JSON parser would replace in silence, and the YAML parser gives no line for.
+func (u *usage) readText(r io.Reader) ([]byte, error) {
+	raw, err := io.ReadAll(io.LimitReader(r, int64(maxBytes-u.bytes)+1))
+	if err != nil {
+		return nil, err
+	}
+	if u.bytes += len(raw); u.bytes > maxBytes {
+		return nil, errTooLarge
+	}
+	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), raw)
+	// Files joined with cat bring a byte order mark each.
+	for _, lineEnd := range []string{"\r\n", "\r", "\n\ufeff"} {
+		text = bytes.ReplaceAll(text, []byte(lineEnd), newline)
+	}
+	if i := bytes.IndexFunc(text, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' }); i >= 0 {
+		return nil, errorAt(1+bytes.Count(text[:i], newline), "the text has a control character; remove or escape it, and save the file as UTF-8")
+	}
+	if err != nil {
+		return nil, errorAt(1+bytes.Count(text, newline), "the text is not UTF-8, nor UTF-16 with a byte order mark; save the file as UTF-8")
+	}
+	return text, nil
 }

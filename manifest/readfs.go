@@ -34,7 +34,7 @@ func ReadFS(fsys fs.FS, paths ...string) ([]client.Object, error) {
 	if len(paths) == 0 {
 		paths = []string{"."}
 	}
-	w := walker{fsys: fsys, seen: map[fingerprint][]visited{}}
+	w := walker{fsys: fsys, seen: map[fingerprint][]*visited{}}
 	for _, name := range paths {
 		if err := w.root(name); err != nil {
 			return nil, err
@@ -47,7 +47,7 @@ func ReadFS(fsys fs.FS, paths ...string) ([]client.Object, error) {
 type walker struct {
 	bundle
 	fsys fs.FS
-	seen map[fingerprint][]visited
+	seen map[fingerprint][]*visited
 }
 
 // fingerprint narrows the search for a file, as os.SameFile offers no map key.
@@ -70,7 +70,7 @@ func (w *walker) root(given string) error {
 		return inFile(name, err)
 	}
 	if !info.IsDir() {
-		_, err := w.file(name, info, notToolFile)
+		_, err := w.file(name, info, false)
 		return err
 	}
 	found, err := w.folder(name, info, 0)
@@ -82,14 +82,13 @@ func (w *walker) root(given string) error {
 
 // folder reports whether there is a manifest file below name.
 func (w *walker) folder(name string, info fs.FileInfo, depth int) (found bool, err error) {
-	if before := w.lookUp(name, info); before != nil {
-		return before.manifests, nil
+	v, before := w.visit(name, info)
+	if before {
+		return v.manifests, nil
 	}
 	if depth > maxFolderDepth {
 		return false, inFile(name, errFolderTooDeep)
 	}
-	w.remember(name, info, false)
-
 	version := mountVersion(w.fsys, name)
 	listing, err := fs.ReadDir(w.fsys, name)
 	if err != nil {
@@ -108,13 +107,13 @@ func (w *walker) folder(name string, info fs.FileInfo, depth int) (found bool, e
 	if err := checkMount(w.fsys, name, version, listing); err != nil {
 		return false, inFile(name, err)
 	}
-	w.remember(name, info, found)
+	v.manifests = found
 	return found, nil
 }
 
 func (w *walker) entry(name string, mode fs.FileMode, depth int) (bool, error) {
-	tool := toolFileNamed(path.Base(name))
-	wanted := hasManifestExtension(name) || tool == kustomization
+	tool := toolFile.MatchString(path.Base(name))
+	wanted := hasManifestExtension(name) || tool
 	isLink := mode&fs.ModeSymlink != 0
 	if !wanted && !isLink && !mode.IsDir() || isLink && linksUpward(w.fsys, name) {
 		return false, nil
@@ -138,8 +137,9 @@ func (w *walker) entry(name string, mode fs.FileMode, depth int) (bool, error) {
 }
 
 // file reports whether name is a manifest file, and not just a tool's.
-func (w *walker) file(name string, info fs.FileInfo, tool toolFile) (bool, error) {
-	if w.lookUp(name, info) != nil {
+func (w *walker) file(name string, info fs.FileInfo, tool bool) (bool, error) {
+	v, _ := w.visit(name, info)
+	if v.manifests {
 		return true, nil
 	}
 	f, err := w.fsys.Open(name)
@@ -148,44 +148,33 @@ func (w *walker) file(name string, info fs.FileInfo, tool toolFile) (bool, error
 	}
 	defer func() { _ = f.Close() }() // Nothing was written, so nothing can be lost.
 
-	isManifest := tool == notToolFile
+	v.manifests = !tool
 	err = w.used.eachDocument(f, func(doc *yaml.Node) error {
-		if skip, err := tool.skips(w.fsys, path.Dir(name), doc); skip || err != nil {
-			return err
+		if tool {
+			if skip, err := belongsToTool(w.fsys, name, doc); skip || err != nil {
+				return err
+			}
 		}
-		isManifest = true
+		v.manifests = true
 		return w.add(name, doc, itemType{})
 	})
 	if err != nil {
 		return false, inFile(name, err)
 	}
-	if isManifest {
-		w.remember(name, info, true)
-	}
-	return isManifest, nil
+	return v.manifests, nil
 }
 
-func fingerprintOf(info fs.FileInfo) fingerprint {
-	return fingerprint{info.Size(), info.ModTime().UnixNano()}
-}
-
-func (w *walker) lookUp(name string, info fs.FileInfo) *visited {
-	similar := w.seen[fingerprintOf(info)]
-	for i := range similar {
-		if similar[i].name == name || os.SameFile(similar[i].info, info) {
-			return &similar[i]
+// visit returns the record of a file, which is shared by all links to it.
+func (w *walker) visit(name string, info fs.FileInfo) (v *visited, before bool) {
+	key := fingerprint{info.Size(), info.ModTime().UnixNano()}
+	for _, v := range w.seen[key] {
+		if v.name == name || os.SameFile(v.info, info) {
+			return v, true
 		}
 	}
-	return nil
-}
-
-func (w *walker) remember(name string, info fs.FileInfo, manifests bool) {
-	if before := w.lookUp(name, info); before != nil {
-		before.manifests = manifests
-		return
-	}
-	key := fingerprintOf(info)
-	w.seen[key] = append(w.seen[key], visited{name, info, manifests})
+	v = &visited{name: name, info: info}
+	w.seen[key] = append(w.seen[key], v)
+	return v, false
 }
 
 func isHidden(name string) bool { return strings.HasPrefix(name, ".") }

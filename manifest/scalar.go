@@ -1,8 +1,11 @@
 package manifest
 
 import (
+	"cmp"
+	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -50,9 +53,10 @@ func boolean(text string) (value, ok bool) {
 // number returns an int64 if the number is whole and fits, as a trip through
 // JSON would, and otherwise a float64.
 func number(n *yaml.Node) (any, error) {
-	var i int64
-	if n.Tag == tagInt && n.Decode(&i) == nil {
-		return i, nil
+	if n.Tag == tagInt {
+		if i, err := strconv.ParseInt(strings.ReplaceAll(n.Value, "_", ""), 0, 64); err == nil {
+			return i, nil
+		}
 	}
 	var f float64
 	if n.Decode(&f) != nil || math.IsInf(f, 0) || math.IsNaN(f) {
@@ -66,21 +70,16 @@ func number(n *yaml.Node) (any, error) {
 
 // keyText returns the JSON key that kubectl sends for n.
 func keyText(n *yaml.Node) (string, error) {
-	v, err := scalar(n)
-	if err != nil {
-		return "", err
-	}
-	switch v := v.(type) {
+	switch v, err := scalar(n); v := v.(type) {
+	case nil:
+		return "", cmp.Or(err, errorAt(n.Line, "a key is null; put it in quotes"))
 	case string:
 		return v, nil
-	case bool:
-		return strconv.FormatBool(v), nil
-	case int64:
-		return strconv.FormatInt(v, 10), nil
 	case float64:
 		return strconv.FormatFloat(v, 'g', -1, 32), nil
+	default:
+		return fmt.Sprint(v), nil
 	}
-	return "", errorAt(n.Line, "a key is null; put it in quotes")
 }
 
 // asWritten returns a scalar as text, so that 1.10 does not become 1.1.

@@ -11,65 +11,38 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// toolFile is a file that, by its name, may belong to kustomize or Helm.
-type toolFile int
-
-const (
-	notToolFile toolFile = iota
-	kustomization
-	chart
-	chartValues
-)
-
 const kustomizeGroup = "kustomize.config.k8s.io"
 
 var (
 	errKustomization = errors.New("a kustomization is not an object, and may add or change objects; read the output of kustomize build, or name the files to read")
 	errChart         = errors.New("the folder is a Helm chart; read the output of helm template, or name the files to read")
 
-	valuesName = regexp.MustCompile(`^(.*[-._])?values([-._].*)?\.(ya?ml|json)$`)
+	// toolFile matches the names of kustomize's and Helm's files.
+	toolFile = regexp.MustCompile(`(?i)^(kustomization(\.ya?ml)?|chart\.yaml|(.*[-._])?values([-._].*)?\.(ya?ml|json))$`)
 )
 
-func toolFileNamed(name string) toolFile {
-	switch name = strings.ToLower(name); name {
-	case "kustomization.yaml", "kustomization.yml", "kustomization":
-		return kustomization
-	case "chart.yaml":
-		return chart
-	}
-	if valuesName.MatchString(name) {
-		return chartValues
-	}
-	return notToolFile
-}
-
-// skips reports whether doc is the tool's own and can be passed over. The name
-// alone never decides, since anyone may keep a ConfigMap in values.yaml.
-func (t toolFile) skips(fsys fs.FS, dir string, doc *yaml.Node) (bool, error) {
-	if t == notToolFile || doc.Kind != yaml.MappingNode {
-		return false, nil
-	}
+// belongsToTool reports whether doc, in a file that toolFile matches, can be passed
+// over. The name never decides, since anyone may keep a ConfigMap in values.yaml.
+func belongsToTool(fsys fs.FS, name string, doc *yaml.Node) (bool, error) {
 	has := func(key string) bool { return field(doc, key) != nil }
-	switch t {
-	case kustomization:
-		apiVersion := field(doc, "apiVersion")
-		if apiVersion == nil && has("metadata") || apiVersion != nil && !strings.HasPrefix(apiVersion.Value, kustomizeGroup+"/") {
-			return false, nil
-		}
-		return true, checkKustomization(fsys, dir, doc)
-	case chart:
-		if has("kind") || has("metadata") {
-			return false, nil
-		}
-		if !isEmpty(field(doc, "dependencies")) || isFolder(fsys, path.Join(dir, "templates")) || isFolder(fsys, path.Join(dir, "charts")) {
-			return false, errorAt(doc.Line, "%w", errChart)
-		}
-		return true, nil
-	default:
+	dir, base := path.Dir(name), strings.ToLower(path.Base(name))
+	switch {
+	case doc.Kind != yaml.MappingNode:
+		return false, nil
+	case strings.Contains(base, "values"):
 		// Charts often have a setting called kind, so that alone is no object.
 		mayBeObject := has("apiVersion") || has("metadata") || has("kind") && (has("items") || has("spec") || has("data"))
 		return !mayBeObject, nil
+	case base == "chart.yaml":
+		own := !has("kind") && !has("metadata")
+		if own && (!isEmpty(field(doc, "dependencies")) || isFolder(fsys, path.Join(dir, "templates")) || isFolder(fsys, path.Join(dir, "charts"))) {
+			return false, errorAt(doc.Line, "%w", errChart)
+		}
+		return own, nil
+	case has("apiVersion") && !strings.HasPrefix(field(doc, "apiVersion").Value, kustomizeGroup+"/"), !has("apiVersion") && has("metadata"):
+		return false, nil
 	}
+	return true, checkKustomization(fsys, dir, doc)
 }
 
 // checkKustomization accepts one that only lists what the walk reads anyway.
