@@ -142,9 +142,10 @@ func peek(req *http.Request, into interface{ Unmarshal([]byte) error }) bool {
 	}
 	defer func() { _ = body.Close() }()
 	data, err := io.ReadAll(body)
-	if err != nil {
-		return false
-	}
+	return err == nil && decode(data, into)
+}
+
+func decode(data []byte, into interface{ Unmarshal([]byte) error }) bool {
 	if data, isProtobuf := bytes.CutPrefix(data, []byte("k8s\x00")); isProtobuf {
 		var envelope runtime.Unknown
 		return envelope.Unmarshal(data) == nil && into.Unmarshal(envelope.Raw) == nil
