@@ -5,8 +5,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/reconcilekit/reconcilekit/internal/object"
 )
 
 // clusterScoped has the built-in kinds that testrestmapper takes to be namespaced.
@@ -17,9 +15,10 @@ var clusterScoped = sets.New("CSIDriver", "CSINode", "DeviceClass", "FlowSchema"
 // newMapper maps the kinds of c's scheme as well as those of its mapper.
 func newMapper(c client.Client) meta.RESTMapper {
 	scopes := meta.FirstHitRESTMapper{MultiRESTMapper: meta.MultiRESTMapper{c.RESTMapper(), testrestmapper.TestOnlyStaticRESTMapper(c.Scheme())}}
+	official, _ := builtIn()
 	known := meta.NewDefaultRESTMapper(c.Scheme().PrioritizedVersionsAllGroups())
 	for gvk := range c.Scheme().AllKnownTypes() {
-		if object.IsBuiltIn(gvk.Group) && clusterScoped.Has(gvk.Kind) {
+		if clusterScoped.Has(gvk.Kind) && official.Recognizes(gvk) {
 			known.Add(gvk, meta.RESTScopeRoot)
 		} else if mapping, err := scopes.RESTMapping(gvk.GroupKind(), gvk.Version); err == nil {
 			known.Add(gvk, mapping.Scope)
