@@ -48,7 +48,7 @@ func (r *appReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.R
 
 func (r *appReconciler) deploy(ctx context.Context, app *App) error {
 	deployed := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: app.Name}}
-	_, err := controllerutil.CreateOrUpdate(ctx, r, deployed, func() error {
+	action, err := controllerutil.CreateOrUpdate(ctx, r, deployed, func() error {
 		if deployed.UID != "" && deployed.Annotations[deployedBy] != app.Name {
 			return fmt.Errorf("ConfigMap %s exists and was not deployed by this App", client.ObjectKeyFromObject(deployed))
 		}
@@ -56,6 +56,7 @@ func (r *appReconciler) deploy(ctx context.Context, app *App) error {
 		deployed.Data = app.Spec.Data
 		return nil
 	})
+	logWrite(ctx, action, "ConfigMap", deployed)
 	return err
 }
 

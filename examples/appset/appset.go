@@ -62,7 +62,7 @@ func (r *setReconciler) sync(ctx context.Context, set *AppSet) (report.Status, e
 // write creates or updates one App.
 func (r *setReconciler) write(ctx context.Context, set *AppSet, want *App) error {
 	app := &App{ObjectMeta: want.ObjectMeta}
-	_, err := controllerutil.CreateOrUpdate(ctx, r, app, func() error {
+	action, err := controllerutil.CreateOrUpdate(ctx, r, app, func() error {
 		switch {
 		case app.UID != "" && !r.owners.Has(set, app):
 			return errors.New("it exists and does not belong to this AppSet")
@@ -76,7 +76,15 @@ func (r *setReconciler) write(ctx context.Context, set *AppSet, want *App) error
 	if err != nil {
 		return fmt.Errorf("write App %s: %w", client.ObjectKeyFromObject(want), err)
 	}
+	logWrite(ctx, action, "App", app)
 	return nil
+}
+
+// logWrite is silent about an object that was right already.
+func logWrite(ctx context.Context, action controllerutil.OperationResult, kind string, obj client.Object) {
+	if action != controllerutil.OperationResultNone {
+		ctrl.LoggerFrom(ctx).Info("Wrote "+kind, "action", action, "object", client.ObjectKeyFromObject(obj).String())
+	}
 }
 
 // readersOf finds the AppSets that take entries from a ConfigMap.

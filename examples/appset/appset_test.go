@@ -1,6 +1,7 @@
 package main
 
 import (
+	"regexp"
 	"slices"
 	"testing"
 
@@ -129,4 +130,24 @@ func TestAppSet(t *testing.T) {
 		exampletest.AwaitCondition(h, shop, "Ready=True")
 		h.WantField(stranger, "metadata.resourceVersion", stranger.GetResourceVersion())
 	})
+}
+
+func TestEachWriteIsLoggedOnceWithItsAction(t *testing.T) {
+	stop := exampletest.Start(t)
+	h := exampletest.ApplySample(t)
+	exampletest.Await(h, rig.Intact, deployed(eu))
+	h.Patch(regions, `data: {entries: '[{name: eu, version: v2}]'}`)
+	exampletest.AwaitField(h, deployed(eu), "data.image", "shop:v2")
+	// Each controller has one worker, so by now both have logged the change above.
+	h.Patch(shop, `spec: {entries: [{name: last, version: v2}]}`)
+	exampletest.Await(h, rig.Intact, deployed(app("shop-last")))
+
+	var got []string
+	for _, match := range regexp.MustCompile(`msg="Wrote (\w+)".* action=(\w+) object=`+h.NS+`/shop-eu\n`).FindAllStringSubmatch(stop(), -1) {
+		got = append(got, match[1]+" "+match[2])
+	}
+	slices.Sort(got)
+	if want := []string{"App created", "App updated", "ConfigMap created", "ConfigMap updated"}; !slices.Equal(got, want) {
+		t.Errorf("logged %q, want %q", got, want)
+	}
 }

@@ -1,10 +1,14 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/examples/internal/exampletest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
@@ -32,7 +36,7 @@ func derived(h *rig.Hands, name string) string {
 }
 
 func TestBridge(t *testing.T) {
-	exampletest.Start(t, "-central-namespace", central)
+	exampletest.Start(t, "-central-namespace", central, "-other-namespaces", "canary")
 	// The cases share the central namespace, so each names its objects after its own.
 	run := func(name string, test func(*testing.T, *rig.Hands)) {
 		t.Run(name, func(t *testing.T) {
@@ -99,6 +103,37 @@ func TestBridge(t *testing.T) {
 		for _, stranger := range strangers {
 			h.WantField(stranger, "metadata.resourceVersion", stranger.GetResourceVersion())
 		}
+	})
+
+	run("an Application chooses its target namespace once", func(t *testing.T, h *rig.Hands) {
+		app := h.Create(rig.Set(application(h.NS), "spec.targetNamespace", "canary"))
+		exampletest.AwaitCondition(h, app, "Synced=True")
+		child := rig.In("canary", release(h.NS))
+		h.Want(rig.Gone, release(h.NS))
+		h.PatchStatus(child, `status: {phase: Healthy}`)
+		exampletest.AwaitField(h, app, "status.phase", "Healthy")
+
+		move := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"targetNamespace":null}}`))
+		rig.WantError(t, h.Client.Patch(t.Context(), h.Placed(app), move), "would leave the Release behind")
+		h.Delete(app)
+		exampletest.Await(h, rig.Gone, app)
+		h.Want(rig.Gone, child)
+	})
+
+	run("a failure is recorded as a Warning Event", func(t *testing.T, h *rig.Hands) {
+		app := h.Create(rig.Set(application(h.NS), "spec.targetNamespace", "kube-system"))
+		exampletest.AwaitCondition(h, app, "Synced=False Failed", "not one of releases, canary")
+		rig.Eventually(t, func() error {
+			var list corev1.EventList
+			rig.Must(t, h.Client.List(t.Context(), &list, client.InNamespace(h.NS)))
+			for _, e := range list.Items {
+				if e.InvolvedObject.UID == app.GetUID() && e.Type == corev1.EventTypeWarning && strings.Contains(e.Message, "kube-system") {
+					return nil
+				}
+			}
+			return fmt.Errorf("no Warning among %v", list.Items)
+		})
+		h.WantField(app, "metadata.finalizers", nil)
 	})
 
 	run("an Application in the central namespace", func(t *testing.T, h *rig.Hands) {

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -48,7 +49,7 @@ func TestAFaultAtAnyRequestLeavesNoDuplicateAndNoLeak(t *testing.T) {
 // collision is the life of an Application whose name is taken at first, and later free.
 func collision(t *testing.T, cluster *clustertest.Cluster) clustertest.Scenario {
 	c, name := cluster.Client(), cluster.Namespace(t)
-	app := &Application{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: name}, Spec: Spec{Image: "one"}}
+	app := &Application{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: name}, Spec: ApplicationSpec{Spec: Spec{Image: "one"}}}
 	key := client.ObjectKeyFromObject(app)
 	stranger := &Release{ObjectMeta: metav1.ObjectMeta{Namespace: central, Name: name}, Spec: Spec{Image: "theirs"}}
 	if err := c.Create(t.Context(), stranger); err != nil {
@@ -85,7 +86,7 @@ func collision(t *testing.T, cluster *clustertest.Cluster) clustertest.Scenario 
 	return clustertest.Scenario{
 		Reconciler: func(_ context.Context, cfg *rest.Config) (reconcile.Reconciler, error) {
 			own, err := client.New(cfg, client.Options{Scheme: c.Scheme()})
-			return &reconciler{Client: own, live: own, owners: ownerref.Owners{Client: own}, central: central}, err
+			return &reconciler{Client: own, live: own, owners: ownerref.Owners{Client: own}, events: &events.FakeRecorder{}, targets: []string{central}}, err
 		},
 		Request: reconcile.Request{NamespacedName: key},
 		Invariant: func(ctx context.Context) error {

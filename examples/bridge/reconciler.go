@@ -1,13 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,9 +27,15 @@ const releaseFinalizer = group + "/release"
 
 type reconciler struct {
 	client.Client
-	live    client.Reader
-	owners  ownerref.Owners
-	central string
+	live   client.Reader
+	owners ownerref.Owners
+	events events.EventRecorder
+	// targets are the namespaces that may hold a Release. The first is the central one.
+	targets []string
+}
+
+func (r *reconciler) target(app *Application) string {
+	return cmp.Or(app.Spec.TargetNamespace, r.targets[0])
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -43,11 +54,17 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			Run:  func(ctx context.Context) (report.Status, error) { return r.deleteRelease(ctx, app) },
 		})
 	}
+	if err != nil && !errors.Is(err, report.ErrStale) && !apierrors.IsConflict(err) { // those two mean only that the cache lags
+		r.events.Eventf(app, nil, corev1.EventTypeWarning, "SyncFailed", "Sync", "%.1000s", err.Error())
+	}
 	app.Status.SetCondition("Synced", app, outcome, err)
 	return operator.Finish(ctx, r, app, read, &app.Status, outcome, err)
 }
 
 func (r *reconciler) sync(ctx context.Context, app *Application) (report.Status, error) {
+	if !slices.Contains(r.targets, r.target(app)) {
+		return report.Status{}, fmt.Errorf("targetNamespace %q is not one of %s", r.target(app), strings.Join(r.targets, ", "))
+	}
 	if err := finalizer.Add(ctx, r, app, releaseFinalizer); err != nil {
 		return report.Status{}, err
 	}
@@ -67,10 +84,10 @@ func (r *reconciler) sync(ctx context.Context, app *Application) (report.Status,
 	if release.DeletionTimestamp != nil {
 		return waitFor(release), nil
 	}
-	if release.Spec != app.Spec {
-		release.Spec = app.Spec
+	if release.Spec != app.Spec.Spec {
+		release.Spec = app.Spec.Spec
 		if err := r.Update(ctx, release); err != nil {
-			return report.Status{}, fmt.Errorf("update Release %s/%s: %w", r.central, release.Name, err)
+			return report.Status{}, fmt.Errorf("update Release %s/%s: %w", r.target(app), release.Name, err)
 		}
 	}
 	return report.Status{Done: true}, nil
@@ -78,7 +95,7 @@ func (r *reconciler) sync(ctx context.Context, app *Application) (report.Status,
 
 // find returns app's Release, or nil. It goes by ownership, never by name.
 func (r *reconciler) find(ctx context.Context, from client.Reader, app *Application) (*Release, error) {
-	children, err := r.owners.List(ctx, from, app, &operator.List[Release]{}, client.InNamespace(r.central))
+	children, err := r.owners.List(ctx, from, app, &operator.List[Release]{}, client.InNamespace(r.target(app)))
 	if len(children) == 0 {
 		return nil, err
 	}
@@ -93,8 +110,8 @@ func (r *reconciler) create(ctx context.Context, app *Application) (*Release, er
 		names = names[1:] // a Release that is made again keeps its name
 	}
 	for _, name := range names {
-		release := &Release{Spec: app.Spec}
-		release.Namespace, release.Name = r.central, name
+		release := &Release{Spec: app.Spec.Spec}
+		release.Namespace, release.Name = r.target(app), name
 		if err := r.owners.Set(app, release); err != nil {
 			return nil, err
 		}
@@ -103,14 +120,14 @@ func (r *reconciler) create(ctx context.Context, app *Application) (*Release, er
 			return release, nil
 		}
 		if !apierrors.IsAlreadyExists(err) {
-			return nil, fmt.Errorf("create Release %s/%s: %w", r.central, name, err)
+			return nil, fmt.Errorf("create Release %s/%s: %w", r.target(app), name, err)
 		}
 		// It may be our own, from a request that timed out and then went through.
 		if release, err := r.find(ctx, r.live, app); release != nil || err != nil {
 			return release, err
 		}
 	}
-	return nil, fmt.Errorf("no free name for a Release in %s: others hold %s", r.central, strings.Join(names, " and "))
+	return nil, fmt.Errorf("no free name for a Release in %s: others hold %s", r.target(app), strings.Join(names, " and "))
 }
 
 // derivedName depends on the Application's namespace and name alone.
@@ -130,7 +147,7 @@ func (r *reconciler) deleteRelease(ctx context.Context, app *Application) (repor
 	if release.DeletionTimestamp == nil {
 		unchanged := client.Preconditions{UID: &release.UID, ResourceVersion: &release.ResourceVersion}
 		if err := r.Delete(ctx, release, unchanged); client.IgnoreNotFound(err) != nil {
-			return report.Status{}, fmt.Errorf("delete Release %s/%s: %w", r.central, release.Name, err)
+			return report.Status{}, fmt.Errorf("delete Release %s/%s: %w", r.target(app), release.Name, err)
 		}
 	}
 	return waitFor(release), nil

@@ -14,8 +14,16 @@ type Application struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	Spec   Spec              `json:"spec"`
+	Spec   ApplicationSpec   `json:"spec"`
 	Status ApplicationStatus `json:"status,omitzero"`
+}
+
+// ApplicationSpec says what to release, and where.
+type ApplicationSpec struct {
+	Spec `json:",inline"`
+
+	// TargetNamespace holds the Release. Empty means the central namespace. It cannot be changed.
+	TargetNamespace string `json:"targetNamespace,omitempty"`
 }
 
 // ApplicationStatus tells a team about a Release that it may have no right to read.
@@ -26,7 +34,7 @@ type ApplicationStatus struct {
 	Phase   string `json:"phase,omitempty"`
 }
 
-// Release is what a deployment system, which watches only the central namespace, acts on.
+// Release is what a deployment system, which watches only its own namespace, acts on.
 type Release struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`

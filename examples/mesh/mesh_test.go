@@ -191,6 +191,16 @@ func TestMesh(t *testing.T) {
 		awaitActive(h, early)
 	})
 
+	run("Active is Unknown with no answer, and False on a refusal", func(_ *testing.T, h *rig.Hands) {
+		api.setOutage(h, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+		h.Patch(backend, `spec: {port: 1}`)
+		exampletest.AwaitCondition(h, backend, "Active=Unknown Failed", "502")
+		api.setOutage(h, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadRequest) })
+		exampletest.AwaitCondition(h, backend, "Active=False Failed", "invalid")
+		api.setOutage(h, nil)
+		awaitActive(h, backend)
+	})
+
 	outages := map[string]http.HandlerFunc{
 		"answers 503":       func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) },
 		"drops connections": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
@@ -200,8 +210,8 @@ func TestMesh(t *testing.T) {
 			api.setOutage(h, outage)
 			added := h.Create(node("shop", "added"))
 			h.Delete(cart)
-			exampletest.AwaitCondition(h, added, "Active=False Failed", "/nodes/added")
-			exampletest.AwaitCondition(h, cart, "Active=False Failed", "/services/cart")
+			exampletest.AwaitCondition(h, added, "Active=Unknown Failed", "/nodes/added")
+			exampletest.AwaitCondition(h, cart, "Active=Unknown Failed", "/services/cart")
 			h.Want(rig.Terminating, cart)
 
 			api.setOutage(h, nil)
@@ -214,7 +224,7 @@ func TestMesh(t *testing.T) {
 	run("remote objects that are gone already or were never made", func(t *testing.T, h *rig.Hands) {
 		api.setOutage(h, outages["answers 503"])
 		unmade := h.Create(node("shop", "unmade"))
-		exampletest.AwaitCondition(h, unmade, "Active=False Failed")
+		exampletest.AwaitCondition(h, unmade, "Active=Unknown Failed")
 		h.WantField(unmade, "metadata.finalizers", []string{remoteFinalizer})
 		for _, path := range []string{"shop/services/cart", "shop/nodes/cart-v1", "shop"} {
 			api.server.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodDelete, "/meshes/"+h.NS+"."+path, nil))

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -51,7 +53,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			}},
 		)
 	}
-	obj.status().SetCondition("Active", obj, outcome, err)
+	active := operator.Condition("Active", obj, outcome, err)
+	if err != nil && !errors.Is(err, remote.ErrInvalid) {
+		active.Status = metav1.ConditionUnknown // with no answer, the remote object may or may not be there
+	}
+	meta.SetStatusCondition(&obj.status().Conditions, active)
 	return operator.Finish(ctx, r, obj, read, obj.status(), outcome, err)
 }
 

@@ -24,8 +24,14 @@ spec:
             spec:
               type: object
               required: [image]
+              x-kubernetes-validations:
+                - rule: >-
+                    (has(self.targetNamespace) ? self.targetNamespace : '') ==
+                    (has(oldSelf.targetNamespace) ? oldSelf.targetNamespace : '')
+                  message: changing targetNamespace would leave the Release behind
               properties:
                 image: {type: string}
+                targetNamespace: {type: string, maxLength: 63}
             status:
               type: object
               properties:

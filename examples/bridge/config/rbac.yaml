@@ -21,6 +21,9 @@ rules:
   - apiGroups: [bridge.example.com]
     resources: [applications/status]
     verbs: [update]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -51,6 +54,31 @@ kind: RoleBinding
 metadata:
   name: bridge-operator
   namespace: releases
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: bridge-operator}
+subjects:
+  - {kind: ServiceAccount, name: operator, namespace: bridge-system}
+---
+# Each of -other-namespaces needs the same.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: canary
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: bridge-operator
+  namespace: canary
+rules:
+  - apiGroups: [bridge.example.com]
+    resources: [releases]
+    verbs: [list, watch, create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: bridge-operator
+  namespace: canary
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: bridge-operator}
 subjects:
   - {kind: ServiceAccount, name: operator, namespace: bridge-system}

@@ -79,7 +79,7 @@ func Config() *rest.Config {
 
 // Start runs the example with the rights of [Config], until stop is called or
 // the test ends. The test fails if the program does, or is ever refused a request.
-func Start(t *testing.T, args ...string) (stop func()) {
+func Start(t *testing.T, args ...string) (stop func() (log string)) {
 	t.Helper()
 	kubeconfig, err := clientcmd.LoadFromFile(rig.Cluster.Kubeconfig())
 	rig.Must(t, err)
@@ -98,7 +98,7 @@ func Start(t *testing.T, args ...string) (stop func()) {
 	stdin, err := cmd.StdinPipe()
 	rig.Must(t, err)
 	rig.Must(t, cmd.Start())
-	stop = sync.OnceFunc(func() {
+	stop = sync.OnceValue(func() string {
 		if err := errors.Join(stdin.Close(), cmd.Wait()); err != nil {
 			t.Errorf("the operator: %v", err)
 		}
@@ -108,8 +108,9 @@ func Start(t *testing.T, args ...string) (stop func()) {
 		if t.Failed() || testing.Verbose() {
 			t.Logf("the operator's log:\n%s", &output)
 		}
+		return output.String()
 	})
-	t.Cleanup(stop)
+	t.Cleanup(func() { stop() })
 	return stop
 }
 

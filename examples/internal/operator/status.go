@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,6 +23,11 @@ type Status struct {
 
 // SetCondition records the outcome of a pass over obj.
 func (s *Status) SetCondition(name string, obj client.Object, outcome report.Status, err error) {
+	meta.SetStatusCondition(&s.Conditions, Condition(name, obj, outcome, err))
+}
+
+// Condition is what [Status.SetCondition] sets.
+func Condition(name string, obj client.Object, outcome report.Status, err error) metav1.Condition {
 	c := metav1.Condition{Type: name, Status: metav1.ConditionFalse, Reason: "Waiting",
 		Message: outcome.Message, ObservedGeneration: obj.GetGeneration()}
 	switch {
@@ -32,14 +38,17 @@ func (s *Status) SetCondition(name string, obj client.Object, outcome report.Sta
 	case outcome.Done:
 		c.Status, c.Reason = metav1.ConditionTrue, name
 	}
-	meta.SetStatusCondition(&s.Conditions, c)
+	return c
 }
+
+// rereadSoon does not count on an event for the newer version, which a predicate may drop.
+var rereadSoon = reconcile.Result{RequeueAfter: 100 * time.Millisecond}
 
 // Finish ends a Reconcile. It writes obj's status only if that differs from the
 // one that was read, since each write wakes the controller again.
 func Finish[S any](ctx context.Context, c client.Client, obj client.Object, read, now *S, outcome report.Status, err error) (reconcile.Result, error) {
 	if errors.Is(err, report.ErrStale) {
-		return reconcile.Result{}, nil // the newer version brings an event of its own
+		return rereadSoon, nil
 	}
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
 		return reconcile.Result{}, err // the cache lags, which is worth a retry but no condition
@@ -48,7 +57,10 @@ func Finish[S any](ctx context.Context, c client.Client, obj client.Object, read
 		return reconcile.Result{}, err // finalized, so it is no longer ours to write to
 	}
 	if !equality.Semantic.DeepEqual(read, now) {
-		if failure := c.Status().Update(ctx, obj); client.IgnoreNotFound(failure) != nil && !apierrors.IsConflict(failure) {
+		failure := client.IgnoreNotFound(c.Status().Update(ctx, obj))
+		if apierrors.IsConflict(failure) {
+			outcome.RetryAfter = rereadSoon.RequeueAfter
+		} else if failure != nil {
 			err = errors.Join(err, fmt.Errorf("write the status of %s: %w", client.ObjectKeyFromObject(obj), failure))
 		}
 	}

@@ -17,6 +17,7 @@ import (
 var (
 	ErrNotFound = errors.New("it does not exist, or its mesh does not")
 	ErrNotEmpty = errors.New("the mesh is not empty")
+	ErrInvalid  = errors.New("the API refuses the request as invalid")
 )
 
 // timeout keeps an API that hangs from holding a worker.
@@ -63,6 +64,8 @@ func (c Client) do(ctx context.Context, method, path string, body []byte) error 
 		err = ErrNotFound
 	case http.StatusConflict:
 		err = ErrNotEmpty
+	case http.StatusBadRequest:
+		err = ErrInvalid
 	default:
 		err = errors.New(resp.Status)
 	}
