@@ -9,18 +9,19 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/patch"
 )
 
 // claim returns nil if the set may write to live, which bears a desired object's name.
-func (s *Set) claim(ctx context.Context, it *item, live *unstructured.Unstructured) error {
+func (p *pass) claim(ctx context.Context, m *member, live *unstructured.Unstructured) error {
 	label, marker := live.GetLabels()[keys.PartOf], keys.ReadMarker(live)
 	// A marker that names another object was copied, and so was the label beside it.
-	copied := marker.Set != "" && marker.Set == label && marker.Self != it.ref
-	if label != "" && label != s.id && !copied {
-		if slices.Contains(s.opts.Takeover.Sets, label) {
+	copied := marker.Set != "" && marker.Set == label && marker.Self != m.Ref
+	if label != "" && label != p.marks.id && !copied {
+		if slices.Contains(p.opts.Takeover.Sets, label) {
 			return nil
 		}
 		if marker.Set == label {
@@ -28,24 +29,23 @@ func (s *Set) claim(ctx context.Context, it *item, live *unstructured.Unstructur
 		}
 		return fmt.Errorf("%w, in the set %s", ErrNotMember, label)
 	}
-	if marker.Set == s.id && marker.Self == it.ref && label == s.id {
+	if marker.Set == p.marks.id && marker.Self == m.Ref && label == p.marks.id {
 		return nil
 	}
-	if it.known != nil && it.known.member && it.known.uid == live.GetUID() || s.inherits(live) {
+	if m.Cached != nil && m.Cached.Member && m.Cached.UID == live.GetUID() || p.takeover.inherits(live) {
 		return nil
 	}
-	if alias, err := s.isAlias(ctx, it, live, marker); alias || err != nil {
+	if alias, err := p.isAlias(ctx, m, live, marker); alias || err != nil {
 		return err
 	}
-	if c := metav1.GetControllerOfNoCopy(live); c != nil && c.UID != s.parent.GetUID() &&
-		!slices.ContainsFunc(it.obj.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == c.UID }) {
+	if c := metav1.GetControllerOfNoCopy(live); c != nil && c.UID != p.marks.parentUID && !refersTo(m.obj, c.UID) {
 		return fmt.Errorf("%w, and is controlled by %s %s", ErrNotMember, c.Kind, c.Name)
 	}
-	if link, ok := keys.ReadLink(it.ref, live); ok && link.Owner() != s.ref && object.Annotation(it.obj, keys.Owner) != object.Annotation(live, keys.Owner) {
+	if link, ok := keys.ReadLink(m.Ref, live); ok && link.Owner() != p.marks.parent && object.Annotation(m.obj, keys.Owner) != object.Annotation(live, keys.Owner) {
 		return fmt.Errorf("%w, and is owned by %s", ErrNotMember, link.Owner())
 	}
-	released := marker.Set == s.id && marker.Self == it.ref
-	if released || s.opts.Adopt || it.gvk.GroupKind() == object.Namespace {
+	released := marker.Set == p.marks.id && marker.Self == m.Ref
+	if released || p.opts.Adopt || m.gvk.GroupKind() == object.Namespace {
 		return nil
 	}
 	return fmt.Errorf("%w; turn on adoption (Adopt) to take it in", ErrNotMember)
@@ -53,9 +53,9 @@ func (s *Set) claim(ctx context.Context, it *item, live *unstructured.Unstructur
 
 // leaveOldParent returns the patch that a member from another set needs first. Its
 // ownerRef may be under another field manager, and would have it collected with that parent.
-func (s *Set) leaveOldParent(live *unstructured.Unstructured) (patch.Meta, bool) {
+func (p *pass) leaveOldParent(live *unstructured.Unstructured) (patch.Meta, bool) {
 	marker, refs := keys.ReadMarker(live), live.GetOwnerReferences()
-	if marker.Set == s.id || !slices.Contains(s.opts.Takeover.Sets, marker.Set) {
+	if marker.Set == p.marks.id || !slices.Contains(p.opts.Takeover.Sets, marker.Set) {
 		return patch.Meta{}, false
 	}
 	rest := slices.DeleteFunc(slices.Clone(refs), func(r metav1.OwnerReference) bool {
@@ -65,15 +65,15 @@ func (s *Set) leaveOldParent(live *unstructured.Unstructured) (patch.Meta, bool)
 }
 
 // isAlias reports whether live is our member as served under a second group.
-func (s *Set) isAlias(ctx context.Context, it *item, live *unstructured.Unstructured, marker keys.Marker) (bool, error) {
+func (p *pass) isAlias(ctx context.Context, m *member, live *unstructured.Unstructured, marker keys.Marker) (bool, error) {
 	twin := marker.Self
-	if twin.Group = it.ref.Group; marker.Set != s.id || twin != it.ref || marker.Self == it.ref || !s.scope.Has(pairOf(marker.Self)) {
+	if twin.Group = m.Ref.Group; marker.Set != p.marks.id || twin != m.Ref || marker.Self == m.Ref || !p.parent.record.Scope.Has(record.PairOf(marker.Self)) {
 		return false, nil
 	}
-	res, err := s.tracker.api.find(ctx, schema.GroupVersionKind{Group: marker.Self.Group, Kind: twin.Kind})
+	res, err := p.tracker.api.Find(ctx, schema.GroupVersionKind{Group: marker.Self.Group, Kind: twin.Kind})
 	if err != nil {
 		return false, err
 	}
-	other, err := s.tracker.api.get(ctx, res, twin.Namespace, twin.Name)
+	other, err := p.tracker.api.Get(ctx, res, twin.Namespace, twin.Name)
 	return other != nil && other.GetUID() == live.GetUID(), err
 }

@@ -2,52 +2,92 @@ package applyset
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// readDesired makes the items. It is done with one object before it goes to the
-// next, since a large set does not stay in the processor's cache between two loops.
-func (s *Set) readDesired(ctx context.Context, desired []client.Object) error {
-	typeOf, err := s.types(ctx)
+// kinds holds one pass's lookups, so that a missing kind is asked for once.
+type kinds struct {
+	api   kube.API
+	found map[schema.GroupVersionKind]lookup
+}
+
+type lookup struct {
+	res kube.Resource
+	err error
+}
+
+func (k kinds) find(ctx context.Context, gvk schema.GroupVersionKind) (kube.Resource, error) {
+	found, ok := k.found[gvk]
+	if !ok {
+		found.res, found.err = k.api.Find(ctx, gvk)
+		k.found[gvk] = found
+	}
+	return found.res, found.err
+}
+
+// desired is the desired objects of one pass.
+type desired struct {
+	pass  *pass
+	kinds kinds
+	all   []*member
+	byRef map[report.Ref]*member
+	// crds has the desired CRDs, by the kind that each defines.
+	crds map[schema.GroupKind]client.Object
+}
+
+func newDesired(p *pass) *desired {
+	return &desired{pass: p, kinds: kinds{p.tracker.api, map[schema.GroupVersionKind]lookup{}}, crds: map[schema.GroupKind]client.Object{}}
+}
+
+// read makes the members. It is done with one object before it goes to the next,
+// since a large set does not stay in the processor's cache between two loops.
+func (d *desired) read(ctx context.Context, objs []client.Object) error {
+	typeOf, err := d.types(ctx)
 	if err != nil {
 		return err
 	}
-	h := s.tracker.hasher
-	store := make([]item, len(desired))
-	s.items = make([]*item, len(desired))
-	var unresolved []*item
-	add := func(it *item) error {
-		s.place(ctx, it)
-		it.readAnnotations()
-		it.hash = h.Join(it.salt, h.Object(it.obj)) | 1
-		return s.index(it)
+	t := d.pass.tracker
+	store := make([]member, len(objs))
+	d.all, d.byRef = make([]*member, len(objs)), make(map[report.Ref]*member, len(objs))
+	var unresolved []*member
+	add := func(m *member) error {
+		d.place(ctx, m)
+		m.readAnnotations()
+		m.hash = t.hasher.Join(m.salt, t.hasher.Object(m.obj)) | 1
+		return d.index(m)
 	}
-	for i, obj := range desired {
-		ref, gvk, err := object.Identify(obj, s.tracker.scheme)
+	for i, obj := range objs {
+		ref, gvk, err := object.Identify(obj, t.scheme)
 		if err != nil {
 			return err
 		}
-		it := &store[i]
-		it.itemType, it.ref, it.obj, s.items[i] = typeOf(gvk), ref, obj, it
+		m := &store[i]
+		m.memberType, m.Ref, m.obj, d.all[i] = typeOf(gvk), ref, obj, m
 		if gvk.GroupKind() == object.CRD {
 			gk, _ := object.Defines(obj)
-			s.defined[gk] = obj
+			d.crds[gk] = obj
 		}
-		if it.unresolved != nil {
-			unresolved = append(unresolved, it) // a later CRD may tell its scope
-		} else if err := add(it); err != nil {
+		if m.unresolved != nil {
+			unresolved = append(unresolved, m) // a later CRD may tell its scope
+		} else if err := add(m); err != nil {
 			return err
 		}
 	}
-	for _, it := range unresolved {
-		if err := add(it); err != nil {
+	for _, m := range unresolved {
+		if err := add(m); err != nil {
 			return err
 		}
 	}
@@ -55,90 +95,121 @@ func (s *Set) readDesired(ctx context.Context, desired []client.Object) error {
 }
 
 // types checks the options, and returns a function that looks up each type once.
-func (s *Set) types(ctx context.Context) (func(schema.GroupVersionKind) *itemType, error) {
+func (d *desired) types(ctx context.Context) (func(schema.GroupVersionKind) *memberType, error) {
+	opts, h := &d.pass.opts, d.pass.tracker.hasher
 	ignored := map[schema.GroupKind][]fields.Path{}
-	for gk, paths := range s.opts.IgnoreFields {
+	for gk, paths := range opts.IgnoreFields {
 		var err error
 		if ignored[gk], err = fields.ParsePaths(strings.Join(paths, ",")); err != nil {
-			return nil, fail.Permanent(s.ref, "IgnoreFields for %s: %w", gk, err)
+			return nil, fail.Permanent(d.pass.parent.ref, "IgnoreFields for %s: %w", gk, err)
 		}
 	}
-	h := s.tracker.hasher
-	salt := h.Value([]any{s.opts.NoUpdate, s.opts.OwnerRefs, strings.Join(s.earlierManagers(), "\n")})
-	known := map[schema.GroupVersionKind]*itemType{}
-	return func(gvk schema.GroupVersionKind) *itemType {
+	salt := h.Value([]any{opts.NoUpdate, opts.OwnerRefs, strings.Join(d.pass.takeover.earlierManagers(), "\n")})
+	known := map[schema.GroupVersionKind]*memberType{}
+	return func(gvk schema.GroupVersionKind) *memberType {
 		t := known[gvk]
 		if t == nil {
-			t = &itemType{gvk: gvk, ignoredByKind: ignored[gvk.GroupKind()]}
-			t.salt = h.Join(salt, h.Join(h.Value(gvk.Version), h.Value(strings.Join(s.opts.IgnoreFields[gvk.GroupKind()], ","))))
-			t.res, t.unresolved = s.resolve(ctx, gvk)
+			t = &memberType{gvk: gvk, ignoredByKind: ignored[gvk.GroupKind()]}
+			t.salt = h.Join(salt, h.Join(h.Value(gvk.Version), h.Value(strings.Join(opts.IgnoreFields[gvk.GroupKind()], ","))))
+			t.res, t.unresolved = d.kinds.find(ctx, gvk)
 			known[gvk] = t
 		}
 		return t
 	}, nil
 }
 
-func (s *Set) index(it *item) error {
-	before := len(s.byRef)
-	if s.byRef[it.ref] = it; len(s.byRef) == before {
-		return fail.Permanent(it.ref, "it is in the desired list twice")
+func (d *desired) index(m *member) error {
+	before := len(d.byRef)
+	if d.byRef[m.Ref] = m; len(d.byRef) == before {
+		return fail.Permanent(m.Ref, "it is in the desired list twice")
 	}
-	if it.ref == s.ref && s.tracker.config.Remote == nil {
-		return fail.Permanent(it.ref, "it is the parent, so it cannot be a member")
+	if m.Ref == d.pass.parent.ref && d.pass.tracker.config.Remote == nil {
+		return fail.Permanent(m.Ref, "it is the parent, so it cannot be a member")
 	}
 	return nil
 }
 
-// place gives it the namespace that its kind's real scope calls for.
-func (s *Set) place(ctx context.Context, it *item) {
-	it.err = it.unresolved
-	namespaced := it.res.namespaced
-	if it.err != nil {
-		if crd := s.defined[it.gvk.GroupKind()]; crd != nil {
-			_, namespaced = object.Defines(crd)
-			if !s.updates(crd) || object.Annotation(crd, OwnershipAnnotation) != "" {
-				_, err := s.resolve(ctx, it.gvk.GroupKind().WithVersion(""))
-				it.outdatedCRD = err == nil
-			}
-		} else {
-			other, err := s.resolve(ctx, it.gvk.GroupKind().WithVersion(""))
-			namespaced = err != nil || other.namespaced
-		}
+// place gives m the namespace that its kind's real scope calls for.
+func (d *desired) place(ctx context.Context, m *member) {
+	namespaced := m.res.Namespaced
+	if m.err = m.unresolved; m.err != nil {
+		namespaced = d.expect(ctx, m.memberType)
 	}
-	namespace := it.ref.Namespace
+	namespace := m.Ref.Namespace
 	if !namespaced {
 		namespace = ""
 	} else if namespace == "" {
-		namespace = s.ref.Namespace
+		namespace = d.pass.parent.ref.Namespace
 	}
-	if namespace != it.ref.Namespace {
-		it.ref.Namespace, it.obj = namespace, object.Shallow(it.obj)
-		it.obj.SetNamespace(namespace)
+	if namespace != m.Ref.Namespace {
+		m.Ref.Namespace, m.obj = namespace, object.Shallow(m.obj)
+		m.obj.SetNamespace(namespace)
 	}
-	switch name := it.ref.Name; {
-	case it.err != nil:
+	switch name := m.Ref.Name; {
+	case m.err != nil:
 	case namespaced && namespace == "":
-		it.err = fail.Permanent(it.ref, "its kind is namespaced, and neither it nor the parent has a namespace")
+		m.err = fail.Permanent(m.Ref, "its kind is namespaced, and neither it nor the parent has a namespace")
 	case name == "." || name == ".." || strings.ContainsAny(name, "/%"):
-		it.err = fail.Permanent(it.ref, "no object can have that name")
+		m.err = fail.Permanent(m.Ref, "no object can have that name")
 	}
 }
 
-// find returns the item for one of the desired objects, as given or as Desired returns it.
-func (s *Set) find(obj client.Object) (*item, error) {
-	ref, _, err := object.Identify(obj, s.tracker.scheme)
+// expect finds out what it can about a type that is not served: its scope, and whether a desired CRD will bring it.
+func (d *desired) expect(ctx context.Context, t *memberType) (namespaced bool) {
+	crd := d.crds[t.gvk.GroupKind()]
+	if crd == nil {
+		other, err := d.kinds.find(ctx, t.gvk.GroupKind().WithVersion(""))
+		return err != nil || other.Namespaced
+	}
+	t.crdDue = object.Serves(crd, t.gvk.Version)
+	if !d.pass.opts.updates(crd) || object.Annotation(crd, OwnershipAnnotation) != "" {
+		_, err := d.kinds.find(ctx, t.gvk.GroupKind().WithVersion(""))
+		t.crdDue = t.crdDue && err != nil // one that exists without this version stays so
+	}
+	_, namespaced = object.Defines(crd)
+	return namespaced
+}
+
+func (d *desired) has(ref report.Ref) bool { return d.byRef[ref] != nil }
+
+// find returns the member for one of the desired objects, as given or as Set.Desired returns it.
+func (d *desired) find(obj client.Object) (*member, error) {
+	ref, _, err := object.Identify(obj, d.pass.tracker.scheme)
 	if err != nil {
 		return nil, err
 	}
 	other := ref
 	if other.Namespace = ""; ref.Namespace == "" {
-		other.Namespace = s.ref.Namespace
+		other.Namespace = d.pass.parent.ref.Namespace
 	}
-	if it := s.byRef[ref]; it != nil {
-		return it, nil
+	if m := d.byRef[ref]; m != nil {
+		return m, nil
 	}
-	if it := s.byRef[other]; it != nil {
-		return it, nil
+	if m := d.byRef[other]; m != nil {
+		return m, nil
 	}
 	return nil, fail.Permanent(ref, "it is not among the desired objects")
+}
+
+func (d *desired) digest() (string, error) {
+	var sum [sha256.Size]byte
+	for _, m := range d.all {
+		if m.ownership != decide.Member {
+			continue
+		}
+		applied := m.applied
+		if applied == "" && m.Cached != nil && m.Cached.Desired == m.hash {
+			applied = m.Cached.Applied
+		}
+		if applied == "" {
+			if err := m.prepare(); err != nil {
+				return "", fmt.Errorf("digest of the set: %w", err)
+			}
+			applied = m.applied
+		}
+		for i, b := range sha256.Sum256([]byte(applied)) {
+			sum[i] ^= b // each digest covers its object's name, so none cancels another
+		}
+	}
+	return base64.RawURLEncoding.EncodeToString(sum[:16]), nil
 }

@@ -1,237 +1,184 @@
 package applyset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
+	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/watch"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
-	"github.com/reconcilekit/reconcilekit/internal/keys"
-	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
 // unwatched is how soon a set is looked at again when a watch that it should have is not to be had.
 const unwatched = 15 * time.Second
 
-// group is one recorded or wanted pair during one pass.
+// group is one recorded or desired pair during one pass.
 type group struct {
-	pair
-	items   []*item
-	wanted  bool
-	watcher *watcher
+	record.Pair
+	members []*member
+	// index is nil if there is no watch.
+	index *cache.Index
 	// err says why the pair cannot be listed.
 	err error
-	// sighted are undesired members that the watch has seen since the last list.
-	sighted []report.Ref
+	// others are names that the watch has shown since the last list. Some are not desired.
+	others []string
 }
 
-// observe learns what has changed: from the watches if there are any, else by listing.
-func (s *Set) observe(ctx context.Context) {
-	for p := range s.scope {
-		s.groups[p] = &group{pair: p}
-	}
-	var tasks errgroup.Group
-	tasks.SetLimit(s.tracker.config.Concurrency)
-	s.mem.mu.Lock()
-	for _, it := range s.items {
-		if it.known = s.mem.memos[it.ref]; it.known != nil {
-			s.remembered++
+func (g *group) wanted() bool { return g != nil && len(g.members) > 0 }
+
+func states(members []*member) iter.Seq[*cache.State] {
+	return func(yield func(*cache.State) bool) {
+		for _, m := range members {
+			if !yield(&m.State) {
+				return
+			}
 		}
 	}
-	s.mem.mu.Unlock()
-	for _, it := range s.items {
-		if it.err != nil {
-			continue
-		}
-		p := pairOf(it.ref)
-		g := s.groups[p]
-		if g == nil && p.namespace != "" && !isNamespace(p.namespace) {
-			it.err = fail.Permanent(it.ref, "no namespace can have that name")
-			continue
-		}
-		if it.ownership != "" {
-			tasks.Go(func() error { s.observeOutsider(ctx, it); return nil })
-			continue
-		}
-		if g == nil {
-			g = &group{pair: p}
-			s.groups[p] = g
-		}
-		g.items, g.wanted = append(g.items, it), true
+}
+
+// observer learns what has changed: from the watches if there are any, else by listing.
+type observer struct{ *pass }
+
+func (o observer) observe(ctx context.Context) {
+	o.cached = o.cache.Load(states(o.desired.all))
+	o.groups = map[record.Pair]*group{}
+	for pair := range o.parent.record.Scope {
+		o.groups[pair] = &group{Pair: pair}
 	}
-	for _, g := range s.groups {
-		tasks.Go(func() error { s.observeGroup(ctx, g); return nil })
+	var unowned []*member
+	for _, m := range o.desired.all {
+		pair := record.PairOf(m.Ref)
+		switch g := o.groups[pair]; {
+		case m.err != nil:
+		case g == nil && pair.Namespace != "" && !record.IsNamespace(pair.Namespace):
+			m.err = fail.Permanent(m.Ref, "no namespace can have that name")
+		case m.ownership != decide.Member:
+			unowned = append(unowned, m)
+		case g == nil:
+			o.groups[pair] = &group{Pair: pair, members: []*member{m}}
+		default:
+			g.members = append(g.members, m)
+		}
 	}
-	_ = tasks.Wait() // failures are kept with their groups and items
+	forEach(o.pass, slices.Collect(maps.Values(o.groups)), func(g *group) { o.observeGroup(ctx, g) })
+	forEach(o.pass, unowned, func(m *member) { o.observeUnowned(ctx, m) })
 }
 
 // watch returns nil, nil if the pass has to do with live reads.
-func (s *Set) watch(ctx context.Context, key watchKey, required bool) (*watcher, error) {
-	if s.parent.GetUID() == "" {
+func (o observer) watch(ctx context.Context, key watch.Key, required bool) (*cache.Index, error) {
+	if o.marks.parentUID == "" {
 		return nil, nil
 	}
-	w, err := s.tracker.watches.acquire(ctx, key, s.id)
-	if err == nil || errors.Is(err, errNotServed) || required && apierrors.IsForbidden(err) {
-		return w, err
+	index, err := o.tracker.watches.Acquire(ctx, key, o.marks.id)
+	if err == nil || errors.Is(err, kube.ErrNotServed) || required && apierrors.IsForbidden(err) {
+		return index, err
 	}
-	log.FromContext(ctx).V(1).Info("Polling, as a watch could not be started", "kind", key.kind.String(), "cause", err.Error())
-	s.tracker.wake(s.id, unwatched)
+	log.FromContext(ctx).V(1).Info("Polling, as a watch could not be started", "kind", key.Kind.String(), "cause", err.Error())
+	o.tracker.wake(o.marks.id, unwatched)
 	return nil, nil
 }
 
-// observeOutsider watches a shared or external object by name, since it bears no label of ours.
-func (s *Set) observeOutsider(ctx context.Context, it *item) {
-	it.seen = true
-	if it.watcher, it.err = s.watch(ctx, watchKey{it.gvk.GroupKind(), it.ref.Namespace, it.ref.Name}, false); it.watcher != nil {
-		it.watcher.mu.RLock()
-		defer it.watcher.mu.RUnlock()
-		it.consult(it.watcher.shelves[shelf{"", it.ref.Namespace}])
+// observeUnowned watches a shared or external object by name, since it bears no label of ours.
+func (o observer) observeUnowned(ctx context.Context, m *member) {
+	m.Exists = true
+	if m.index, m.err = o.watch(ctx, watch.Key{Kind: m.gvk.GroupKind(), Namespace: m.Ref.Namespace, Name: m.Ref.Name}, false); m.index != nil {
+		m.index.CheckUnowned(&m.State)
 	}
 }
 
-// consult compares what is remembered with a shelf of the watcher, which must be
-// locked. It reports whether the object is on the shelf.
-func (it *item) consult(sights map[string]sighting) bool {
-	sight, seen := sights[it.ref.Name]
-	it.seen = seen
-	if m := it.known; m != nil {
-		// A watcher that has yet to reach our own write will report anything after it.
-		lagging := m.watcher == it.watcher.id && newer(m.version, it.watcher.version)
-		it.fresh, it.seen = lagging || m.version == sight.version, seen || lagging
-	}
-	return seen
-}
-
-func (s *Set) observeGroup(ctx context.Context, g *group) {
-	g.watcher, g.err = s.watch(ctx, watchKey{kind: g.kind, namespace: g.namespace}, g.wanted)
-	for _, it := range g.items {
-		it.watcher = g.watcher
+func (o observer) observeGroup(ctx context.Context, g *group) {
+	g.index, g.err = o.watch(ctx, watch.Key{Kind: g.Kind, Namespace: g.Namespace}, g.wanted())
+	for _, m := range g.members {
+		m.index = g.index
 	}
 	// A teardown has nothing to compare, and lists when it deletes.
-	if g.err == nil && len(s.items) > 0 && !s.consultWatcher(g) {
-		g.err = s.listGroup(ctx, g)
+	if g.err == nil && len(o.desired.all) > 0 {
+		var known bool
+		if g.index != nil {
+			g.others, known = o.cache.Check(g.Pair, g.index, o.parent.record.Scope.Has(g.Pair), states(g.members))
+		}
+		if !known {
+			g.err = o.list(ctx, g)
+		}
 	}
-	for _, it := range g.items {
-		if it.err == nil {
-			it.err = g.err
+	if g.err != nil {
+		for _, m := range g.members {
+			m.err = cmp.Or(m.err, g.err)
 		}
 	}
 }
 
-// consultWatcher reports whether the watcher and the memory are enough.
-func (s *Set) consultWatcher(g *group) bool {
-	w := g.watcher
-	if w == nil {
-		return false
+// list compares the live objects with the desired ones, page by page.
+func (o observer) list(ctx context.Context, g *group) error {
+	q := kube.Query{Kind: g.Kind.WithVersion(""), Namespace: g.Namespace, Options: o.marks.selector(), Whole: g.wanted()}
+	if g.wanted() {
+		q.Kind = g.members[0].gvk
 	}
-	s.mem.mu.Lock()
-	last, listed := s.mem.listed[g.pair]
-	s.mem.mu.Unlock()
-	if !listed && s.scope.Has(g.pair) {
-		return false
-	}
-	w.mu.RLock()
-	defer w.mu.RUnlock()
-	sights := w.shelves[shelf{s.id, g.namespace}]
-	if !listed && len(sights) > 0 {
-		return false
-	}
-	others := len(sights)
-	for _, it := range g.items {
-		if it.consult(sights) {
-			others--
+	found := map[report.Ref]*cache.Entry{}
+	version, err := o.tracker.api.List(ctx, q, func(obj client.Object) {
+		ref := refOf(g.Kind, obj)
+		if o.marks.isMember(ref, obj) {
+			found[ref] = o.entryOf(obj, g.index)
 		}
-	}
-	if others > 0 {
-		for name, sight := range sights {
-			ref := report.Ref{Group: g.kind.Group, Kind: g.kind.Kind, Namespace: g.namespace, Name: name}
-			if covered := last.watcher == w.id && (last.version == sight.version || newer(last.version, sight.version)); !covered && s.byRef[ref] == nil {
-				g.sighted = append(g.sighted, ref)
+		if m := o.desired.byRef[ref]; m != nil && m.ownership == decide.Member {
+			m.Exists = true
+			if live, _ := obj.(*unstructured.Unstructured); live != nil && live.GroupVersionKind() == m.gvk && m.err == nil {
+				o.examine(ctx, m, live)
 			}
 		}
-	}
-	if !listed {
-		// The pair is new, and the watcher's own list has shown that it can be listed.
-		s.mem.mu.Lock()
-		s.mem.listed[g.pair] = listing{w.id, w.version}
-		s.mem.mu.Unlock()
-	}
-	return true
-}
-
-func (s *Set) selector() metav1.ListOptions {
-	return metav1.ListOptions{LabelSelector: keys.PartOf + "=" + s.id}
-}
-
-// listGroup compares the live objects with the desired ones, page by page.
-func (s *Set) listGroup(ctx context.Context, g *group) error {
-	found := map[report.Ref]*memo{}
-	visit := func(obj client.Object) {
-		ref := refOf(g.kind, obj)
-		if keys.SetOf(ref, obj) == s.id {
-			found[ref] = s.glimpse(obj, g.watcher)
-		}
-		if it := s.byRef[ref]; it != nil && it.ownership == "" {
-			it.seen = true
-			if live, _ := obj.(*unstructured.Unstructured); live != nil && live.GroupVersionKind() == it.gvk && it.err == nil {
-				s.examine(ctx, it, live)
-			}
-		}
-	}
-	kind := g.kind.WithVersion("")
-	if g.wanted {
-		kind = g.items[0].gvk
-	}
-	var version string
-	err := s.tracker.api.using(ctx, kind, func(res resource) (err error) {
-		if g.wanted {
-			version, err = s.tracker.api.listBodies(ctx, res, g.namespace, s.selector(), func(obj *unstructured.Unstructured) { visit(obj) })
-		} else {
-			version, err = s.tracker.api.listMeta(ctx, res, g.namespace, s.selector(), func(obj *metav1.PartialObjectMetadata) { visit(obj) })
-		}
-		return err
 	})
 	if err != nil {
-		return fmt.Errorf("listing %s: %w", g.pair, err)
+		return fmt.Errorf("listing %s: %w", g.Pair, err)
 	}
-	s.mem.mu.Lock()
-	defer s.mem.mu.Unlock()
-	s.mem.listed[g.pair] = listing{g.watcher.identity(), version}
-	for ref, m := range found {
-		s.mem.noteListed(ref, m)
-	}
+	o.cache.Listed(g.Pair, g.index, version, found)
 	return nil
 }
 
-// glimpse returns what a member's metadata alone tells.
-func (s *Set) glimpse(obj client.Object, w *watcher) *memo {
-	if obj.GetLabels()[keys.ManagedBy] != s.tracker.name {
-		w = nil // it does not see this object
-	}
-	return &memo{uid: obj.GetUID(), version: obj.GetResourceVersion(), watcher: w.identity(), member: true, form: object.Annotation(obj, digestKey)}
-}
-
-// examine settles a listed object on the spot if it can, so that its body need not be kept.
-func (s *Set) examine(ctx context.Context, it *item, live *unstructured.Unstructured) {
-	if m := it.known; m != nil && m.version == live.GetResourceVersion() && m.uid == live.GetUID() && m.hash == it.hash && m.settled && m.expires.IsZero() {
-		it.fresh = true
+// examine deals with a listed object on the spot if it needs nothing, so that it need not stay in memory.
+func (o observer) examine(ctx context.Context, m *member, live *unstructured.Unstructured) {
+	if e := m.Cached; e != nil && e.Version == live.GetResourceVersion() && e.UID == live.GetUID() && e.Desired == m.hash && e.Final && e.RecheckAt.IsZero() {
+		m.Fresh = true
 		return
 	}
-	if keys.SetOf(it.ref, live) == s.id && it.prepare() == nil && s.updates(it.obj) && !interrupted(live) {
-		if drift, fine := s.compare(it, live); fine {
-			s.settle(ctx, it, live, drift.Sum)
-			it.content = nil
+	if o.marks.isMember(m.Ref, live) && m.prepare() == nil {
+		t := &task{pass: o.pass, member: m}
+		if t.observe(ctx, live); decide.Next(t.facts()).Reason == decide.AsDesired {
+			t.judge(ctx, live, t.drift.Sum)
+			m.content = nil
 			return
 		}
 	}
-	it.live = live
+	m.listed = live.DeepCopy() // which lets go of the rest of its page
+}
+
+// releaseWatches ends the use of those that neither the record nor a desired object needs.
+func (o observer) releaseWatches() {
+	needed := sets.New[*cache.Index]()
+	for pair, g := range o.groups {
+		if g.wanted() || o.parent.record.Scope.Has(pair) {
+			needed.Insert(g.index)
+		}
+	}
+	for _, m := range o.desired.all {
+		if m.ownership != decide.Member {
+			needed.Insert(m.index)
+		}
+	}
+	o.tracker.watches.Release(o.marks.id, needed)
 }

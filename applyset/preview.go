@@ -5,8 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
@@ -14,26 +17,57 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-func (s *Set) previewUpdate(ctx context.Context, it *item, live *unstructured.Unstructured) (report.Entry, error) {
-	folding := s.canFold(live)
-	after, err := s.tracker.api.apply(ctx, it.res, s.bodyFor(it, live), !s.opts.NoForce || folding, true)
+// previewer carries out the writing steps as dry runs.
+type previewer struct{ *task }
+
+func (previewer) begin(context.Context) error { return nil }
+
+func (p previewer) dryApply(ctx context.Context, obj *unstructured.Unstructured, force bool) (*unstructured.Unstructured, error) {
+	return p.tracker.api.Apply(ctx, obj, &client.PatchOptions{FieldManager: p.tracker.name, Force: &force}, client.DryRunAll)
+}
+
+func (p previewer) create(ctx context.Context, obj *unstructured.Unstructured) (report.Entry, error) {
+	entry := report.Entry{Ref: p.Ref, Action: report.Created}
+	_, err := p.dryApply(ctx, obj, true)
+	if apierrors.IsNotFound(err) && p.desired.has(object.NamespaceRef(p.Ref.Namespace)) {
+		entry.Message, err = "not validated, as its Namespace is yet to be created", nil
+	}
+	return entry, err
+}
+
+func (p previewer) apply(ctx context.Context) (report.Entry, error) {
+	folding := p.takeover.canFold(p.live)
+	after, err := p.dryApply(ctx, p.marks.body(p.member, p.live), !p.opts.NoForce || folding)
 	if err != nil {
 		return report.Entry{}, err
 	}
-	entry := report.Entry{Ref: it.ref, Action: report.Configured, Diff: diff(it, live.Object, after.Object)}
+	entry := report.Entry{Ref: p.Ref, Action: report.Configured, Diff: diff(p.member, p.live.Object, after.Object)}
 	switch {
 	case folding:
 		entry.Message = "fields of its earlier managers that are not desired go as well"
-	case keys.SetOf(it.ref, live) != s.id:
+	case !p.marks.isMember(p.Ref, p.live):
 		entry.Message = "it joins the set"
-	case entry.Diff == nil && object.Annotation(live, digestKey) == it.form:
+	case entry.Diff == nil && object.Annotation(p.live, digestKey) == p.applied:
 		entry.Action = report.Unchanged
 	}
 	return entry, nil
 }
 
+func (p previewer) mark(_ context.Context, why decide.Reason) (report.Entry, error) {
+	if why == decide.FromOtherSet {
+		return again, nil
+	}
+	return report.Entry{Ref: p.Ref, Action: report.Configured, Message: "only its membership changes"}, nil
+}
+
+func (p previewer) recreate(_ context.Context, deleted report.Entry) (report.Entry, error) {
+	deleted.Action = report.Recreated
+	deleted.Diff = diff(p.member, fields.Applied(p.live.Object, p.tracker.name), p.marks.body(p.member, nil).Object)
+	return deleted, nil
+}
+
 // diff leaves out what the server and the set keep for themselves.
-func diff(it *item, before, after map[string]any) []string {
+func diff(m *member, before, after map[string]any) []string {
 	sides := []map[string]any{before, after}
 	for i, side := range sides {
 		side = (&unstructured.Unstructured{Object: side}).DeepCopy().Object
@@ -58,6 +92,6 @@ func diff(it *item, before, after map[string]any) []string {
 		sides[i] = side
 	}
 	return fields.Diff(sides[0], sides[1], func(path string) bool {
-		return it.gvk.GroupKind() == object.Secret && strings.HasPrefix(path, "data")
+		return m.gvk.GroupKind() == object.Secret && strings.HasPrefix(path, "data")
 	})
 }

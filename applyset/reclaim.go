@@ -4,72 +4,71 @@ import (
 	"context"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// reclaim adds to the census each dropped member that was stripped of its marker,
-// as by kubectl replace, and marks it again. Only its remembered UID can tell it
+// reclaim adds to the lists each dropped member that was stripped of its marker,
+// as by kubectl replace, and marks it again. Only its cached UID can tell it
 // from a stranger. A released object still has its marker.
-func (s *Set) reclaim(ctx context.Context, c *census) error {
-	missing := map[pair]map[string]types.UID{}
-	s.mem.mu.Lock()
-	for ref, m := range s.mem.memos {
-		if p := pairOf(ref); m.member && s.byRef[ref] == nil && c.members[ref] == nil && c.versions[p] != "" {
-			if missing[p] == nil {
-				missing[p] = map[string]types.UID{}
+func (v inventory) reclaim(ctx context.Context, all []*listing) error {
+	listed := membersOf(all)
+	missing := map[record.Pair]map[string]types.UID{}
+	for ref, e := range v.cache.Undesired(v.cached, v.desired.has) {
+		if pair := record.PairOf(ref); listed[ref] == nil {
+			if missing[pair] == nil {
+				missing[pair] = map[string]types.UID{}
 			}
-			missing[p][ref.Name] = m.uid
+			missing[pair][ref.Name] = e.UID
 		}
 	}
-	s.mem.mu.Unlock()
-
-	var tasks errgroup.Group
-	tasks.SetLimit(s.tracker.config.Concurrency)
-	for p, uids := range missing {
-		tasks.Go(func() error { return s.reclaimIn(ctx, c, p, uids) })
+	forEach(v.pass, all, func(l *listing) {
+		if l.err = nil; missing[l.Pair] != nil && l.version != "" {
+			l.err = v.reclaimIn(ctx, l, missing[l.Pair])
+		}
+	})
+	var failures report.Entries
+	for _, l := range all {
+		failures = append(failures, report.Entry{Err: l.err})
 	}
-	return tasks.Wait()
+	return failures.Err()
 }
 
 // reclaimIn takes one list, since most of the missing were simply deleted and a read for each would double a prune.
-func (s *Set) reclaimIn(ctx context.Context, c *census, p pair, uids map[string]types.UID) error {
-	res, err := s.tracker.api.find(ctx, p.kind.WithVersion(""))
-	if err != nil {
-		return fail.On(s.ref, err)
-	}
-	var stripped []*metav1.PartialObjectMetadata
-	consider := func(obj *metav1.PartialObjectMetadata) {
-		if uids[obj.Name] == obj.UID && keys.ReadMarker(obj).Set == "" {
+func (v inventory) reclaimIn(ctx context.Context, l *listing, uids map[string]types.UID) error {
+	var stripped []client.Object
+	consider := func(obj client.Object) {
+		if uids[obj.GetName()] == obj.GetUID() && keys.ReadMarker(obj).Set == "" {
 			stripped = append(stripped, obj)
 		}
 	}
-	for _, obj := range c.unproven[p] {
+	for _, obj := range l.unproven {
 		consider(obj)
 	}
-	unlabelled := metav1.ListOptions{LabelSelector: "!" + keys.PartOf}
+	unlabelled := kube.Query{Kind: l.Kind.WithVersion(""), Namespace: l.Namespace}
+	unlabelled.Options.LabelSelector = "!" + keys.PartOf
 	if len(uids) == 1 {
 		for name := range uids {
-			unlabelled.FieldSelector = fields.OneTermEqualSelector("metadata.name", name).String()
+			unlabelled.Options.FieldSelector = fields.OneTermEqualSelector("metadata.name", name).String()
 		}
 	}
-	if _, err := s.tracker.api.listMeta(ctx, res, p.namespace, unlabelled, consider); err != nil {
-		return fail.On(s.ref, fmt.Errorf("listing %s: %w", p, err))
+	if _, err := v.tracker.api.List(ctx, unlabelled, consider); err != nil {
+		return fail.On(v.parent.ref, fmt.Errorf("listing %s: %w", l.Pair, err))
 	}
 	for _, obj := range stripped {
-		ref := refOf(p.kind, obj)
-		live, err := s.tracker.api.patchMeta(ctx, res, obj, s.membership(ref))
+		ref := refOf(l.Kind, obj)
+		live, err := v.patchMeta(ctx, obj, v.marks.membership(ref))
 		if err != nil {
 			return fail.On(ref, err)
 		}
-		c.mu.Lock()
-		c.members[ref] = live
-		c.mu.Unlock()
+		l.members[ref] = live
 	}
 	return nil
 }

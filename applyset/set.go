@@ -2,16 +2,13 @@ package applyset
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -27,39 +24,7 @@ type Set struct {
 	// prune.Gate.Replace does. With a zero entry, the update's error is reported.
 	Replace func(ctx context.Context, desired, live client.Object, dryRun bool) report.Entry
 
-	tracker *Tracker
-	opts    Options
-	parent  client.Object
-	ref     report.Ref
-	kind    schema.GroupVersionKind
-	id      string
-	mem     *memory
-
-	items  []*item
-	byRef  map[report.Ref]*item
-	groups map[pair]*group
-	// remembered counts the items that had a memo when the pass began. This pass deletes none of those.
-	remembered int
-	// resolved keeps this pass's lookups, so that a missing kind is asked for once.
-	resolved map[schema.GroupVersionKind]lookup
-	// defined has the desired CRDs, by the kind that each defines.
-	defined map[schema.GroupKind]client.Object
-
-	// scope is what the parent's record covers.
-	scope scope
-	// recorded is true if the parent bears any trace of a set.
-	recorded, takingOver, tookOver, widened bool
-	// failed is set once an apply has failed, which rules out a prune.
-	failed bool
-
-	confirming sync.Once
-	stale      error
-	replacing  sync.Mutex
-}
-
-type lookup struct {
-	res resource
-	err error
+	pass *pass
 }
 
 // Open starts a pass on parent's set. It writes nothing. desired is every object
@@ -68,39 +33,91 @@ type lookup struct {
 //
 // Later writes to the parent update only its metadata in the object given here.
 func (t *Tracker) Open(ctx context.Context, parent client.Object, desired []client.Object, opts Options) (*Set, error) {
-	ref, kind, err := object.Identify(parent, t.home.GetScheme())
-	if err != nil {
+	s := &Set{}
+	s.pass = &pass{tracker: t, opts: opts, hooks: s}
+	if err := s.pass.open(ctx, parent, desired); err != nil {
 		return nil, err
 	}
-	if parent.GetDeletionTimestamp() != nil && len(desired) > 0 {
-		return nil, fail.Permanent(ref, "it is being deleted, so its members can only be torn down")
-	}
-	s := &Set{tracker: t, opts: opts, parent: parent, ref: ref, kind: kind, id: t.id(ref),
-		byRef: make(map[report.Ref]*item, len(desired)), groups: map[pair]*group{},
-		resolved: map[schema.GroupVersionKind]lookup{}, defined: map[schema.GroupKind]client.Object{}}
-	s.mem = t.remember(s.id, ref, parent.GetUID())
-	if err = s.readRecord(ctx); err == nil {
-		err = s.readDesired(ctx, desired)
-	}
-	if err != nil {
-		if !s.mem.confirmed.Load() {
-			t.forget(s.id, parent.GetUID()) // the parent may be gone already
-		}
-		return nil, err
-	}
-	s.observe(ctx)
 	return s, nil
 }
 
 // Desired returns the desired objects in their order, each with the namespace
 // that it will have. Do not modify them.
 func (s *Set) Desired() []client.Object {
-	objs := make([]client.Object, len(s.items))
-	for i, it := range s.items {
-		objs[i] = it.obj
+	objs := make([]client.Object, len(s.pass.desired.all))
+	for i, m := range s.pass.desired.all {
+		objs[i] = m.obj
 	}
 	return objs
 }
+
+// Digest returns a digest of all desired objects that is the same in every
+// process. It leaves out ignored fields and the values of Secrets.
+func (s *Set) Digest() (string, error) { return s.pass.desired.digest() }
+
+// Record widens the parent's record to cover the desired objects, and completes
+// a takeover. It sends nothing if the record covers them already. Apply calls it;
+// call it yourself to have the record there before you add a finalizer.
+//
+// A parent that is stale gives report.ErrStale.
+func (s *Set) Record(ctx context.Context) error { return s.pass.widen(ctx) }
+
+// Apply applies some of the desired objects at once, by server-side apply. There
+// is one entry for each, in order, and one failure does not stop the others. A
+// stale parent gives report.ErrStale and no entries.
+func (s *Set) Apply(ctx context.Context, objs []client.Object) (report.Entries, error) {
+	return s.pass.run(ctx, objs, decide.Due, false)
+}
+
+// Repair is Apply for objects whose turn has not come: it mends drift on those
+// that were applied in their current form, and reports the others as held.
+//
+// A missing object is created again if this process has applied it, or if
+// rolledOut says that all were applied once. Store [Set.Digest] to know that.
+func (s *Set) Repair(ctx context.Context, objs []client.Object, rolledOut bool) (report.Entries, error) {
+	if rolledOut {
+		return s.pass.run(ctx, objs, decide.RolledOut, false)
+	}
+	return s.pass.run(ctx, objs, decide.Held, false)
+}
+
+// Preview returns what Apply would do, with a diff for each change. It sends
+// only reads and dry runs.
+func (s *Set) Preview(ctx context.Context, objs []client.Object) (report.Entries, error) {
+	return s.pass.run(ctx, objs, decide.Due, true)
+}
+
+// Get fills obj, which names one of the desired objects, with its live state.
+// The first call reads it. After that it is cached like the rest, and costs no
+// request while it does not change; but a Secret is never cached.
+func (s *Set) Get(ctx context.Context, obj client.Object) error { return s.pass.get(ctx, obj) }
+
+// Members lists all members from the server, sorted, and writes nothing. They
+// hold only metadata, except for those of a takeover that is yet to be done.
+func (s *Set) Members(ctx context.Context) ([]client.Object, error) {
+	return inventory{s.pass}.members(ctx)
+}
+
+// Undesired names the members that were last seen to exist and are not desired,
+// sorted. It sends no request, so it is for reports, not for deleting.
+func (s *Set) Undesired() []report.Ref { return inventory{s.pass}.undesired() }
+
+// Dropped returns the members that are not desired, sorted and with only
+// metadata, for the prune package to delete. It lists them from the server, and
+// drops from the parent's record each kind that it finds empty and unwanted. Call
+// it again after each round of deletes, as waves.Backward does.
+//
+// It sends no request if there is no sign of a dropped member, other than a
+// Namespace or CRD that a desired object needs: those come back by name alone,
+// and the gate leaves them be. Otherwise it fails if a lookup, a list or an apply
+// of this pass has failed.
+func (s *Set) Dropped(ctx context.Context) ([]client.Object, error) {
+	return inventory{s.pass}.dropped(ctx)
+}
+
+// Erase removes the record from the parent, unless that is being deleted, and
+// frees what is cached. [Set.Dropped] must have found the set empty.
+func (s *Set) Erase(ctx context.Context) error { return s.pass.parent.erase(ctx) }
 
 // FromApplyConfigurations converts apply configurations to desired objects.
 func FromApplyConfigurations(configs ...runtime.ApplyConfiguration) ([]client.Object, error) {
@@ -113,22 +130,4 @@ func FromApplyConfigurations(configs ...runtime.ApplyConfiguration) ([]client.Ob
 		objs[i] = &unstructured.Unstructured{Object: content}
 	}
 	return objs, nil
-}
-
-func (s *Set) resolve(ctx context.Context, gvk schema.GroupVersionKind) (resource, error) {
-	found, ok := s.resolved[gvk]
-	if !ok {
-		found.res, found.err = s.tracker.api.find(ctx, gvk)
-		s.resolved[gvk] = found
-	}
-	return found.res, found.err
-}
-
-// awaitsCRD reports whether it is of a kind and version that a desired CRD will bring.
-func (s *Set) awaitsCRD(it *item) bool {
-	if !errors.Is(it.err, errNotServed) {
-		return false
-	}
-	crd := s.defined[it.gvk.GroupKind()]
-	return crd != nil && object.Serves(crd, it.gvk.Version) && !it.outdatedCRD
 }

@@ -2,6 +2,7 @@ package applyset
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	toolscache "k8s.io/client-go/tools/cache"
@@ -19,20 +20,19 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 // whatever the member's kind. Give it to the builder's WatchesRawSource.
 //
 // Watches start as kinds appear and end with the controller. They hold only the
-// names and resourceVersions of this Tracker's members. What is remembered about
+// names and resourceVersions of this Tracker's members. What is cached about
 // a parent is freed when the manager's cache sees it go.
 func (t *Tracker) Source(parentType client.Object) source.Source {
 	return source.Func(func(ctx context.Context, q queue) error {
+		if t.home == nil {
+			return errors.New("applyset: Source needs a manager; use New, not NewWithClient")
+		}
 		gvk, err := object.Kind(parentType, t.home.GetScheme())
 		if err != nil {
 			return err
 		}
-		t.mu.Lock()
-		t.queues[gvk.GroupKind()] = q
-		t.mu.Unlock()
-		t.watches.mu.Lock()
-		t.watches.ctx = ctx
-		t.watches.mu.Unlock()
+		t.queues.Store(gvk.GroupKind(), q)
+		t.watches.Start(ctx)
 
 		informer, err := t.home.GetCache().GetInformer(ctx, parentType)
 		if err != nil {
@@ -43,7 +43,7 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 				gone = unknown.Obj
 			}
 			if parent, ok := gone.(client.Object); ok {
-				t.forget(t.id(refOf(gvk.GroupKind(), parent)), parent.GetUID())
+				t.forget(t.id(refOf(gvk.GroupKind(), parent)), parent)
 			}
 		}})
 		return err
@@ -51,14 +51,8 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 }
 
 func (t *Tracker) wake(set string, after time.Duration) {
-	t.mu.Lock()
-	mem := t.memories[set]
-	var q queue
-	if mem != nil {
-		q = t.queues[object.GroupKind(mem.parent)]
-	}
-	t.mu.Unlock()
-	if q != nil {
-		q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Namespace: mem.parent.Namespace, Name: mem.parent.Name}}, after)
+	parent, cached := t.sets.Parent(set)
+	if q, ok := t.queues.Load(object.GroupKind(parent)); ok && cached {
+		q.(queue).AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Namespace: parent.Namespace, Name: parent.Name}}, after)
 	}
 }

@@ -8,14 +8,14 @@
 //
 // With [Tracker.Source] in the controller, a member that has not changed costs no
 // request. Without it, everything works from live reads, and a little is
-// remembered about each parent until [Set.Erase].
+// cached about each parent until [Set.Erase].
 //
 // The usual mistake is to open the set with only some of the desired objects
 // and then call Dropped, which returns all the others.
 package applyset
 
 import (
-	"context"
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
@@ -23,160 +23,104 @@ import (
 	"strings"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
+	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/watch"
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// Annotations that a desired object may carry.
-const (
-	// UpdateAnnotation, "true" or "false", overrides Options.NoUpdate.
-	UpdateAnnotation = "reconcilekit.io/update"
-	// IgnoreFieldsAnnotation adds to Options.IgnoreFields, as paths with commas between.
-	IgnoreFieldsAnnotation = "reconcilekit.io/ignore-fields"
-	// OwnershipAnnotation is "shared" for an object that is created if it is
-	// missing, or "external" for one that is only waited for. Neither becomes a member.
-	OwnershipAnnotation = "reconcilekit.io/ownership"
-	// RevisionAnnotation is any text. When it changes, the member cannot be
-	// updated and goes to Set.Replace, as after a change to an immutable field.
-	RevisionAnnotation = "reconcilekit.io/revision"
-	// PausedAnnotation set to "true" stops the applies to one member. It works on
-	// the live object too, where it also stops package prune.
-	PausedAnnotation = "reconcilekit.io/paused"
-)
-
-var (
-	// ErrNotMember is the refusal of an object that exists, but outside the set.
-	ErrNotMember = errors.New("it exists outside this set")
-	// ErrOtherTool is the refusal of a parent whose set another tool manages.
-	ErrOtherTool = errors.New("its set is managed by another tool")
-)
-
-// Config is what stays the same for all parents of a [Tracker].
-type Config struct {
-	// Set names the set, so that several can share a parent. It is a DNS label.
-	// "" is the default set, the one that kubectl knows.
-	Set string
-	// Remote puts the members in another cluster than the parent.
-	Remote *Remote
-	// Concurrency bounds the requests in flight in one call. 0 means 16.
-	Concurrency int
-	// Ready judges each applied object; nil finds all ready. It is called
-	// concurrently. Its answer is remembered until the object changes or its
-	// RetryAfter has passed.
-	Ready func(ctx context.Context, live *unstructured.Unstructured) (report.Status, error)
-}
-
-// Remote is the members' cluster. Both names are stored, so they must never change.
-type Remote struct {
-	Cluster cluster.Cluster
-	// Origin names the parent's cluster, and Target the members'.
-	Origin, Target string
-}
-
-// Options tune one pass. The zero value takes nothing that is not in the set already.
-type Options struct {
-	// Adopt takes in a desired object that exists, unless it is in another set
-	// or has another controller.
-	Adopt bool
-	// Takeover names what managed the objects before.
-	Takeover Takeover
-	// NoUpdate creates missing members, and leaves the content of existing ones alone.
-	NoUpdate bool
-	// NoForce makes a conflict with another field manager an error.
-	NoForce bool
-	// IgnoreFields are set on creation and then left to others. A path reads like
-	// spec.replicas, webhooks[*].clientConfig.caBundle,
-	// spec.containers[name=app].image or metadata.annotations["a.b/c"].
-	IgnoreFields map[schema.GroupKind][]string
-	// OwnerRefs gives members a native reference to the parent, where that is
-	// legal and they have no keep marker. A foreground deletion of the parent
-	// then deletes those members at once, in no order.
-	OwnerRefs bool
-}
-
-// Takeover says what to take from earlier managers. It may stay set once done.
-type Takeover struct {
-	// Managers are field managers whose fields become ours, so that those that
-	// are not desired go. List none that is still at work.
-	Managers []string
-	// Tool is the tool, such as "kubectl", whose ApplySet on this parent becomes
-	// ours with all its members. Its usual field managers are implied.
-	Tool string
-	// Kinds are searched once, when the set is first recorded, for children that
-	// the parent controls by ownerRef. They become members, desired or not.
-	Kinds []schema.GroupKind
-	// Sets are the IDs of sets from which a desired object may be moved.
-	Sets []string
-}
-
 // Tracker opens sets. It is safe for concurrent use on different parents.
 type Tracker struct {
-	name    string
-	config  Config
+	name   string
+	config Config
+	// home is nil without a manager.
 	home    cluster.Cluster
 	parents client.Client
-	api     *api
-	// scheme is that of the members' cluster.
+	// api and scheme are of the members' cluster.
+	api     kube.API
 	scheme  *runtime.Scheme
-	watches *watches
 	hasher  body.Hasher
-
-	mu sync.Mutex
-	// memories is keyed by set ID. Losing it costs only requests.
-	memories map[string]*memory
-	// queues has the controllers' queues, by the parent's kind.
-	queues map[schema.GroupKind]queue
+	sets    cache.Store
+	watches *watch.Pool
+	// queues has the controllers' queues, by the parent's GroupKind.
+	queues sync.Map
 }
 
 // New returns a Tracker for parents in c, which is a manager or comes from
 // cluster.New. name is the field manager and the KEP's tooling name. It is stored
 // on parents and members; to change it, use [Takeover].
+//
+// Writes go through c's client, with its dry run, wrappers and rate limit.
 func New(c cluster.Cluster, name string, config Config) (*Tracker, error) {
+	if c == nil {
+		return nil, errors.New("applyset: New needs a cluster")
+	}
+	parents, err := direct.Client(c, name)
+	if err != nil {
+		return nil, err
+	}
+	return newTracker(c, parents, name, config)
+}
+
+// NewWithClient is [New] without a manager, as in a unit test. It writes through
+// c, finds kinds with c's RESTMapper, and reads through reader, which must not be
+// a cache. It has no [Tracker.Source].
+func NewWithClient(c client.Client, reader client.Reader, name string, config Config) (*Tracker, error) {
+	if c == nil || reader == nil {
+		return nil, errors.New("applyset: NewWithClient needs a client and a reader")
+	}
+	return newTracker(nil, direct.Join(c, reader, name), name, config)
+}
+
+func newTracker(home cluster.Cluster, parents client.Client, name string, config Config) (_ *Tracker, err error) {
 	if name == "" || len(validation.IsValidLabelValue(name)) > 0 {
 		return nil, fmt.Errorf("applyset: the name %q must be a label value, such as my-operator", name)
 	}
 	if problems := validation.IsDNS1123Label(config.Set); config.Set != "" && len(problems) > 0 {
 		return nil, fmt.Errorf("applyset: the set name %q: %s", config.Set, strings.Join(problems, "; "))
 	}
-	if c == nil || config.Concurrency < 0 {
-		return nil, errors.New("applyset: New needs a cluster, and a Concurrency that is not negative")
+	if config.Concurrency < 0 {
+		return nil, errors.New("applyset: Concurrency must not be negative")
 	}
-	if config.Concurrency == 0 {
-		config.Concurrency = 16
-	}
-	target := c
+	config.Concurrency = cmp.Or(config.Concurrency, 16)
+	target, members := home, parents
 	if r := config.Remote; r != nil {
 		if r.Cluster == nil || r.Origin == "" || r.Target == "" {
 			return nil, errors.New("applyset: Remote needs a Cluster, an Origin and a Target")
 		}
 		target = r.Cluster
+		if members, err = direct.Client(target, name); err != nil {
+			return nil, err
+		}
 	}
-	t := &Tracker{name: name, config: config, home: c, scheme: target.GetScheme(), hasher: body.NewHasher(), memories: map[string]*memory{}, queues: map[schema.GroupKind]queue{}}
-	var err error
-	if t.parents, err = direct.Client(c, name); err != nil {
+	t := &Tracker{name: name, config: config, home: home, parents: parents, scheme: members.Scheme(), hasher: body.NewHasher()}
+	if target == nil {
+		t.api = kube.ForClient(members)
+	} else if t.api, err = kube.ForCluster(target, members); err != nil {
 		return nil, err
 	}
-	if t.api, err = newAPI(target, name); err != nil {
-		return nil, err
-	}
-	t.watches = newWatches(t.api, name, t.wake)
+	t.watches = watch.NewPool(t.api, name, t.wake)
 	return t, nil
+}
+
+// forget frees the cache and the watches of a parent's set.
+func (t *Tracker) forget(id string, parent client.Object) {
+	t.sets.Forget(id, parent.GetUID(), func() { t.watches.Release(id, nil) })
 }
 
 // ID returns the ID of parent's set, which is the value of the
 // applyset.kubernetes.io/part-of label on its members.
 // parent needs only its type, namespace and name.
 func (t *Tracker) ID(parent client.Object) (string, error) {
-	ref, _, err := object.Identify(parent, t.home.GetScheme())
+	ref, _, err := object.Identify(parent, t.parents.Scheme())
 	if err != nil {
 		return "", err
 	}

@@ -9,11 +9,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
-	"github.com/reconcilekit/reconcilekit/internal/keys"
-	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -21,58 +23,71 @@ import (
 // when it creates, and answers 409 otherwise, so a first apply is its own adoption check.
 const createOnly = "1"
 
-func (s *Set) create(ctx context.Context, it *item, m mode) (report.Entry, error) {
-	if m == repairing && !it.applied() {
-		return held(it), nil
+// writer carries out the writing steps for real.
+type writer struct{ *task }
+
+func (w writer) begin(ctx context.Context) error { return w.parent.confirm(ctx) }
+
+func (w writer) create(ctx context.Context, obj *unstructured.Unstructured) (report.Entry, error) {
+	return w.send(ctx, obj, "", createOnly)
+}
+
+func (w writer) apply(ctx context.Context) (report.Entry, error) {
+	if w.live == nil {
+		return w.send(ctx, w.marks.body(w.member, nil), w.Cached.UID, w.Cached.Version)
 	}
-	obj := s.bodyFor(it, nil)
-	if m != previewing {
-		if err := s.confirm(ctx); err != nil {
-			return report.Entry{}, err
+	folded := w.takeover.canFold(w.live)
+	if folded {
+		if err := w.fold(ctx); err != nil {
+			return again, err
 		}
 	}
-	if hook := s.OnCreate[it.ref]; hook != nil {
-		create, err := hook(ctx, obj, m == previewing)
-		if err != nil {
-			return report.Entry{}, err
-		}
-		if !create {
-			return s.conclude(it, nil, report.Entry{Ref: it.ref, Action: report.Unchanged}), nil
-		}
-	}
-	if m != previewing {
-		return s.write(ctx, it, obj, "", createOnly)
-	}
-	entry := report.Entry{Ref: it.ref, Action: report.Created}
-	_, err := s.tracker.api.apply(ctx, it.res, obj, true, true)
-	if apierrors.IsNotFound(err) && s.byRef[object.NamespaceRef(it.ref.Namespace)] != nil {
-		entry.Message, err = "not validated, as its Namespace is yet to be created", nil
+	entry, err := w.send(ctx, w.marks.body(w.member, w.live), w.live.GetUID(), w.live.GetResourceVersion())
+	if folded && err == nil {
+		entry.Action = report.Configured
 	}
 	return entry, err
 }
 
-// write applies obj to that version of that object, and to no other.
-func (s *Set) write(ctx context.Context, it *item, obj *unstructured.Unstructured, uid types.UID, version string) (report.Entry, error) {
-	if err := s.confirm(ctx); err != nil {
-		return report.Entry{}, err
+// fold gives the earlier managers' fields to ours, so that the apply removes those that are not desired.
+func (w writer) fold(ctx context.Context) error {
+	if err := w.begin(ctx); err != nil {
+		return err
+	}
+	data, err := fields.Fold(w.live, w.takeover.earlierManagers(), w.tracker.name)
+	if err != nil {
+		return fmt.Errorf("taking over its field managers: %w", err)
+	}
+	live, err := w.tracker.api.Patch(ctx, w.live, client.RawPatch(types.JSONPatchType, data), client.FieldOwner(direct.Marker(w.tracker.name)))
+	if err == nil {
+		w.live = live
+	}
+	return err
+}
+
+// send applies obj to that version of that object, and to no other.
+func (w writer) send(ctx context.Context, obj *unstructured.Unstructured, uid types.UID, version string) (report.Entry, error) {
+	if err := w.begin(ctx); err != nil {
+		return again, err
 	}
 	obj.SetUID(uid)
 	obj.SetResourceVersion(version)
-	live, err := s.tracker.api.apply(ctx, it.res, obj, !s.opts.NoForce || uid == "", false)
+	force, tracked := !w.opts.NoForce || uid == "", w.ownership == decide.Member
+	live, err := w.tracker.api.Apply(ctx, obj, &client.PatchOptions{FieldManager: w.tracker.name, Force: &force})
 	if err != nil {
-		if it.ownership == "" && (it.known == nil || !it.known.member) && mayHaveLanded(err) {
-			s.keep(it, &memo{member: true}) // so that dropping it leads to a list, even if no watch tells of it
+		if tracked && (w.Cached == nil || !w.Cached.Member) && mayHaveLanded(err) {
+			w.cache.Put(&w.State, &cache.Entry{Member: true}) // so that dropping it leads to a list, even if no watch tells of it
 		}
-		return report.Entry{}, err
+		return again, err
 	}
-	if it.ownership == "" && keys.SetOf(it.ref, live) != s.id {
-		return report.Entry{}, errors.New("the server dropped its membership label or marker, so it cannot be tracked")
+	if tracked && !w.marks.isMember(w.Ref, live) {
+		return again, errors.New("the server dropped its membership label or marker, so it cannot be tracked")
 	}
-	if len(it.ignore) > 0 {
-		obj = s.bodyFor(it, live)
+	if len(w.ignore) > 0 {
+		obj = w.marks.body(w.member, live)
 	}
 	// Whatever still differs is the work of the server or a webhook, and applying again would not change it.
-	entry := s.settle(ctx, it, live, fields.Compare(s.tracker.hasher, obj.Object, live.Object, s.tracker.name).Sum)
+	entry := w.judge(ctx, live, fields.Compare(w.tracker.hasher, obj.Object, live.Object, w.tracker.name).Sum)
 	switch {
 	case uid == "":
 		entry.Action = report.Created
@@ -87,117 +102,27 @@ func mayHaveLanded(err error) bool {
 	return !errors.As(err, &status) || status.Status().Code >= http.StatusInternalServerError && !fail.IsSchemaMismatch(err)
 }
 
-// compare reports whether live needs no apply.
-func (s *Set) compare(it *item, live *unstructured.Unstructured) (fields.Drift, bool) {
-	drift := fields.Compare(s.tracker.hasher, s.bodyFor(it, live).Object, live.Object, s.tracker.name)
-	m := it.known
-	same := drift.Sum == 0 || m != nil && m.uid == live.GetUID() && m.hash == it.hash && m.tolerated == drift.Sum
-	return drift, same && !s.canFold(live)
+func (w writer) mark(ctx context.Context, why decide.Reason) (report.Entry, error) {
+	change, _ := w.marks.patch(w.member, w.live)
+	if why == decide.FromOtherSet {
+		change, _ = w.leaveOldParent(w.live)
+	}
+	live, err := w.patchMeta(ctx, w.live, change)
+	if w.live = live; err != nil || why == decide.FromOtherSet {
+		return again, err
+	}
+	entry := w.judge(ctx, live, 0)
+	entry.Action = report.Configured
+	return entry, nil
 }
 
-func (s *Set) canFold(live *unstructured.Unstructured) bool {
-	return fields.CanFold(live.Object, s.earlierManagers(), s.tracker.name)
-}
-
-func (s *Set) update(ctx context.Context, it *item, live *unstructured.Unstructured, m mode) (report.Entry, error) {
-	drift, fine := s.compare(it, live)
-	if fine {
-		return s.settle(ctx, it, live, drift.Sum), nil
+func (w writer) recreate(ctx context.Context, deleted report.Entry) (report.Entry, error) {
+	w.cache.Put(&w.State, &cache.Entry{UID: w.live.GetUID(), Version: w.live.GetResourceVersion(), Member: true, Desired: w.hash, Applied: w.applied})
+	if deleted.Waiting {
+		deleted.Message = "it is created again once the old one is gone"
+		return deleted, nil
 	}
-	if m.held() && !s.current(it, live, drift) {
-		if keys.SetOf(it.ref, live) == s.id {
-			s.keep(it, s.glimpse(live, it.watcher))
-		}
-		return held(it), nil
-	}
-	if was, is := object.Annotation(live, RevisionAnnotation), object.Annotation(it.obj, RevisionAnnotation); was != is && was != "" && is != "" {
-		return s.replace(ctx, it, live, m, fail.Permanent(it.ref, "its revision has changed"))
-	}
-	var entry report.Entry
-	var err error
-	if m == previewing {
-		entry, err = s.previewUpdate(ctx, it, live)
-	} else {
-		folded := s.canFold(live)
-		if folded {
-			if live, err = s.fold(ctx, it, live); err != nil {
-				return report.Entry{}, err
-			}
-		}
-		if entry, err = s.write(ctx, it, s.bodyFor(it, live), live.GetUID(), live.GetResourceVersion()); folded && err == nil {
-			entry.Action = report.Configured
-		}
-	}
-	if !fail.IsFieldRejection(err) {
-		return entry, err
-	}
-	if drift, _ = s.compare(it, live); drift.Owned && it.gvk.GroupKind() != object.Secret && object.Annotation(live, digestKey) == it.form {
-		// This very form was applied, and a webhook rewrote an immutable field. It would do so to a replacement too.
-		if change, needed := s.bookkeeping(it, live).Against(live); needed {
-			return s.patchThenSettle(ctx, it, live, change, m)
-		}
-		return s.settle(ctx, it, live, drift.Sum), nil
-	}
-	return s.replace(ctx, it, live, m, err)
-}
-
-// current reports whether live was applied in the desired form, so that what differs is drift.
-func (s *Set) current(it *item, live *unstructured.Unstructured, drift fields.Drift) bool {
-	if it.applied() {
-		return true
-	}
-	// A Secret's digest leaves out its values. One that differs while we own it is a change of ours.
-	return object.Annotation(live, digestKey) == it.form && (it.gvk.GroupKind() != object.Secret || !drift.Owned)
-}
-
-func (s *Set) fold(ctx context.Context, it *item, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	if err := s.confirm(ctx); err != nil {
-		return nil, err
-	}
-	data, err := fields.Fold(live, s.earlierManagers(), s.tracker.name)
-	if err != nil {
-		return nil, fmt.Errorf("taking over its field managers: %w", err)
-	}
-	return s.tracker.api.patch(ctx, it.res, live, types.JSONPatchType, data)
-}
-
-// replace handles an update that the server refuses.
-func (s *Set) replace(ctx context.Context, it *item, live *unstructured.Unstructured, m mode, refusal error) (report.Entry, error) {
-	if s.Replace == nil {
-		return report.Entry{}, refusal
-	}
-	fresh := s.bodyFor(it, nil)
-	if err := s.tracker.api.validateNew(ctx, it.res, fresh); fail.IsFieldRejection(err) {
-		return report.Entry{}, err
-	} else if err != nil {
-		return report.Entry{}, fail.Both(it.ref, refusal, err)
-	}
-	if m != previewing {
-		if err := s.confirm(ctx); err != nil {
-			return report.Entry{}, err
-		}
-	}
-	s.replacing.Lock()
-	entry := s.Replace(ctx, it.obj, live, m == previewing)
-	s.replacing.Unlock()
-	switch {
-	case entry.Action == "":
-		return report.Entry{}, refusal
-	case entry.Action != report.Deleted:
-		if entry.Err != nil {
-			return report.Entry{}, fail.Both(it.ref, refusal, entry.Err)
-		}
-		return entry, nil
-	case m == previewing:
-		entry.Action, entry.Diff = report.Recreated, diff(it, fields.Applied(live.Object, s.tracker.name), fresh.Object)
-		return entry, nil
-	}
-	s.keep(it, &memo{uid: live.GetUID(), version: live.GetResourceVersion(), member: true, hash: it.hash, form: it.form})
-	if entry.Waiting {
-		entry.Message = "it is created again once the old one is gone"
-		return entry, nil
-	}
-	entry, err := s.create(ctx, it, applying)
+	entry, err := w.createAsked(ctx)
 	if entry.Action == report.Created {
 		entry.Action = report.Recreated
 	}

@@ -1,15 +1,19 @@
-// Package direct makes clients that never read from a cache.
+// Package direct makes clients that write as the caller's does, and never read from a cache.
 package direct
 
 import (
+	"context"
+
+	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
+
+	"github.com/reconcilekit/reconcilekit/internal/object"
 )
 
-// Config returns the cluster's configuration. An unset rate limit means none, as
-// in controller-runtime's GetConfig: our concurrency is bounded anyway.
-// Warnings are dropped, since a webhook's warning may quote a Secret.
+// Config returns the cluster's configuration, for reads. An unset rate limit means
+// none, as in controller-runtime's GetConfig: our concurrency is bounded anyway.
 func Config(c cluster.Cluster) *rest.Config {
 	cfg := rest.CopyConfig(c.GetConfig())
 	if cfg.QPS == 0 {
@@ -23,13 +27,52 @@ func Config(c cluster.Cluster) *rest.Config {
 // next apply takes its fields over, and drops those that are not desired.
 func Marker(name string) string { return name + "-marker" }
 
-// Client returns a client that shares the cluster's connections and scheme. It
-// writes under a manager of its own, since what it writes must outlast any apply:
-// a parent may itself be a member.
+// Client is [Join] for a cluster's own client.
 func Client(c cluster.Cluster, name string) (client.Client, error) {
-	live, err := client.New(Config(c), client.Options{HTTPClient: c.GetHTTPClient(), Scheme: c.GetScheme(), Mapper: c.GetRESTMapper()})
+	reader, err := client.New(Config(c), client.Options{HTTPClient: c.GetHTTPClient(), Scheme: c.GetScheme(), Mapper: c.GetRESTMapper()})
 	if err != nil {
 		return nil, err
 	}
-	return client.WithFieldOwner(live, name+"-applyset"), nil
+	return Join(c.GetClient(), reader, name), nil
+}
+
+// Join returns a client that writes through c and reads through reader. Unless a
+// write names a field manager, it has one of its own, since what it writes must
+// outlast any apply: a parent may itself be a member.
+func Join(c client.Client, reader client.Reader, name string) client.Client {
+	return joined{client.WithFieldOwner(c, name+"-applyset"), reader}
+}
+
+type joined struct {
+	client.Client
+	reader client.Reader
+}
+
+func (j joined) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	return j.reader.Get(ctx, key, obj, opts...)
+}
+
+func (j joined) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	return j.reader.List(ctx, list, opts...)
+}
+
+func (j joined) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	return j.Client.Create(j.quiet(ctx, obj), obj, opts...)
+}
+
+func (j joined) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+	return j.Client.Patch(j.quiet(ctx, obj), obj, patch, opts...)
+}
+
+func (j joined) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
+	return j.Client.Delete(j.quiet(ctx, obj), obj, opts...)
+}
+
+// quiet takes the logger away for a write to a Secret. The client logs the
+// server's warnings there, and a webhook's warning may quote the data.
+func (j joined) quiet(ctx context.Context, obj client.Object) context.Context {
+	if gvk, _ := object.Kind(obj, j.Scheme()); gvk.GroupKind() == object.Secret {
+		return logr.NewContext(ctx, logr.Discard())
+	}
+	return ctx
 }

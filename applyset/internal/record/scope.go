@@ -1,4 +1,4 @@
-package applyset
+package record
 
 import (
 	"cmp"
@@ -15,43 +15,50 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// pair is a kind in one namespace, or a cluster-scoped kind.
-type pair struct {
-	kind      schema.GroupKind
-	namespace string
+// Pair is a kind in one namespace, or a cluster-scoped kind.
+type Pair struct {
+	Kind      schema.GroupKind
+	Namespace string
 }
 
-func pairOf(ref report.Ref) pair { return pair{object.GroupKind(ref), ref.Namespace} }
+// PairOf returns the pair that an object is in.
+func PairOf(ref report.Ref) Pair { return Pair{object.GroupKind(ref), ref.Namespace} }
 
-func (p pair) String() string {
-	if p.namespace == "" {
-		return p.kind.String()
+// Ref returns the identity of the pair's object of that name.
+func (p Pair) Ref(name string) report.Ref {
+	return report.Ref{Group: p.Kind.Group, Kind: p.Kind.Kind, Namespace: p.Namespace, Name: name}
+}
+
+func (p Pair) String() string {
+	if p.Namespace == "" {
+		return p.Kind.String()
 	}
-	return p.kind.String() + " in namespace " + p.namespace
+	return p.Kind.String() + " in namespace " + p.Namespace
 }
 
-// scope is where a set's members may be.
-type scope = sets.Set[pair]
+// Scope is where a set's members may be.
+type Scope = sets.Set[Pair]
 
-func sorted(s scope) []pair {
+// Sorted returns the pairs by kind, group and namespace.
+func Sorted(s Scope) []Pair {
 	pairs := s.UnsortedList()
-	slices.SortFunc(pairs, func(a, b pair) int {
-		return cmp.Or(strings.Compare(a.kind.Kind, b.kind.Kind), strings.Compare(a.kind.Group, b.kind.Group), strings.Compare(a.namespace, b.namespace))
+	slices.SortFunc(pairs, func(a, b Pair) int {
+		return cmp.Or(strings.Compare(a.Kind.Kind, b.Kind.Kind), strings.Compare(a.Kind.Group, b.Kind.Group), strings.Compare(a.Namespace, b.Namespace))
 	})
 	return pairs
 }
 
 // encodeScope returns the namespaces by kind.
-func encodeScope(s scope) map[string][]string {
+func encodeScope(s Scope) map[string][]string {
 	byKind := map[string][]string{}
-	for _, p := range sorted(s) {
-		byKind[p.kind.String()] = append(byKind[p.kind.String()], p.namespace)
+	for _, p := range Sorted(s) {
+		byKind[p.Kind.String()] = append(byKind[p.Kind.String()], p.Namespace)
 	}
 	return byKind
 }
 
-func decodeScope(byKind map[string][]string) (scope, error) {
-	s := scope{}
+func decodeScope(byKind map[string][]string) (Scope, error) {
+	s := Scope{}
 	for text, namespaces := range byKind {
 		kind, err := parseKind(text)
 		if err != nil {
@@ -61,10 +68,10 @@ func decodeScope(byKind map[string][]string) (scope, error) {
 			return nil, fmt.Errorf("%s has no namespaces", kind)
 		}
 		for _, ns := range namespaces {
-			if ns != "" && !isNamespace(ns) {
+			if ns != "" && !IsNamespace(ns) {
 				return nil, fmt.Errorf("%q is no namespace", object.Clip(ns, 80))
 			}
-			s.Insert(pair{kind, ns})
+			s.Insert(Pair{kind, ns})
 		}
 	}
 	return s, nil
@@ -81,14 +88,15 @@ func parseKind(text string) (schema.GroupKind, error) {
 	return schema.GroupKind{Group: group, Kind: kind}, nil
 }
 
-func isNamespace(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }
+// IsNamespace reports whether a namespace can have the name.
+func IsNamespace(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }
 
 // hints returns the KEP's two lists as kubectl writes them.
-func hints(s scope, parentNamespace string) (kinds, namespaces string) {
+func hints(s Scope, parentNamespace string) (kinds, namespaces string) {
 	allKinds, allNamespaces := sets.New[string](), sets.New[string]()
 	for p := range s {
-		allKinds.Insert(p.kind.String())
-		allNamespaces.Insert(p.namespace)
+		allKinds.Insert(p.Kind.String())
+		allNamespaces.Insert(p.Namespace)
 	}
 	allNamespaces.Delete("", parentNamespace)
 	return strings.Join(sets.List(allKinds), ","), strings.Join(sets.List(allNamespaces), ",")
@@ -106,7 +114,7 @@ func parseHints(kindList, namespaceList string) (kinds []schema.GroupKind, names
 	}
 	namespaces = strings.FieldsFunc(namespaceList, comma)
 	for _, ns := range namespaces {
-		if !isNamespace(ns) {
+		if !IsNamespace(ns) {
 			return nil, nil, fmt.Errorf("%q is no namespace", object.Clip(ns, 80))
 		}
 	}

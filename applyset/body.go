@@ -1,0 +1,133 @@
+package applyset
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
+	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/fields"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/patch"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// marks makes the labels, annotations and ownerRef that tie a member to its set. It does no I/O.
+type marks struct {
+	id, manager string
+	parent      report.Ref
+	parentKind  schema.GroupVersionKind
+	parentUID   types.UID
+	ownerRefs   bool
+}
+
+func (k marks) marker(ref report.Ref) string {
+	return keys.Marker{Set: k.id, Self: ref, Parent: k.parent}.String()
+}
+
+// isMember reports whether obj is proven to be in the set.
+func (k marks) isMember(ref report.Ref, obj client.Object) bool { return keys.SetOf(ref, obj) == k.id }
+
+// selector selects the members, and whatever has copied their label.
+func (k marks) selector() metav1.ListOptions {
+	return metav1.ListOptions{LabelSelector: keys.PartOf + "=" + k.id}
+}
+
+// body returns what to apply over live, or to create if live is nil.
+func (k marks) body(m *member, live *unstructured.Unstructured) *unstructured.Unstructured {
+	u := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(m.content)}
+	if m.ownership != decide.Member {
+		return u
+	}
+	if live != nil {
+		fields.Leave(m.ignore, u.Object, live.Object, k.manager)
+	}
+	set := func(section, key, value string) {
+		meta := u.Object["metadata"].(map[string]any)
+		all, ok := meta[section].(map[string]any)
+		if !ok {
+			all = map[string]any{}
+			meta[section] = all
+		}
+		all[key] = value
+	}
+	set("labels", keys.PartOf, k.id)
+	set("labels", keys.ManagedBy, k.manager)
+	set("annotations", keys.Member, k.marker(m.Ref))
+	set("annotations", digestKey, m.applied)
+	if m.gvk.GroupKind() == object.Namespace && (live == nil || object.Annotation(live, keys.CreatedBy) == k.id) {
+		set("annotations", keys.CreatedBy, k.id)
+	}
+	// The gate's note is ours only if a takeover has folded the manager that wrote it.
+	if m.gvk.GroupKind() == object.Namespace && live != nil && fields.Owns(live.Object, []string{k.manager}, "annotations", keys.Holds) {
+		set("annotations", keys.Holds, object.Annotation(live, keys.Holds))
+	}
+	if k.wantsOwnerRef(m, live) && !metav1.IsControlledBy(u, &metav1.ObjectMeta{UID: k.parentUID}) {
+		u.SetOwnerReferences(append(u.GetOwnerReferences(), metav1.OwnerReference{APIVersion: k.parentKind.GroupVersion().String(),
+			Kind: k.parentKind.Kind, Name: k.parent.Name, UID: k.parentUID, Controller: ptr.To(true)}))
+	}
+	return u
+}
+
+// wantsOwnerRef withholds the reference from what the garbage collector must not get at.
+func (k marks) wantsOwnerRef(m *member, live *unstructured.Unstructured) bool {
+	return k.ownerRefs && k.parentUID != "" && (k.parent.Namespace == "" || k.parent.Namespace == m.Ref.Namespace) &&
+		!object.HoldsData(m.gvk.GroupKind()) && !keys.MayBeKept(m.obj) && (live == nil || !keys.MayBeKept(live))
+}
+
+// membership returns the patch that makes an object a member.
+func (k marks) membership(ref report.Ref) patch.Meta {
+	return patch.Meta{
+		Labels:      map[string]*string{keys.PartOf: &k.id, keys.ManagedBy: &k.manager},
+		Annotations: map[string]*string{keys.Member: ptr.To(k.marker(ref))},
+	}
+}
+
+// steering are the annotations that order a member and protect it when it has no manifest any more.
+var steering = func() []string {
+	all := []string{"reconcilekit.io/wave", "reconcilekit.io/stage", "argocd.argoproj.io/sync-wave",
+		"config.kubernetes.io/depends-on", "reconcilekit.io/skip-finalizers", keys.Keep}
+	for _, marker := range keys.ForeignKeeps {
+		all = append(all, marker.Key)
+	}
+	return all
+}()
+
+// patch returns the part of an apply that tracks, orders and protects a member, and
+// whether live needs it. A shared or external object that used to be a member is released.
+func (k marks) patch(m *member, live *unstructured.Unstructured) (patch.Meta, bool) {
+	if m.ownership != decide.Member {
+		if !k.isMember(m.Ref, live) {
+			return patch.Meta{}, false
+		}
+		return patch.Release(m.Ref, live, k.parent, k.parentUID).Against(live)
+	}
+	change := k.membership(m.Ref)
+	for _, key := range steering {
+		if value := object.Annotation(m.obj, key); value != "" {
+			change.Annotations[key] = &value
+		} else if fields.Owns(live.Object, []string{k.manager, direct.Marker(k.manager)}, "annotations", key) {
+			change.Annotations[key] = nil
+		}
+	}
+	if !k.wantsOwnerRef(m, live) && object.AppliedOwner(live, k.manager, k.parentUID) && !refersTo(m.obj, k.parentUID) {
+		change.OwnerReferences = patch.Release(m.Ref, live, k.parent, k.parentUID).OwnerReferences
+	}
+	return change.Against(live)
+}
+
+func refersTo(obj client.Object, owner types.UID) bool {
+	return slices.ContainsFunc(obj.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == owner })
+}
+
+func refOf(gk schema.GroupKind, obj client.Object) report.Ref {
+	return report.Ref{Group: gk.Group, Kind: gk.Kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}

@@ -1,0 +1,72 @@
+package applyset
+
+import (
+	"time"
+
+	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
+	"github.com/reconcilekit/reconcilekit/internal/fields"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+)
+
+// facts gathers what the next decision rests on. It sends no request.
+func (t *task) facts() decide.Facts {
+	f := decide.Facts{Turn: t.turn, ReadFirst: t.dryRun || t.distrust, Live: decide.Live{State: t.state},
+		Desired: decide.Desired{Ownership: t.ownership, Unusable: t.err != nil, AwaitsCRD: t.awaitsCRD(), Paused: t.paused,
+			ConfirmMissing: t.hooks.OnCreate[t.Ref] != nil}}
+	if f.Cached = t.cachedFacts(f.Desired); f.Cached.Unchanged && t.state == decide.Unread {
+		return f // an idle pass pays for no more
+	}
+	f.Desired.Update = t.opts.updates(t.obj)
+	if t.state == decide.Present {
+		f.Live = t.liveFacts(f.Desired)
+	}
+	return f
+}
+
+func (t *task) cachedFacts(d decide.Desired) decide.Cached {
+	c, e := decide.Cached{Exists: t.Exists}, t.Cached
+	switch {
+	case e == nil:
+	case e.Desired == t.hash:
+		c.Applied = !e.Outdated
+		// OnCreate left it missing, and has no say any more.
+		due := e.Version == "" && d.Ownership == decide.Member && !d.ConfirmMissing
+		c.Unchanged = t.Fresh && e.Final && !due && (e.RecheckAt.IsZero() || time.Now().Before(e.RecheckAt))
+	case t.Fresh && e.Member && d.Ownership == decide.Member:
+		c.DesiredChanged = true
+		c.NewDigest = e.Applied != t.applied || t.gvk.GroupKind() == object.Secret
+		c.BodyKnown = e.Final && e.Writable && len(t.ignore) == 0 && !t.opts.OwnerRefs && t.gvk.GroupKind() != object.Namespace &&
+			len(t.opts.Takeover.Managers) == 0 && t.opts.Takeover.Tool == "" && object.Annotation(t.obj, RevisionAnnotation) == ""
+	}
+	return c
+}
+
+// liveFacts also leaves the drift in t.
+func (t *task) liveFacts(d decide.Desired) decide.Live {
+	live := t.live
+	l := decide.Live{State: decide.Present, Terminating: live.GetDeletionTimestamp() != nil, Foreign: t.foreign != nil,
+		Paused: object.Annotation(live, keys.Paused) == "true", Rejected: t.rejection != nil}
+	if !t.leftOldParent {
+		_, l.OldOwnerRef = t.leaveOldParent(live)
+	}
+	updated := d.Update && d.Ownership == decide.Member
+	if !updated || l.Rejected {
+		_, l.MarksDiffer = t.marks.patch(t.member, live)
+	}
+	if !updated {
+		return l
+	}
+	t.drift = fields.Compare(t.tracker.hasher, t.marks.body(t.member, live).Object, live.Object, t.tracker.name)
+	e := t.Cached
+	serversWork := e != nil && e.UID == live.GetUID() && e.Desired == t.hash && e.ServerDrift == t.drift.Sum
+	l.Differs = t.drift.Sum != 0 && !serversWork || t.takeover.canFold(live)
+
+	// A Secret's digest leaves out its values. One that differs while we own it is a change of ours.
+	secret, sameDigest := t.gvk.GroupKind() == object.Secret, object.Annotation(live, digestKey) == t.applied
+	l.Applied = sameDigest && (!secret || !t.drift.Owned)
+	l.Rewritten = sameDigest && !secret && t.drift.Owned
+	was, is := object.Annotation(live, RevisionAnnotation), object.Annotation(t.obj, RevisionAnnotation)
+	l.NewRevision = was != is && was != "" && is != ""
+	return l
+}

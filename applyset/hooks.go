@@ -1,0 +1,58 @@
+package applyset
+
+import (
+	"context"
+
+	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// This file has the steps in which the caller has a say.
+
+// createAsked creates the object, unless Set.OnCreate leaves it missing.
+func (t *task) createAsked(ctx context.Context) (report.Entry, error) {
+	obj := t.marks.body(t.member, nil)
+	if hook := t.hooks.OnCreate[t.Ref]; hook != nil {
+		if err := t.steps().begin(ctx); err != nil {
+			return again, err
+		}
+		if create, err := hook(ctx, obj, t.dryRun); err != nil {
+			return again, err
+		} else if !create {
+			return t.remember(nil, report.Entry{Ref: t.Ref, Action: report.Unchanged}), nil
+		}
+	}
+	return t.steps().create(ctx, obj)
+}
+
+// replace hands a member that no update can reach to Set.Replace, once its successor is known to be valid.
+func (t *task) replace(ctx context.Context, why decide.Reason) (report.Entry, error) {
+	refusal := t.rejection
+	if why == decide.NewRevision {
+		refusal = fail.Permanent(t.Ref, "%s", why)
+	}
+	if t.hooks.Replace == nil {
+		return again, refusal
+	}
+	if err := t.tracker.api.ValidateNew(ctx, t.marks.body(t.member, nil)); fail.IsFieldRejection(err) {
+		return again, err
+	} else if err != nil {
+		return again, fail.Both(t.Ref, refusal, err)
+	}
+	if err := t.steps().begin(ctx); err != nil {
+		return again, err
+	}
+	t.hooking.Lock()
+	entry := t.hooks.Replace(ctx, t.obj, t.live, t.dryRun)
+	t.hooking.Unlock()
+	switch {
+	case entry.Action == "":
+		return again, refusal
+	case entry.Action == report.Deleted:
+		return t.steps().recreate(ctx, entry)
+	case entry.Err != nil:
+		return again, fail.Both(t.Ref, refusal, entry.Err)
+	}
+	return entry, nil
+}

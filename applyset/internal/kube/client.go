@@ -1,0 +1,81 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+)
+
+// ForClient returns an API that has only c, whose reads must be live. It cannot watch.
+func ForClient(c client.Client) API { return api{clientReader{c}, c} }
+
+type clientReader struct{ c client.Client }
+
+func (r clientReader) Find(_ context.Context, gvk schema.GroupVersionKind) (Resource, error) {
+	var versions []string
+	if gvk.Version != "" {
+		versions = append(versions, gvk.Version)
+	}
+	mapping, err := r.c.RESTMapper().RESTMapping(gvk.GroupKind(), versions...)
+	if err != nil {
+		return Resource{}, lookupError(err)
+	}
+	return resourceOf(mapping), nil
+}
+
+func (r clientReader) FindPlural(ctx context.Context, name schema.GroupResource) (Resource, error) {
+	gvk, err := r.c.RESTMapper().KindFor(name.WithVersion(""))
+	if err != nil {
+		return Resource{}, lookupError(err)
+	}
+	return r.Find(ctx, gvk)
+}
+
+// lookupError does not let a failed discovery pass for a missing kind or object, as the mapper's can.
+func lookupError(err error) error {
+	var failed *apiutil.ErrResourceDiscoveryFailed
+	if meta.IsNoMatchError(err) && !errors.As(err, &failed) {
+		return ErrNotServed
+	}
+	return fmt.Errorf("discovering it: %v", err) //nolint:errorlint // see above
+}
+
+func (clientReader) forget(schema.GroupKind) {}
+
+func (r clientReader) get(ctx context.Context, res Resource, namespace, name string) (*unstructured.Unstructured, error) {
+	live := &unstructured.Unstructured{}
+	live.SetGroupVersionKind(res.GroupVersionKind)
+	return live, r.c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, live)
+}
+
+func (r clientReader) page(ctx context.Context, res Resource, q Query) (client.ObjectList, error) {
+	var list client.ObjectList = &metav1.PartialObjectMetadataList{}
+	if q.Whole {
+		list = &unstructured.UnstructuredList{}
+	}
+	list.GetObjectKind().SetGroupVersionKind(res.GroupVersion().WithKind(res.Kind + "List"))
+	opts := &client.ListOptions{Namespace: q.Namespace, Limit: q.Options.Limit, Continue: q.Options.Continue}
+	var errLabels, errFields error
+	opts.LabelSelector, errLabels = labels.Parse(q.Options.LabelSelector)
+	if q.Options.FieldSelector != "" {
+		opts.FieldSelector, errFields = fields.ParseSelector(q.Options.FieldSelector)
+	}
+	if err := errors.Join(errLabels, errFields); err != nil {
+		return nil, err
+	}
+	return list, r.c.List(ctx, list, opts)
+}
+
+func (clientReader) watch(context.Context, Resource, Query) (watch.Interface, error) {
+	return nil, errors.New("there is no manager to watch with")
+}

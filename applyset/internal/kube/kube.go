@@ -1,0 +1,196 @@
+// Package kube sends the requests that concern members. Writes go through the
+// caller's client. Reads are never answered from a cache.
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/pager"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// API is all that a set asks of the members' cluster.
+type API interface {
+	// Find resolves a kind. With no version, any that is served will do.
+	Find(ctx context.Context, gvk schema.GroupVersionKind) (Resource, error)
+	// FindPlural resolves a resource's name.
+	FindPlural(ctx context.Context, name schema.GroupResource) (Resource, error)
+	// Get returns nil if the object does not exist.
+	Get(ctx context.Context, res Resource, namespace, name string) (*unstructured.Unstructured, error)
+	// List visits each object in turn, and returns the list's resourceVersion.
+	List(ctx context.Context, q Query, visit func(client.Object)) (string, error)
+	// Watch follows the metadata of what q selects.
+	Watch(ctx context.Context, q Query) (watch.Interface, error)
+	// Apply is a server-side apply. It returns the object as it then is.
+	Apply(ctx context.Context, obj *unstructured.Unstructured, opts ...client.PatchOption) (*unstructured.Unstructured, error)
+	// Patch patches the object that obj names, and returns it as it then is.
+	Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) (*unstructured.Unstructured, error)
+	// ValidateNew asks whether obj could be created if its name were free.
+	ValidateNew(ctx context.Context, obj *unstructured.Unstructured) error
+}
+
+// ErrNotServed is the server's own word that there is no such kind. A failed
+// discovery request is never turned into it.
+var ErrNotServed = errors.New("the server has no such kind")
+
+// Resource is a kind at one version, as the server has it.
+type Resource struct {
+	schema.GroupVersionKind
+	Plural     string
+	Namespaced bool
+}
+
+// GVR returns the resource's name.
+func (r Resource) GVR() schema.GroupVersionResource { return r.GroupVersion().WithResource(r.Plural) }
+
+// Query selects objects of one kind.
+type Query struct {
+	// Kind may lack a version.
+	Kind schema.GroupVersionKind
+	// Namespace is "" for all of them.
+	Namespace string
+	Options   metav1.ListOptions
+	// Whole asks for unstructured objects in place of their metadata.
+	Whole bool
+}
+
+// Page sizes. Whole objects can be 1 MB each.
+const (
+	metadataPage = 500
+	wholePage    = 100
+)
+
+// reader is where kinds and objects are read from.
+type reader interface {
+	Find(ctx context.Context, gvk schema.GroupVersionKind) (Resource, error)
+	FindPlural(ctx context.Context, name schema.GroupResource) (Resource, error)
+	// forget has a kind discovered anew.
+	forget(gk schema.GroupKind)
+	get(ctx context.Context, res Resource, namespace, name string) (*unstructured.Unstructured, error)
+	page(ctx context.Context, res Resource, q Query) (client.ObjectList, error)
+	watch(ctx context.Context, res Resource, q Query) (watch.Interface, error)
+}
+
+type api struct {
+	reader
+	writer client.Client
+}
+
+func (a api) Get(ctx context.Context, res Resource, namespace, name string) (*unstructured.Unstructured, error) {
+	live, err := a.get(ctx, res, namespace, name)
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return live, nil
+}
+
+// List takes a 404 to mean that the resource has moved or gone, and discovers it anew.
+func (a api) List(ctx context.Context, q Query, visit func(client.Object)) (string, error) {
+	version, err := a.list(ctx, q, visit)
+	if apierrors.IsNotFound(err) {
+		a.forget(q.Kind.GroupKind())
+		q.Kind.Version = ""
+		return a.list(ctx, q, visit)
+	}
+	return version, err
+}
+
+func (a api) list(ctx context.Context, q Query, visit func(client.Object)) (string, error) {
+	res, err := a.Find(ctx, q.Kind)
+	if err != nil {
+		return "", err
+	}
+	if !res.Namespaced && q.Namespace != "" {
+		return "", ErrNotServed // there is no namespaced kind of that name
+	}
+	var version string
+	pages := pager.ListPager{PageSize: metadataPage, PageFn: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		page, err := a.page(ctx, res, Query{Namespace: q.Namespace, Options: opts, Whole: q.Whole})
+		if err == nil {
+			version = page.GetResourceVersion()
+		}
+		return page, err
+	}}
+	if q.Whole {
+		pages.PageSize = wholePage
+	}
+	err = pages.EachListItem(ctx, q.Options, func(item runtime.Object) error {
+		item.GetObjectKind().SetGroupVersionKind(res.GroupVersionKind)
+		visit(item.(client.Object))
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return version, nil
+}
+
+func (a api) Watch(ctx context.Context, q Query) (watch.Interface, error) {
+	res, err := a.Find(ctx, q.Kind)
+	if err != nil {
+		return nil, err
+	}
+	return a.watch(ctx, res, q)
+}
+
+func (a api) Apply(ctx context.Context, obj *unstructured.Unstructured, opts ...client.PatchOption) (*unstructured.Unstructured, error) {
+	data, err := json.Marshal(obj.Object)
+	if err != nil {
+		return nil, err
+	}
+	return a.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, data), opts...)
+}
+
+func (a api) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) (*unstructured.Unstructured, error) {
+	gvk := obj.GetObjectKind().GroupVersionKind()
+	// The client overwrites its argument. A wrapper of the caller's sees as much of the object as we have.
+	live := &unstructured.Unstructured{}
+	if whole, ok := obj.(*unstructured.Unstructured); ok {
+		live = whole.DeepCopy()
+	}
+	live.SetGroupVersionKind(gvk)
+	live.SetNamespace(obj.GetNamespace())
+	live.SetName(obj.GetName())
+	if err := a.writer.Patch(ctx, live, patch, opts...); err != nil {
+		return nil, a.explain(ctx, gvk, err)
+	}
+	return live, nil
+}
+
+// explain looks into a failed write that may have gone to a resource that is no more.
+func (a api) explain(ctx context.Context, gvk schema.GroupVersionKind, err error) error {
+	var status apierrors.APIStatus
+	answered := errors.As(err, &status)
+	if answered && (!apierrors.IsNotFound(err) || !apierrors.IsUnexpectedServerError(err) && status.Status().Details != nil && status.Status().Details.Name != "") {
+		return err // a 404 with a name is for a namespace or an object
+	}
+	res, errFind := a.Find(ctx, gvk)
+	if answered || meta.IsNoMatchError(err) {
+		a.forget(gvk.GroupKind())
+	}
+	mapping, errMap := a.writer.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
+	if errFind == nil && errMap == nil && res != resourceOf(mapping) {
+		return fmt.Errorf("its kind was defined anew with another scope or plural, which a controller-runtime client learns only at a restart: %w", err)
+	}
+	return err
+}
+
+// ValidateNew relies on the server, which validates and admits an object before it looks at the name.
+func (a api) ValidateNew(ctx context.Context, obj *unstructured.Unstructured) error {
+	return client.IgnoreAlreadyExists(a.writer.Create(ctx, obj.DeepCopy(), client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict)))
+}
+
+func resourceOf(m *meta.RESTMapping) Resource {
+	return Resource{m.GroupVersionKind, m.Resource.Resource, m.Scope.Name() == meta.RESTScopeNameNamespace}
+}

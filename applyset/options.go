@@ -1,0 +1,94 @@
+package applyset
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// Annotations that a desired object may carry.
+const (
+	// UpdateAnnotation, "true" or "false", overrides Options.NoUpdate.
+	UpdateAnnotation = "reconcilekit.io/update"
+	// IgnoreFieldsAnnotation adds to Options.IgnoreFields, as paths with commas between.
+	IgnoreFieldsAnnotation = "reconcilekit.io/ignore-fields"
+	// OwnershipAnnotation is "shared" for an object that is created if it is
+	// missing, or "external" for one that is only waited for. Neither becomes a member.
+	OwnershipAnnotation = "reconcilekit.io/ownership"
+	// RevisionAnnotation is any text. When it changes, the member cannot be
+	// updated and goes to Set.Replace, as after a change to an immutable field.
+	RevisionAnnotation = "reconcilekit.io/revision"
+	// PausedAnnotation set to "true" stops the applies to one member. It works on
+	// the live object too, where it also stops package prune.
+	PausedAnnotation = "reconcilekit.io/paused"
+)
+
+var (
+	// ErrNotMember is the refusal of an object that exists, but outside the set.
+	ErrNotMember = errors.New("it exists outside this set")
+	// ErrOtherTool is the refusal of a parent whose set another tool manages.
+	ErrOtherTool = errors.New("its set is managed by another tool")
+)
+
+// Config is what stays the same for all parents of a [Tracker].
+type Config struct {
+	// Set names the set, so that several can share a parent. It is a DNS label.
+	// "" is the default set, the one that kubectl knows.
+	Set string
+	// Remote puts the members in another cluster than the parent.
+	Remote *Remote
+	// Concurrency bounds the requests in flight in one call. 0 means 16.
+	Concurrency int
+	// Ready judges each applied object; nil finds all ready. It is called
+	// concurrently. Its answer is remembered until the object changes or its
+	// RetryAfter has passed.
+	Ready func(ctx context.Context, live *unstructured.Unstructured) (report.Status, error)
+}
+
+// Remote is the members' cluster. Both names are stored, so they must never change.
+type Remote struct {
+	Cluster cluster.Cluster
+	// Origin names the parent's cluster, and Target the members'.
+	Origin, Target string
+}
+
+// Options tune one pass. The zero value takes nothing that is not in the set already.
+type Options struct {
+	// Adopt takes in a desired object that exists, unless it is in another set
+	// or has another controller.
+	Adopt bool
+	// Takeover names what managed the objects before.
+	Takeover Takeover
+	// NoUpdate creates missing members, and leaves the content of existing ones alone.
+	NoUpdate bool
+	// NoForce makes a conflict with another field manager an error.
+	NoForce bool
+	// IgnoreFields are set on creation and then left to others. A path reads like
+	// spec.replicas, webhooks[*].clientConfig.caBundle,
+	// spec.containers[name=app].image or metadata.annotations["a.b/c"].
+	IgnoreFields map[schema.GroupKind][]string
+	// OwnerRefs gives members a native reference to the parent, where that is
+	// legal and they have no keep marker. A foreground deletion of the parent
+	// then deletes those members at once, in no order.
+	OwnerRefs bool
+}
+
+// Takeover says what to take from earlier managers. It may stay set once done.
+type Takeover struct {
+	// Managers are field managers whose fields become ours, so that those that
+	// are not desired go. List none that is still at work.
+	Managers []string
+	// Tool is the tool, such as "kubectl", whose ApplySet on this parent becomes
+	// ours with all its members. Its usual field managers are implied.
+	Tool string
+	// Kinds are searched once, when the set is first recorded, for children that
+	// the parent controls by ownerRef. They become members, desired or not.
+	Kinds []schema.GroupKind
+	// Sets are the IDs of sets from which a desired object may be moved.
+	Sets []string
+}

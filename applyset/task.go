@@ -1,0 +1,202 @@
+package applyset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/fields"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+const (
+	// poll is how soon to look again at an object that no watch reports on.
+	poll = 2 * time.Second
+	// maxRaces bounds how often an object is read again because it changed before our write.
+	maxRaces = 4
+)
+
+// again is the entry of a step after which there is more to decide.
+var again report.Entry
+
+// task takes one desired object from decision to decision, until it has an entry.
+type task struct {
+	*pass
+	*member
+	turn   decide.Turn
+	dryRun bool
+	// distrust is set once the cache was shown wrong, or not enough.
+	distrust bool
+	observed
+}
+
+// observed is one reading of the live object, and what was learnt about it. Each write is pinned to it.
+type observed struct {
+	state decide.State
+	live  *unstructured.Unstructured
+	// foreign is why the set may not write to it.
+	foreign error
+	drift   fields.Drift
+	// rejection is the server's answer to an invalid apply.
+	rejection error
+	// leftOldParent is set once the ownerRef to another set's parent was dealt with.
+	leftOldParent bool
+}
+
+// steps are the steps that write: for real, or as a preview.
+type steps interface {
+	// begin comes before a hook of the caller's, which may write.
+	begin(ctx context.Context) error
+	create(ctx context.Context, obj *unstructured.Unstructured) (report.Entry, error)
+	apply(ctx context.Context) (report.Entry, error)
+	mark(ctx context.Context, why decide.Reason) (report.Entry, error)
+	// recreate follows the deletion of the live object.
+	recreate(ctx context.Context, deleted report.Entry) (report.Entry, error)
+}
+
+func (t *task) steps() steps {
+	if t.dryRun {
+		return previewer{t}
+	}
+	return writer{t}
+}
+
+// fromCache returns the entry if it takes neither a request nor the object's content.
+func (t *task) fromCache() report.Entry {
+	switch d := decide.Next(t.facts()); {
+	case d.Reason == decide.Unchanged:
+		return t.result()
+	case d.Step == decide.Refuse && errors.Is(t.err, kube.ErrNotServed):
+		return fail.Entry(t.Ref, fmt.Errorf("%w in %s", kube.ErrNotServed, t.gvk.GroupVersion()))
+	case d.Step == decide.Refuse:
+		return fail.Entry(t.Ref, t.err)
+	case t.err != nil || t.paused:
+		return t.wait(d.Reason)
+	}
+	return again
+}
+
+// run brings the object to its desired state, reading it only when it must.
+func (t *task) run(ctx context.Context) report.Entry {
+	entry, err := t.converge(ctx)
+	t.listed, t.content = nil, nil
+	if err != nil {
+		t.Fresh = false
+		entry = fail.Entry(t.Ref, err)
+		var failure *report.Error
+		if t.desired.crds[t.gvk.GroupKind()] != nil && (fail.IsSchemaMismatch(err) || fail.IsFieldRejection(err)) && errors.As(entry.Err, &failure) {
+			failure.Permanent = false // the server may not have taken in its CRD's new schema yet
+		}
+		return entry
+	}
+	if entry.Waiting && entry.RetryAfter == 0 && t.index == nil && entry.Action != report.Held {
+		entry.RetryAfter = poll
+	}
+	if entry.Action.Changed() && !t.dryRun {
+		log.FromContext(ctx).Info("Member "+string(entry.Action), "action", entry.Action, "object", t.Ref.String())
+	}
+	return entry
+}
+
+func (t *task) converge(ctx context.Context) (report.Entry, error) {
+	if err := t.prepare(); err != nil {
+		return again, err
+	}
+	if t.listed != nil {
+		t.observe(ctx, t.listed)
+	}
+	for races := 0; ; {
+		d := decide.Next(t.facts())
+		entry, err := t.carryOut(ctx, d)
+		rejected := d.Step == decide.Apply && fail.IsFieldRejection(err)
+		switch {
+		case rejected && t.state == decide.Present:
+			t.rejection = err
+		case rejected, isRace(err) && races < maxRaces:
+			races++
+			t.observed, t.Fresh, t.distrust = observed{}, false, true
+		case err != nil || entry.Action != "":
+			return entry, err
+		}
+	}
+}
+
+// isRace tells a failed precondition from a conflict over fields.
+func isRace(err error) bool {
+	return apierrors.IsConflict(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
+}
+
+func (t *task) carryOut(ctx context.Context, d decide.Decision) (report.Entry, error) {
+	switch d.Step {
+	case decide.Nothing:
+		if t.state == decide.Unread {
+			return t.result(), nil
+		}
+		return t.judge(ctx, t.live, t.drift.Sum), nil
+	case decide.Read:
+		live, err := t.tracker.api.Get(ctx, t.res, t.Ref.Namespace, t.Ref.Name)
+		t.observe(ctx, live)
+		return again, err
+	case decide.Create:
+		return t.createAsked(ctx)
+	case decide.Apply:
+		return t.steps().apply(ctx)
+	case decide.Mark:
+		t.leftOldParent = true
+		return t.steps().mark(ctx, d.Reason)
+	case decide.Replace:
+		return t.replace(ctx, d.Reason)
+	case decide.Wait:
+		return t.wait(d.Reason), nil
+	}
+	return again, t.foreign
+}
+
+// observe takes in a reading of the live object, which is nil if it is missing.
+func (t *task) observe(ctx context.Context, live *unstructured.Unstructured) {
+	if t.observed = (observed{state: decide.Absent}); live == nil {
+		return
+	}
+	t.state, t.live = decide.Present, live
+	if t.ownership == decide.Member && live.GetDeletionTimestamp() == nil {
+		t.foreign = t.claim(ctx, t.member, live)
+	}
+}
+
+func (t *task) wait(why decide.Reason) report.Entry {
+	entry := report.Entry{Ref: t.Ref, Action: report.Pending, Waiting: true, Message: string(why)}
+	isMember := t.live != nil && t.marks.isMember(t.Ref, t.live)
+	switch why {
+	case decide.CRDNotServed:
+		if entry.RetryAfter = 500 * time.Millisecond; t.dryRun {
+			return report.Entry{Ref: t.Ref, Action: report.Created, Message: "not validated, as its CRD is yet to be applied"}
+		}
+		return entry
+	case decide.NotItsTurn:
+		if isMember {
+			t.cache.Put(&t.State, t.entryOf(t.live, t.index))
+		}
+		return report.Entry{Ref: t.Ref, Action: report.Held, Waiting: true}
+	case decide.Paused:
+		if entry.Action, entry.Message = report.Paused, "paused by annotation "+keys.Paused; t.paused {
+			return entry
+		}
+	case decide.Terminating:
+		if entry = object.Terminating(t.Ref, t.live); !isMember && t.ownership == decide.Member {
+			entry.RetryAfter = poll // no watch of ours sees it
+			return entry
+		}
+	}
+	return t.remember(t.live, entry)
+}
