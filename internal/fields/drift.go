@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
 )
@@ -25,7 +26,7 @@ type Drift struct {
 // atomic map and a field that must go; ownership alone misses a reordered list
 // and a write under the same manager's name.
 func Compare(h body.Hasher, want, live map[string]any, manager string) Drift {
-	ours, _ := owners(live, manager)
+	ours := appliedBy(live, manager)
 	// These are never listed as owned.
 	want = maps.Clone(want)
 	delete(want, "apiVersion")
@@ -50,7 +51,7 @@ type comparison struct {
 // place is a position in the walk.
 type place struct {
 	path uint64
-	own  tree
+	own  *tree
 	// atomic is set inside a value that is owned as a whole; quantity where "1000m" equals "1".
 	atomic, quantity bool
 }
@@ -92,13 +93,13 @@ func (c *comparison) object(at place, want, got map[string]any) {
 		}
 		c.value(next, value, got[key])
 	}
-	for name := range at.own {
-		if key, isField := strings.CutPrefix(name, "f:"); isField {
-			if _, wanted := want[key]; !wanted {
-				c.note(at.path, name)
+	at.own.steps(func(step fieldpath.PathElement) {
+		if step.FieldName != nil {
+			if _, wanted := want[*step.FieldName]; !wanted {
+				c.note(at.path, *step.FieldName)
 			}
 		}
-	}
+	})
 }
 
 func (c *comparison) atomicList(at place, want, got []any) {

@@ -15,15 +15,21 @@ func spec(text string) map[string]any { return rig.YAML(`{spec: %s}`, text).Obje
 
 // live returns an object with that spec, in which "us" has applied the fields in ours, and "them" has updated those in theirs.
 func live(text, ours, theirs string) map[string]any {
-	return rig.YAML(`{spec: %s, metadata: {managedFields: [{manager: us, operation: Apply, fieldsV1: {"f:spec": %s}},
-  {manager: them, operation: Update, fieldsV1: {"f:spec": %s}}]}}`, text, ours, theirs).Object
+	inSpec := func(set string) string {
+		if set == none {
+			return `{}`
+		}
+		return `{"f:spec": ` + set + `}`
+	}
+	return rig.YAML(`{spec: %s, metadata: {managedFields: [{manager: us, operation: Apply, fieldsV1: %s},
+  {manager: them, operation: Update, fieldsV1: %s}]}}`, text, inSpec(ours), inSpec(theirs)).Object
 }
 
 const (
 	a     = `{"f:a": {}}`
 	b     = `{"f:b": {}}`
 	ab    = `{"f:a": {}, "f:b": {}}`
-	none  = `null`
+	none  = ``
 	items = `{'k:{"name":"p"}': {".": {}, "f:name": {}}, 'k:{"name":"q"}': {".": {}, "f:name": {}}}`
 )
 

@@ -25,21 +25,15 @@ func foldable(live map[string]any, earlier []string, manager string) []map[strin
 // Owns reports whether one of the managers set the key in the metadata's "labels" or "annotations".
 func Owns(live map[string]any, managers []string, section, key string) bool {
 	return slices.ContainsFunc(entriesOf(live, managers), func(entry map[string]any) bool {
-		return tree(entry).child("fieldsV1").field("metadata").field(section).field(key) != nil
+		return treeOf(entry).field("metadata").field(section).field(key) != nil
 	})
 }
 
 func entriesOf(live map[string]any, managers []string) []map[string]any {
-	meta, _ := live["metadata"].(map[string]any)
-	entries, _ := meta["managedFields"].([]any)
-	var found []map[string]any
-	for _, entry := range entries {
-		entry, _ := entry.(map[string]any)
-		if name, _ := entry["manager"].(string); slices.Contains(managers, name) && entry["subresource"] == nil {
-			found = append(found, entry)
-		}
-	}
-	return found
+	return slices.DeleteFunc(managedFields(live), func(entry map[string]any) bool {
+		name, _ := entry["manager"].(string)
+		return !slices.Contains(managers, name) || entry["subresource"] != nil
+	})
 }
 
 // Fold returns a JSON patch, pinned to live's resourceVersion, that gives the
@@ -49,7 +43,7 @@ func Fold(live *unstructured.Unstructured, earlier []string, manager string) ([]
 	live = live.DeepCopy()
 	for _, entry := range foldable(live.Object, earlier, manager) {
 		entry["operation"] = string(metav1.ManagedFieldsOperationUpdate) // csaupgrade passes over applies
-		delete(tree(entry).child("fieldsV1").field("metadata"), "f:finalizers")
+		unstructured.RemoveNestedField(entry, "fieldsV1", "f:metadata", "f:finalizers")
 	}
 	if err := csaupgrade.UpgradeManagedFields(live, sets.New(earlier...), manager); err != nil {
 		return nil, err

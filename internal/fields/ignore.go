@@ -11,20 +11,26 @@ import (
 // Omitting a field is not enough: an apply deletes what its manager alone owned,
 // and replaces an atomic value whole. There, the live value is sent.
 func Leave(paths []Path, want, live map[string]any, manager string) {
-	ours, all := owners(live, manager)
+	if len(paths) == 0 {
+		return
+	}
+	own := ownership{ours: appliedBy(live, manager)}
+	for _, entry := range managedFields(live) {
+		own.all = append(own.all, treeOf(entry))
+	}
 	for _, path := range paths {
-		leave(path, want, live, ownership{ours: ours, all: all})
+		leave(path, want, live, own)
 	}
 }
 
 type ownership struct {
-	ours   tree
-	all    []tree
+	ours   *tree
+	all    []*tree
 	atomic bool
 }
 
-func (o ownership) descend(step func(tree) tree) ownership {
-	next := ownership{ours: step(o.ours), atomic: o.atomic || slices.ContainsFunc(o.all, tree.leaf)}
+func (o ownership) descend(step func(*tree) *tree) ownership {
+	next := ownership{ours: step(o.ours), atomic: o.atomic || slices.ContainsFunc(o.all, (*tree).leaf)}
 	for _, t := range o.all {
 		next.all = append(next.all, step(t))
 	}
@@ -41,7 +47,7 @@ func leave(path Path, want, live any, own ownership) {
 				twin := twinOf(item, i, items, at.key)
 				// An item that is new to a live object is created with the field, as a new object is.
 				if twin != nil || live == nil {
-					leave(path[1:], item, twin, own.descend(func(t tree) tree { return t.item(twin) }))
+					leave(path[1:], item, twin, own.descend(func(t *tree) *tree { return t.item(twin) }))
 				}
 			}
 		}
@@ -49,7 +55,7 @@ func leave(path Path, want, live any, own ownership) {
 	}
 	wanted, _ := want.(map[string]any)
 	fields, _ := live.(map[string]any)
-	own = own.descend(func(t tree) tree { return t.field(at.key) })
+	own = own.descend(func(t *tree) *tree { return t.field(at.key) })
 	if len(path) > 1 {
 		leave(path[1:], wanted[at.key], fields[at.key], own)
 		return
@@ -80,16 +86,16 @@ func twinOf(item any, position int, items []any, key string) any {
 
 // Applied returns the part of live that manager has applied.
 func Applied(live map[string]any, manager string) map[string]any {
-	ours, _ := owners(live, manager)
-	if len(ours) == 0 {
+	ours := appliedBy(live, manager)
+	if ours == nil || ours.leaf() {
 		return map[string]any{}
 	}
 	return ownedPart(live, ours).(map[string]any)
 }
 
 // ownedPart leaves out what others have added to a value, so that we do not claim it.
-func ownedPart(value any, ours tree) any {
-	if len(ours) == 0 {
+func ownedPart(value any, ours *tree) any {
+	if ours == nil || ours.leaf() {
 		return value
 	}
 	switch value := value.(type) {

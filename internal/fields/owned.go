@@ -3,46 +3,74 @@
 package fields
 
 import (
-	"slices"
-	"strings"
+	"bytes"
+	"encoding/json"
 
-	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// tree is a node of a FieldsV1 set. nil is a path that is not owned. An empty
-// node is a leaf: a scalar, or an atomic value that is owned as a whole.
-type tree map[string]any
+// tree is what a manager owns at and below one path. nil is a path that is not
+// owned. An empty tree is a leaf: a scalar, or an atomic value that is owned as a whole.
+type tree fieldpath.Set
 
-func (t tree) child(key string) tree {
-	node, _ := t[key].(map[string]any)
-	return node
+// treeOf returns the fields of a managedFields entry.
+func treeOf(entry map[string]any) *tree {
+	var set fieldpath.Set
+	data, err := json.Marshal(entry["fieldsV1"])
+	if err != nil || set.FromJSON(bytes.NewReader(data)) != nil || set.Empty() {
+		return nil // the server stores no such entry
+	}
+	return (*tree)(&set)
 }
 
-func (t tree) field(name string) tree { return t.child("f:" + name) }
+func (t *tree) child(step fieldpath.PathElement) *tree {
+	if t == nil {
+		return nil
+	}
+	if below, ok := t.Children.Get(step); ok {
+		return (*tree)(below)
+	}
+	if t.Members.Has(step) {
+		return &tree{}
+	}
+	return nil
+}
 
-func (t tree) leaf() bool { return t != nil && len(t) == 0 }
+func (t *tree) field(name string) *tree { return t.child(fieldpath.PathElement{FieldName: &name}) }
+
+func (t *tree) leaf() bool { return t != nil && (*fieldpath.Set)(t).Empty() }
+
+// steps visits each child's step once.
+func (t *tree) steps(visit func(fieldpath.PathElement)) {
+	if t == nil {
+		return
+	}
+	t.Members.Iterate(visit)
+	t.Children.Iterate(func(step fieldpath.PathElement) {
+		if !t.Members.Has(step) {
+			visit(step)
+		}
+	})
+}
 
 // element is one owned item of a list that merges by key or by value.
 type element struct {
 	id   any
-	node tree
+	node *tree
 }
 
-func (t tree) elements() []element {
-	var names []string
-	for name := range t {
-		if strings.HasPrefix(name, "k:") || strings.HasPrefix(name, "v:") {
-			names = append(names, name)
+func (t *tree) elements() (all []element) {
+	t.steps(func(step fieldpath.PathElement) {
+		if step.Value != nil {
+			all = append(all, element{(*step.Value).Unstructured(), t.child(step)})
+		} else if step.Key != nil {
+			key := map[string]any{}
+			for _, field := range *step.Key {
+				key[field.Name] = field.Value.Unstructured()
+			}
+			all = append(all, element{key, t.child(step)})
 		}
-	}
-	slices.Sort(names)
-	var all []element
-	for _, name := range names {
-		var id any
-		if utiljson.Unmarshal([]byte(name[2:]), &id) == nil {
-			all = append(all, element{id, t.child(name)})
-		}
-	}
+	})
 	return all
 }
 
@@ -61,7 +89,7 @@ func (e element) names(item any, defaults bool) bool {
 	return fields != nil
 }
 
-func (t tree) item(item any) tree {
+func (t *tree) item(item any) *tree {
 	for _, e := range t.elements() {
 		if e.names(item, false) {
 			return e.node
@@ -83,17 +111,22 @@ func sameScalar(a, b any) bool {
 	return false
 }
 
-// owners returns the fields that manager has applied, and those of every entry.
-func owners(live map[string]any, manager string) (ours tree, all []tree) {
+func managedFields(live map[string]any) []map[string]any {
 	meta, _ := live["metadata"].(map[string]any)
 	entries, _ := meta["managedFields"].([]any)
-	for _, entry := range entries {
-		entry, _ := entry.(map[string]any)
-		set := tree(entry).child("fieldsV1")
-		all = append(all, set)
+	all := make([]map[string]any, len(entries))
+	for i, entry := range entries {
+		all[i], _ = entry.(map[string]any)
+	}
+	return all
+}
+
+// appliedBy returns the fields that manager has applied.
+func appliedBy(live map[string]any, manager string) *tree {
+	for _, entry := range managedFields(live) {
 		if entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"] == nil {
-			ours = set
+			return treeOf(entry)
 		}
 	}
-	return ours, all
+	return nil
 }
