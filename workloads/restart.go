@@ -1,0 +1,261 @@
+package workloads
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/reconcilekit/reconcilekit/internal/consent"
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/text"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// NoRestartAnnotation on a workload lists the inputs that it reloads by itself,
+// as in "ConfigMap/settings,Secret/tls". "*" stands for all.
+const NoRestartAnnotation = "restart.reconcilekit.io/ignore"
+
+// Restarter rolls a Deployment, StatefulSet or DaemonSet when the data that its
+// Pod template takes from a ConfigMap or Secret changes. It leaves other kinds alone.
+//
+// Digests of that data are kept in an annotation of the workload. The template
+// is written only when they differ, so the first call restarts nothing.
+// Each method takes the workload as it was read from the cluster.
+type Restarter struct {
+	// Client must not read from a cache. It is used only when there is something to write.
+	Client client.Client
+	// Inputs reads the ConfigMaps and Secrets, and may lag. nil means Client.
+	Inputs client.Reader
+	// Name is the operator's. The field manager is Name + "-restart".
+	Name string
+	// BeforeChange, if set, can put off a restart.
+	BeforeChange func(context.Context, report.Change) (report.Status, error)
+}
+
+// Sync restarts the workload if that is due. Call it after the workload and its
+// inputs have been applied. The entry waits if a restart has begun, or is put off.
+func (r Restarter) Sync(ctx context.Context, workload client.Object) (report.Entry, error) {
+	ref, seen, err := asUnstructured(workload, r.Client.Scheme())
+	if err != nil {
+		return outcome(ref, report.Entry{}, err)
+	}
+	entry, err := r.sync(ctx, ref, seen)
+	if errors.Is(err, errOvertaken) {
+		return overtaken(ref), nil
+	}
+	return outcome(ref, entry, err)
+}
+
+func (r Restarter) sync(ctx context.Context, ref report.Ref, seen *unstructured.Unstructured) (report.Entry, error) {
+	v, err := examine(ctx, r.inputs(), ref, seen)
+	if err != nil || v.upToDate(seen) {
+		return unchanged(ref), err
+	}
+	// Neither a restart nor a baseline may rest on a cache.
+	live, err := r.confirm(ctx, seen)
+	if err != nil {
+		return report.Entry{}, err
+	}
+	switch v, err = examine(ctx, r.Client, ref, live); {
+	case err != nil || v.upToDate(live):
+		return unchanged(ref), err
+	case v.changed == nil:
+		return report.Entry{Ref: ref, Action: report.Configured}, r.write(ctx, live, baseline{Data: v.after}.String(), "")
+	case v.missing != nil:
+		return pending(ref, v.reason()+", but new Pods could not start without "+text.Few(v.missing, 3, ", "), 0), nil
+	}
+	return r.restart(ctx, ref, live, v)
+}
+
+func (r Restarter) restart(ctx context.Context, ref report.Ref, live *unstructured.Unstructured, v verdict) (report.Entry, error) {
+	path := []string{"spec", "template", "metadata", "annotations", keys.RestartStamp}
+	// The last stamp goes into the next, which then differs from it even if the data has been there before.
+	last, _, _ := unstructured.NestedString(live.Object, path...)
+	stamp, stamped := digest(last, v.after), live.DeepCopy()
+	if err := unstructured.SetNestedField(stamped.Object, stamp, path...); err != nil {
+		return report.Entry{}, err
+	}
+	change := report.Change{Live: live, Desired: stamped, Restarts: v.reason(), Diff: diff(live.Object, stamped.Object)}
+	if wait, err := consent.Ask(ctx, r.BeforeChange, ref, change); err != nil || wait.Waiting {
+		return wait, err
+	}
+	// One write has both, so a crash can neither lose the restart nor repeat it.
+	if err := r.write(ctx, live, baseline{Data: v.after}.String(), stamp); err != nil {
+		return report.Entry{}, err
+	}
+	log.FromContext(ctx).Info("Workload restarted", "action", "restarted", "object", ref.String(), "detail", v.reason())
+	return report.Entry{Ref: ref, Action: report.Configured, Waiting: true, Message: "restarting, as " + v.reason()}, nil
+}
+
+// Due says why the workload needs a restart, or returns "". It reads only through Inputs.
+func (r Restarter) Due(ctx context.Context, workload client.Object) (string, error) {
+	ref, seen, err := asUnstructured(workload, r.Client.Scheme())
+	if err != nil {
+		return "", err
+	}
+	v, err := examine(ctx, r.inputs(), ref, seen)
+	return v.reason(), fail.On(ref, err)
+}
+
+// Expect lets the next change of the Pod template count as the restart that is
+// due. Call it between applying the inputs and applying a new template, or the Pods roll twice.
+func (r Restarter) Expect(ctx context.Context, workload client.Object) error {
+	ref, seen, err := asUnstructured(workload, r.Client.Scheme())
+	if err != nil {
+		return err
+	}
+	live, err := reread(ctx, r.Client, seen)
+	if err != nil {
+		return fail.On(ref, client.IgnoreNotFound(err))
+	}
+	v, err := examine(ctx, r.Client, ref, live)
+	if err == nil && v.changed != nil {
+		err = r.write(ctx, live, baseline{Data: v.before, Next: v.after, Template: v.template}.String(), "")
+	}
+	return fail.On(ref, err)
+}
+
+// Reset removes the digests, so that the next Sync takes the data as it then is.
+// It restarts nothing. Call it when restarts are turned on again after a pause.
+func (r Restarter) Reset(ctx context.Context, workload client.Object) error {
+	ref, live, err := asUnstructured(workload, r.Client.Scheme())
+	if err != nil {
+		return err
+	}
+	return fail.On(ref, r.write(ctx, live, "", ""))
+}
+
+func (r Restarter) inputs() client.Reader { return cmp.Or[client.Reader](r.Inputs, r.Client) }
+
+var errOvertaken = errors.New("it was changed while its restart was being worked out")
+
+// confirm returns the live workload, if it has the spec that was seen.
+func (r Restarter) confirm(ctx context.Context, seen *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	live, err := reread(ctx, r.Client, seen)
+	if apierrors.IsNotFound(err) || err == nil && !object.SameButForStatus(seen, live) {
+		err = errOvertaken
+	}
+	return live, err
+}
+
+// write stores a baseline, or removes it if it is "", and a stamp unless that is "".
+func (r Restarter) write(ctx context.Context, live *unstructured.Unstructured, baseline, stamp string) error {
+	if baseline == object.Annotation(live, keys.RestartBaseline) && stamp == "" {
+		return nil
+	}
+	annotations := map[string]any{keys.RestartBaseline: nil}
+	if baseline != "" {
+		annotations[keys.RestartBaseline] = baseline
+	}
+	// The status of a workload in mid-rollout changes all the time.
+	for range 5 {
+		change := map[string]any{"metadata": map[string]any{"uid": live.GetUID(), "resourceVersion": live.GetResourceVersion(), "annotations": annotations}}
+		if stamp != "" {
+			change["spec"] = map[string]any{"template": map[string]any{"metadata": map[string]any{"annotations": map[string]string{keys.RestartStamp: stamp}}}}
+		}
+		data, err := json.Marshal(change)
+		if err != nil {
+			return err
+		}
+		err = r.Client.Patch(ctx, live.DeepCopy(), client.RawPatch(types.MergePatchType, data), client.FieldOwner(r.Name+"-restart"))
+		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			return err
+		}
+		if live, err = r.confirm(ctx, live); err != nil {
+			return err
+		}
+	}
+	return errOvertaken
+}
+
+// examine reads the workload's inputs. The verdict is zero for a workload that is never restarted.
+func examine(ctx context.Context, from client.Reader, ref report.Ref, workload *unstructured.Unstructured) (verdict, error) {
+	if !keys.IsRestartable(ref) || workload.GetDeletionTimestamp() != nil {
+		return verdict{}, nil
+	}
+	if workload.GetResourceVersion() == "" {
+		return verdict{}, fail.Permanent(ref, "it has no resourceVersion: read it from the cluster first")
+	}
+	template, err := podTemplate(workload)
+	if err != nil {
+		return verdict{}, err
+	}
+	all := usesOf(&template.Spec)
+	if err := all.leaveOut(object.Annotation(workload, NoRestartAnnotation)); err != nil {
+		return verdict{}, fail.Permanent(ref, "%w", err)
+	}
+	found := map[input]*contents{}
+	for _, u := range all.sorted() {
+		if _, read := found[u.input]; !read {
+			if found[u.input], err = readInput(ctx, from, ref.Namespace, u.input); err != nil {
+				return verdict{}, fmt.Errorf("reading its %s: %w", u.input, err)
+			}
+		}
+	}
+	return judge(readBaseline(object.Annotation(workload, keys.RestartBaseline)), digest("", template), all, found), nil
+}
+
+func (all uses) leaveOut(list string) error {
+	for item := range strings.SplitSeq(list, ",") {
+		item = strings.TrimSpace(item)
+		kind, name, _ := strings.Cut(item, "/")
+		if item != "" && item != "*" && (kind != configMap && kind != secret || name == "" || strings.ContainsAny(name, "/ *")) {
+			return fmt.Errorf("annotation %s has %q, and takes ConfigMap/NAME, Secret/NAME or *", NoRestartAnnotation, object.Clip(item, 100))
+		}
+		maps.DeleteFunc(all, func(u use, _ bool) bool { return item == "*" || u.input == input{kind, name} })
+	}
+	return nil
+}
+
+// readInput returns nil for an input that does not exist.
+func readInput(ctx context.Context, from client.Reader, namespace string, in input) (*contents, error) {
+	key, c := client.ObjectKey{Namespace: namespace, Name: in.name}, &contents{data: map[string][]byte{}}
+	if in.kind == secret {
+		var s corev1.Secret
+		if err := from.Get(ctx, key, &s); err != nil {
+			return nil, client.IgnoreNotFound(err)
+		}
+		c.salt = string(s.UID)
+		for key, value := range s.Data {
+			c.data[key] = append([]byte{}, value...) // an empty value has one form, however it was decoded
+		}
+		return c, nil
+	}
+	var m corev1.ConfigMap
+	if err := from.Get(ctx, key, &m); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	for key, value := range m.BinaryData {
+		c.data[key] = append([]byte{}, value...)
+	}
+	for key, value := range m.Data {
+		c.data[key] = append([]byte{}, value...)
+	}
+	return c, nil
+}
+
+// upToDate reports whether there is nothing to write. A workload that uses no data needs no baseline.
+func (v verdict) upToDate(workload client.Object) bool {
+	stored := object.Annotation(workload, keys.RestartBaseline)
+	return v.changed == nil && (v.after == nil || stored == "" && len(v.after) == 0 || stored == baseline{Data: v.after}.String())
+}
+
+func (v verdict) reason() string {
+	if v.changed == nil {
+		return ""
+	}
+	return text.Few(v.changed, 3, ", ") + " changed"
+}
