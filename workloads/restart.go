@@ -20,6 +20,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
 	"github.com/reconcilekit/reconcilekit/internal/text"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -88,7 +89,10 @@ func (r Restarter) restart(ctx context.Context, ref report.Ref, live *unstructur
 	if err := unstructured.SetNestedField(stamped.Object, stamp, path...); err != nil {
 		return report.Entry{}, err
 	}
-	change := report.Change{Live: live, Desired: stamped, Restarts: v.reason(), Diff: diff(live.Object, stamped.Object)}
+	change := report.Change{Live: live, Desired: stamped, Diff: diff(live.Object, stamped.Object)}
+	if podtemplate.Restarts(object.GroupKind(ref), live.Object, stamped.Object) != "" {
+		change.Restarts = v.reason()
+	}
 	if wait, err := consent.Ask(ctx, r.BeforeChange, ref, change); err != nil || wait.Waiting {
 		return wait, err
 	}
@@ -97,7 +101,7 @@ func (r Restarter) restart(ctx context.Context, ref report.Ref, live *unstructur
 		return report.Entry{}, err
 	}
 	log.FromContext(ctx).Info("Workload restarted", "action", "restarted", "object", ref.String(), "detail", v.reason())
-	return report.Entry{Ref: ref, Action: report.Configured, Waiting: true, Message: "restarting, as " + v.reason()}, nil
+	return report.Entry{Ref: ref, Action: report.Configured, Waiting: true, Restarts: change.Restarts, Message: "restarting, as " + v.reason()}, nil
 }
 
 // Due says why the workload needs a restart, or returns "". It reads only through Inputs.
@@ -183,7 +187,7 @@ func (r Restarter) write(ctx context.Context, live *unstructured.Unstructured, b
 
 // examine reads the workload's inputs. The verdict is zero for a workload that is never restarted.
 func examine(ctx context.Context, from client.Reader, ref report.Ref, workload *unstructured.Unstructured) (verdict, error) {
-	if !keys.IsRestartable(ref) || workload.GetDeletionTimestamp() != nil {
+	if !podtemplate.Rolls(object.GroupKind(ref)) || workload.GetDeletionTimestamp() != nil {
 		return verdict{}, nil
 	}
 	if workload.GetResourceVersion() == "" {

@@ -198,7 +198,7 @@ func TestALaggingReaderRestartsNothing(t *testing.T) {
 func TestARestartCanBePutOff(t *testing.T) {
 	f := newFixture(t)
 	in := f.Create(rig.ConfigMap("in"))
-	web := f.Create(idle(usesSettings))
+	web := f.Create(withPod(rig.Deployment("web"), usesSettings))
 	var asked []report.Change
 	r := f.restarter()
 	r.BeforeChange = func(_ context.Context, change report.Change) (report.Status, error) {

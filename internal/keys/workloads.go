@@ -1,10 +1,6 @@
 package keys
 
-import (
-	"cmp"
-
-	"github.com/reconcilekit/reconcilekit/report"
-)
+import "cmp"
 
 // The keys of package workloads. The release before it lets them be, as they are not under reconcilekit.io/.
 const (
@@ -18,9 +14,4 @@ const (
 // Resize returns the key of a parent's annotation that holds a StatefulSet while it is replaced.
 func Resize(set string) string {
 	return "resize.reconcilekit.io/" + cmp.Or(set, "StatefulSet") // no set's name has a capital
-}
-
-// IsRestartable reports whether ref is of a kind that rolls its Pods when its template is stamped.
-func IsRestartable(ref report.Ref) bool {
-	return ref.Group == "apps" && (ref.Kind == "Deployment" || ref.Kind == "StatefulSet" || ref.Kind == "DaemonSet")
 }
