@@ -60,6 +60,7 @@ func leave(path Path, want, live any, own ownership) {
 		leave(path[1:], wanted[at.key], fields[at.key], own)
 		return
 	}
+	defer at.restoreExceptions(wanted, wanted[at.key])
 	delete(wanted, at.key)
 	if value, present := fields[at.key]; present && wanted != nil && (own.atomic || own.ours != nil) {
 		wanted[at.key] = ownedPart(value, own.ours)

@@ -17,6 +17,8 @@ type Path []segment
 type segment struct {
 	list       bool
 	key, value string
+	// except has the keys of this map that the path does not name, each followed by a bracket.
+	except string
 }
 
 // ParsePaths reads paths with commas between them.
@@ -50,6 +52,9 @@ func parsePath(text string) (path Path, rest string, err error) {
 			}
 		}
 		path = append(path, next)
+		if text, err = parseExceptions(path, text); err != nil {
+			return nil, "", err
+		}
 		switch trimmed := strings.TrimSpace(text); {
 		case trimmed == "" || trimmed[0] == ',':
 			return path, strings.TrimPrefix(trimmed, ","), nil

@@ -58,7 +58,7 @@ func IsOnParent(key string) bool {
 	} else if !named {
 		return false
 	}
-	return what == "set" || what == "progress" || what == "teardown"
+	return what == "set" || what == "progress" || what == "teardown" || what == "resize"
 }
 
 // Marker proves membership. It names the object that carries it, so it is
