@@ -115,7 +115,8 @@ func (r Result) summary() (reason, message string) {
 	case r.Done() && r.op == tearingDown:
 		return "Deleted", "no member is left"
 	case r.Done():
-		return "Ready", sentence("all objects are ready", r.list("kept while in use: ", func(e report.Entry) bool { return e.Action == report.InUse }))
+		skipped := r.list("skipped: ", func(e report.Entry) bool { return e.Action == report.Skipped })
+		return "Ready", sentence(sentence("all objects are ready", skipped), r.list("kept while in use: ", func(e report.Entry) bool { return e.Action == report.InUse }))
 	case r.has(report.Stuck):
 		reason = "DeletionStuck"
 	case r.has(report.Paused):

@@ -46,6 +46,8 @@ type desired struct {
 	byRef map[report.Ref]*member
 	// crds has the desired CRDs, by the kind that each defines.
 	crds map[schema.GroupKind]client.Object
+	// optional are the kinds that are skipped while absent.
+	optional []schema.GroupKind
 }
 
 func newDesired(p *pass) *desired {
@@ -55,6 +57,7 @@ func newDesired(p *pass) *desired {
 // read makes the members. It is done with one object before it goes to the next,
 // since a large set does not stay in the processor's cache between two loops.
 func (d *desired) read(ctx context.Context, objs []client.Object) error {
+	d.optional = optional{d.pass}.kinds(objs)
 	typeOf, err := d.types(ctx)
 	if err != nil {
 		return err
@@ -91,6 +94,7 @@ func (d *desired) read(ctx context.Context, objs []client.Object) error {
 			return err
 		}
 	}
+	optional{d.pass}.shield(unresolved)
 	return nil
 }
 
@@ -111,7 +115,7 @@ func (d *desired) types(ctx context.Context) (func(schema.GroupVersionKind) *mem
 		if t == nil {
 			t = &memberType{gvk: gvk, ignoredByKind: ignored[gvk.GroupKind()]}
 			t.salt = h.Join(salt, h.Join(h.Value(gvk.Version), h.Value(strings.Join(opts.IgnoreFields[gvk.GroupKind()], ","))))
-			t.res, t.unresolved = d.kinds.find(ctx, gvk)
+			optional{d.pass}.resolve(ctx, t)
 			known[gvk] = t
 		}
 		return t
@@ -156,6 +160,9 @@ func (d *desired) place(ctx context.Context, m *member) {
 
 // expect finds out what it can about a type that is not served: its scope, and whether a desired CRD will bring it.
 func (d *desired) expect(ctx context.Context, t *memberType) (namespaced bool) {
+	if t.absence != notAbsent {
+		return true
+	}
 	crd := d.crds[t.gvk.GroupKind()]
 	if crd == nil {
 		other, err := d.kinds.find(ctx, t.gvk.GroupKind().WithVersion(""))

@@ -32,6 +32,9 @@ type memberType struct {
 	unresolved error
 	// crdDue means that a desired CRD is to bring this kind and version.
 	crdDue bool
+	// optional means that the kind may be absent, and absence whether it is.
+	optional bool
+	absence  absence
 	// ignoredByKind is from Options.IgnoreFields.
 	ignoredByKind []fields.Path
 	// salt is the hash of the version and of the options that shape what is applied.
@@ -72,7 +75,9 @@ func (m *member) readAnnotations() {
 	}
 }
 
-func (m *member) awaitsCRD() bool { return m.crdDue && errors.Is(m.err, kube.ErrNotServed) }
+func (m *member) awaitsCRD() bool {
+	return (m.crdDue || m.absence != notAbsent) && errors.Is(m.err, kube.ErrNotServed)
+}
 
 // updates reports whether the content of an existing object follows the desired one.
 func (o *Options) updates(desired client.Object) bool {

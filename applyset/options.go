@@ -72,6 +72,10 @@ type Options struct {
 	// spec.replicas, webhooks[*].clientConfig.caBundle,
 	// spec.containers[name=app].image or metadata.annotations["a.b/c"].
 	IgnoreFields map[schema.GroupKind][]string
+	// OptionalKinds may be missing from the cluster. While the server has no version
+	// of one, its objects are reported as skipped, and hold nothing back. They are
+	// applied once it arrives: at once if CRDs may be watched, else within 20 seconds.
+	OptionalKinds []schema.GroupKind
 	// OwnerRefs gives members a native reference to the parent, where that is
 	// legal and they have no keep marker. A foreground deletion of the parent
 	// then deletes those members at once, in no order.

@@ -34,8 +34,15 @@ type Set struct {
 // Later writes to the parent update only its metadata in the object given here.
 func (t *Tracker) Open(ctx context.Context, parent client.Object, desired []client.Object, opts Options) (*Set, error) {
 	s := &Set{}
-	s.pass = &pass{tracker: t, opts: opts, hooks: s}
-	if err := s.pass.open(ctx, parent, desired); err != nil {
+	open := func() error {
+		s.pass = &pass{tracker: t, opts: opts, hooks: s}
+		return s.pass.open(ctx, parent, desired)
+	}
+	err := open()
+	if err == nil && (optional{s.pass}).vanished() {
+		err = open() // this time its objects are skipped
+	}
+	if err != nil {
 		return nil, err
 	}
 	return s, nil

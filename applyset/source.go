@@ -11,13 +11,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // Source wakes a parent of parentType's kind when one of its members changes,
-// whatever the member's kind. Give it to the builder's WatchesRawSource.
+// whatever the member's kind. Give it to the builder's WatchesRawSource. If the
+// parent's CRD is not installed yet, its Start waits for that.
 //
 // Watches start as kinds appear and end with the controller. They hold only the
 // names and resourceVersions of this Tracker's members. What is cached about
@@ -33,8 +35,9 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 		}
 		t.queues.Store(gvk.GroupKind(), q)
 		t.watches.Start(ctx)
+		t.absent.Start(ctx)
 
-		informer, err := t.home.GetCache().GetInformer(ctx, parentType)
+		informer, err := direct.Informer(ctx, t.home.GetCache(), parentType)
 		if err != nil {
 			return err
 		}

@@ -75,6 +75,8 @@ func (t *task) steps() steps {
 // fromCache returns the entry if it takes neither a request nor the object's content.
 func (t *task) fromCache() report.Entry {
 	switch d := decide.Next(t.facts()); {
+	case t.absence != notAbsent && t.awaitsCRD():
+		return t.absence.entry(t.member)
 	case d.Reason == decide.Unchanged:
 		return t.result()
 	case d.Step == decide.Refuse && errors.Is(t.err, kube.ErrNotServed):
@@ -93,6 +95,9 @@ func (t *task) run(ctx context.Context) report.Entry {
 	t.listed, t.content = nil, nil
 	if err != nil {
 		t.Fresh = false
+		if entry = (optional{t.pass}).excuse(ctx, t.member, err); entry.Action != "" {
+			return entry
+		}
 		entry = fail.Entry(t.Ref, err)
 		var failure *report.Error
 		if t.desired.crds[t.gvk.GroupKind()] != nil && (fail.IsSchemaMismatch(err) || fail.IsFieldRejection(err)) && errors.As(entry.Err, &failure) {

@@ -28,6 +28,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
+	"github.com/reconcilekit/reconcilekit/applyset/internal/absent"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/watch"
@@ -50,6 +51,7 @@ type Tracker struct {
 	hasher  body.Hasher
 	sets    cache.Store
 	watches *watch.Pool
+	absent  absent.Kinds
 	// queues has the controllers' queues, by the parent's GroupKind.
 	queues sync.Map
 }
@@ -108,12 +110,16 @@ func newTracker(home cluster.Cluster, parents client.Client, name string, config
 		return nil, err
 	}
 	t.watches = watch.NewPool(t.api, name, t.wake)
+	t.absent.API, t.absent.Wake = t.api, t.wake
 	return t, nil
 }
 
 // forget frees the cache and the watches of a parent's set.
 func (t *Tracker) forget(id string, parent client.Object) {
-	t.sets.Forget(id, parent.GetUID(), func() { t.watches.Release(id, nil) })
+	t.sets.Forget(id, parent.GetUID(), func() {
+		t.watches.Release(id, nil)
+		t.absent.Forget(id)
+	})
 }
 
 // ID returns the ID of parent's set, which is the value of the

@@ -58,6 +58,10 @@ spec:
                 allowEmpty:
                   description: Says that an empty list of resources is meant. It prunes every member.
                   type: boolean
+                optionalKinds:
+                  description: Kinds, as Kind.group, whose objects are skipped while the cluster lacks the kind.
+                  type: array
+                  items: {type: string, minLength: 1}
                 stages:
                   description: Stage names, first to last. An object joins one with the annotation reconcilekit.io/stage.
                   type: array

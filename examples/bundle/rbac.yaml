@@ -28,6 +28,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, patch, delete]
+  # Only for optionalKinds, which without it notices a new CRD within 20 seconds.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [watch]
   # Only for -events.
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -9,12 +9,14 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit"
+	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/manifest"
 	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/waves"
@@ -59,7 +61,12 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 // options serves Sync and Teardown alike, as the policies are not stored.
 func options(bundle *Bundle) reconcilekit.Options {
 	spec := bundle.Spec
+	var optional []schema.GroupKind
+	for _, kind := range spec.OptionalKinds {
+		optional = append(optional, schema.ParseGroupKind(kind))
+	}
 	return reconcilekit.Options{
+		Apply:  applyset.Options{OptionalKinds: optional},
 		Order:  waves.Options{Stages: spec.Stages, StuckTimeout: time.Duration(spec.StuckTimeoutSeconds) * time.Second},
 		Prune:  prune.Options{AllowEmpty: spec.AllowEmpty, Orphan: spec.DeletionPolicy == "Orphan"},
 		Paused: spec.Paused,

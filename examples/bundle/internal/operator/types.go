@@ -30,6 +30,7 @@ type Bundle struct {
 type Spec struct {
 	Resources           []runtime.RawExtension `json:"resources,omitempty"`
 	AllowEmpty          bool                   `json:"allowEmpty,omitempty"`
+	OptionalKinds       []string               `json:"optionalKinds,omitempty"`
 	Stages              []string               `json:"stages,omitempty"`
 	StuckTimeoutSeconds int32                  `json:"stuckTimeoutSeconds,omitempty"`
 	Paused              bool                   `json:"paused,omitempty"`
@@ -57,6 +58,7 @@ func (b *Bundle) DeepCopy() *Bundle {
 	for i := range b.Spec.Resources {
 		b.Spec.Resources[i].DeepCopyInto(&out.Spec.Resources[i])
 	}
+	out.Spec.OptionalKinds = slices.Clone(b.Spec.OptionalKinds)
 	out.Spec.Stages = slices.Clone(b.Spec.Stages)
 	out.Status.Conditions = slices.Clone(b.Status.Conditions)
 	return &out

@@ -1,0 +1,208 @@
+package kit_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconcilekit/reconcilekit"
+	"github.com/reconcilekit/reconcilekit/clustertest"
+	"github.com/reconcilekit/reconcilekit/internal/rig"
+	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// optionalGadgets makes Gadget optional, in a group of the test's own.
+func optionalGadgets(c *kitrig.Case) (crd, gadget *rig.Object) {
+	group := c.NS + ".example.com"
+	c.Options.Apply.OptionalKinds = []schema.GroupKind{{Group: group, Kind: "Gadget"}}
+	return rig.CRD(group), rig.Gadget(group, "monitor")
+}
+
+// reports is the check that some entry has the action.
+func reports(action report.Action) func(reconcilekit.Result) error {
+	return func(res reconcilekit.Result) error {
+		for _, e := range res.Entries {
+			if e.Action == action {
+				return nil
+			}
+		}
+		return fmt.Errorf("no entry is %s", action)
+	}
+}
+
+func awaitServed(c *kitrig.Case, obj *rig.Object) {
+	rig.Eventually(c.T, func() error {
+		_, err := c.Client.RESTMapper().RESTMapping(obj.GroupVersionKind().GroupKind(), obj.GroupVersionKind().Version)
+		return err
+	})
+}
+
+func TestAnOptionalKindIsSkippedWhileItsCRDIsAbsent(t *testing.T) {
+	c := kitrig.New(t)
+	crd, gadget := optionalGadgets(c)
+	later, dropped := rig.ConfigMap("later", "wave=1"), rig.ConfigMap("dropped")
+	c.Converge(gadget, later, dropped)
+	res := c.Converge(gadget, later)
+	entry(t, res, report.Skipped, gadget)
+	rig.WantText(t, res.Condition().Message, "skipped", "monitor")
+	c.Want(rig.Intact, later)
+	c.Want(rig.Gone, dropped)
+	rig.Eventually(t, func() error {
+		for _, r := range c.Recorder.Requests() {
+			if r.Verb == "watch" && r.Resource == "customresourcedefinitions" && r.Code == http.StatusOK {
+				return nil
+			}
+		}
+		return errors.New("CRDs are not watched yet")
+	})
+	wantIdle(t, c, gadget, later)
+
+	c.Create(crd)
+	c.Until(c.Syncing(gadget, later), reports(report.Created))
+	c.Want(rig.Intact, gadget)
+
+	// No pass may fail or lose Ready, whichever moment of the CRD's deletion it meets.
+	c.Delete(crd)
+	c.Until(c.Syncing(gadget, later), func(res reconcilekit.Result) error {
+		if rig.Must(t, kitrig.Done(res)); res.Requeue().RequeueAfter > 0 {
+			return errors.New("the CRD is still terminating")
+		}
+		return reports(report.Skipped)(res)
+	})
+	c.Converge(gadget)
+	c.Want(rig.Gone, later)
+	if record := c.Get(c.Parent).GetAnnotations()["reconcilekit.io/set"]; strings.Contains(record, "Gadget") {
+		t.Errorf("the record is %s", record)
+	}
+	c.Finish()
+}
+
+func TestTheArrivalOfAnOptionalKindWakesTheParent(t *testing.T) {
+	for name, setup := range map[string]func(*kitrig.Case){"by the watch": noWait, "with no permission to watch": confined} {
+		if name != "by the watch" && !rig.Soak() {
+			continue // it takes a whole interval
+		}
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t, setup)
+			crd, gadget := optionalGadgets(c)
+			c.Converge(gadget)
+			if c.Queue.Len() > 0 {
+				t.Fatal("it was woken too early")
+			}
+			c.Create(crd)
+			rig.Eventually(t, func() error {
+				if c.Queue.Len() == 0 {
+					return errors.New("it is not woken")
+				}
+				return nil
+			})
+		})
+	}
+}
+
+func TestWithoutASourceASkippedKindAsksForARequeue(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	crd, gadget := optionalGadgets(c)
+	if after := c.Converge(gadget).Requeue().RequeueAfter; after != 20*time.Second {
+		t.Errorf("it asks to come back after %s", after)
+	}
+	preview, err := c.Kit.Preview(t.Context(), c.Get(c.Parent), kitrig.Objects(gadget), c.Options)
+	rig.Must(t, err)
+	entry(t, preview, report.Skipped, gadget)
+	c.Create(crd)
+	awaitServed(c, gadget)
+	c.Converge(gadget)
+	c.Want(rig.Intact, gadget)
+}
+
+func TestOnlyAKindThatIsAbsentInEveryVersionIsSkipped(t *testing.T) {
+	c := kitrig.New(t)
+	crd, gadget := optionalGadgets(c)
+	old := rig.ConfigMap("old")
+	c.Converge(old)
+
+	c.Inject(func(req clustertest.Request, _ func() error) error {
+		if req.Verb == "discover" {
+			return errors.New("discovery is down")
+		}
+		return nil
+	})
+	_, err := c.Sync(gadget)
+	rig.WantError(t, err, "discovery is down")
+	c.Inject(nil)
+
+	c.Create(crd)
+	awaitServed(c, gadget)
+	_, err = c.Sync(rig.Set(gadget, "apiVersion", c.NS+".example.com/v2"))
+	rig.WantError(t, err, "no such kind", "/v2")
+	c.Want(rig.Intact, old)
+}
+
+func TestAnOptionalKindWaitsForACRDInTheSameSet(t *testing.T) {
+	c := kitrig.New(t)
+	crd, gadget := optionalGadgets(c)
+	c.Converge(gadget)
+	entry(t, c.Converge(gadget, crd), report.Created, gadget)
+}
+
+func TestAMemberIsNotPrunedWhileItsKindIsWronglyTakenForAbsent(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	crd, gadget := optionalGadgets(c)
+	c.Create(rig.Set(crd, "spec.scope", "Cluster"))
+	awaitServed(c, gadget)
+	c.Converge(gadget)
+
+	// One server of several has yet to learn of the CRD, and answers the first two lookups.
+	c.Restart()
+	var lookups atomic.Int32
+	c.Inject(func(req clustertest.Request, _ func() error) error {
+		if req.Verb == "discover" && lookups.Add(1) <= 2 {
+			return apierrors.NewNotFound(schema.GroupResource{}, "")
+		}
+		return nil
+	})
+	entry(t, pass(t, c.Syncing(gadget)), report.Skipped, gadget)
+	c.Want(rig.Intact, gadget)
+}
+
+func TestSourceWaitsForTheParentsCRD(t *testing.T) {
+	t.Parallel()
+	h := rig.NewHands(t)
+	group := h.NS + ".example.com"
+	var lookups atomic.Int32
+	home, err := cluster.New(clustertest.Intercept(h.Cluster.Config(), func(req clustertest.Request, send func() error) error {
+		defer lookups.Add(1)
+		return send()
+	}))
+	rig.Must(t, err)
+	go func() { _ = home.Start(t.Context()) }() // a failure shows below
+	kit, err := reconcilekit.New(home, h.NS, reconcilekit.Config{})
+	rig.Must(t, err)
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
+	t.Cleanup(queue.ShutDown)
+
+	started := make(chan error, 1)
+	go func() { started <- kit.Source(rig.Gadget(group, "")).Start(t.Context(), queue) }()
+	rig.Eventually(t, func() error {
+		if len(started) == 0 && lookups.Load() < 4 {
+			return errors.New("it has yet to find the kind missing")
+		}
+		return nil
+	})
+	if len(started) > 0 {
+		t.Fatalf("Start did not wait: %v", <-started)
+	}
+	h.Create(rig.CRD(group))
+	rig.Must(t, <-started)
+}
