@@ -7,9 +7,11 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
+	"github.com/reconcilekit/reconcilekit/internal/object"
 )
 
 // Drift sums up how a live object differs from an applied body.
@@ -27,6 +29,9 @@ type Drift struct {
 // and a write under the same manager's name.
 func Compare(h body.Hasher, want, live map[string]any, manager string) Drift {
 	ours := appliedBy(live, manager)
+	gk := (&unstructured.Unstructured{Object: want}).GroupVersionKind().GroupKind()
+	// The values of a Secret are not in its digest, so only this comparison tells that one was emptied.
+	c := comparison{h: h, live: live, builtIn: object.IsBuiltIn(gk.Group), exact: gk == object.Secret}
 	// These are never listed as owned.
 	want = maps.Clone(want)
 	delete(want, "apiVersion")
@@ -38,7 +43,6 @@ func Compare(h body.Hasher, want, live map[string]any, manager string) Drift {
 		}
 		want["metadata"] = meta
 	}
-	c := comparison{h: h}
 	c.object(place{own: ours}, want, live)
 	return c.Drift
 }
@@ -46,6 +50,17 @@ func Compare(h body.Hasher, want, live map[string]any, manager string) Drift {
 type comparison struct {
 	Drift
 	h body.Hasher
+	// trail is the way from the root of live to the current place.
+	live  map[string]any
+	trail []turn
+	// builtIn means that the server stores no empty list, and, unless exact is set, may take an empty value for an unset one.
+	builtIn, exact bool
+}
+
+// turn leads to a field, or else to an item.
+type turn struct {
+	key  string
+	item any
 }
 
 // place is a position in the walk.
@@ -60,7 +75,7 @@ func (c *comparison) note(path uint64, got any) { c.Sum += c.h.Join(path, c.h.Va
 
 func (c *comparison) value(at place, want, got any) {
 	if !at.atomic && at.own == nil {
-		c.note(at.path, got)
+		c.unowned(at, want, got)
 		return
 	}
 	switch want := want.(type) {
@@ -79,10 +94,59 @@ func (c *comparison) value(at place, want, got any) {
 		// The server omits a zero value that it still lists as owned.
 		omitted := got == nil && (want == "" || want == false || want == int64(0))
 		if want != nil && !omitted && !sameScalar(want, got) && !(at.quantity && sameQuantity(want, got)) { //nolint:staticcheck // reads better than its negation
-			c.Owned = true
-			c.note(at.path, got)
+			c.changed(at, got, want == "")
 		}
 	}
+}
+
+// changed notes another value in a field that we own. In place of an empty one, it is the server's default.
+func (c *comparison) changed(at place, got any, empty bool) {
+	c.Owned = true
+	if !empty || !c.builtIn || c.exact {
+		c.note(at.path, got)
+	}
+}
+
+// unowned judges a desired value that we do not own. Some cannot be owned: an empty list
+// that merges by key, a null that the schema does not allow, and a map of only those.
+func (c *comparison) unowned(at place, want, got any) {
+	switch want := want.(type) {
+	case nil:
+		if got == nil {
+			return
+		}
+	case []any:
+		if items, isList := got.([]any); len(want) == 0 && (isList || c.builtIn) && (len(items) == 0 || !c.ownedWhole()) {
+			return
+		}
+	case map[string]any:
+		if fields, isMap := got.(map[string]any); len(want) > 0 && (isMap || c.builtIn) && (len(fields) == 0 || !c.ownedWhole()) {
+			c.object(at, want, fields)
+			return
+		}
+	}
+	c.note(at.path, got)
+}
+
+// ownedWhole reports whether a manager has the current place as an atomic value.
+func (c *comparison) ownedWhole() bool {
+	return slices.ContainsFunc(managedFields(c.live), func(entry map[string]any) bool {
+		t := treeOf(entry)
+		for _, s := range c.trail {
+			if s.item != nil {
+				t = t.item(s.item)
+			} else {
+				t = t.field(s.key)
+			}
+		}
+		return t.leaf()
+	})
+}
+
+func (c *comparison) descend(s turn, at place, want, got any) {
+	c.trail = append(c.trail, s)
+	c.value(at, want, got)
+	c.trail = c.trail[:len(c.trail)-1]
 }
 
 func (c *comparison) object(at place, want, got map[string]any) {
@@ -91,7 +155,7 @@ func (c *comparison) object(at place, want, got map[string]any) {
 		if !at.atomic {
 			next.own = at.own.field(key)
 		}
-		c.value(next, value, got[key])
+		c.descend(turn{key: key}, next, value, got[key])
 	}
 	at.own.steps(func(step fieldpath.PathElement) {
 		if step.FieldName != nil {
@@ -104,8 +168,7 @@ func (c *comparison) object(at place, want, got map[string]any) {
 
 func (c *comparison) atomicList(at place, want, got []any) {
 	if len(want) != len(got) {
-		c.Owned = true
-		c.note(at.path, got)
+		c.changed(at, got, len(want) == 0)
 		return
 	}
 	for i := range want {
@@ -143,13 +206,14 @@ func (c *comparison) mergedList(at place, want, got []any) {
 			continue
 		}
 		last = j
-		c.value(place{path: path, own: e.node, quantity: at.quantity}, want[i], got[j])
+		c.descend(turn{item: got[j]}, place{path: path, own: e.node, quantity: at.quantity}, want[i], got[j])
 	}
 }
 
 func holdsQuantities(key string) bool {
 	switch key {
-	case "limits", "requests", "hard", "capacity", "sizeLimit", "overhead", "target", "divisor":
+	case "limits", "requests", "hard", "capacity", "sizeLimit", "overhead", "target", "divisor",
+		"max", "min", "default", "defaultRequest", "maxLimitRequestRatio":
 		return true
 	}
 	return false

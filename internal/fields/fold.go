@@ -1,13 +1,16 @@
 package fields
 
 import (
-	"encoding/json"
+	"cmp"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/csaupgrade"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/reconcilekit/reconcilekit/internal/object"
 )
 
 // CanFold reports whether Fold has anything to do.
@@ -36,20 +39,54 @@ func entriesOf(live map[string]any, managers []string) []map[string]any {
 	})
 }
 
-// Fold returns a JSON patch, pinned to live's resourceVersion, that gives the
-// earlier managers' fields to manager. Their finalizers go to nobody, so that
-// the next apply does not strip them.
+// Fold returns a JSON patch, pinned to live's resourceVersion, that gives the earlier managers' fields to manager.
 func Fold(live *unstructured.Unstructured, earlier []string, manager string) ([]byte, error) {
-	live = live.DeepCopy()
-	for _, entry := range foldable(live.Object, earlier, manager) {
-		entry["operation"] = string(metav1.ManagedFieldsOperationUpdate) // csaupgrade passes over applies
-		unstructured.RemoveNestedField(entry, "fieldsV1", "f:metadata", "f:finalizers")
+	applier := metav1.ManagedFieldsEntry{Manager: manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion()}
+	var entries []metav1.ManagedFieldsEntry
+	taken, version := &fieldpath.Set{}, ""
+	for _, entry := range live.GetManagedFields() {
+		if IsApplier(entry, manager) {
+			applier = entry
+			continue
+		}
+		if entry.Subresource != "" || !slices.Contains(earlier, entry.Manager) {
+			entries = append(entries, entry)
+			continue
+		}
+		set, err := ReadEntry(entry)
+		if err != nil {
+			return nil, err
+		}
+		taken = taken.Union(set.RecursiveDifference(neverTaken(live)))
+		// An entry has one version, in which the server reads its paths. Those in the metadata are the same in all.
+		if version == "" && !set.RecursiveDifference(metadata).Empty() && !isRetired(entry.APIVersion, live) {
+			version = entry.APIVersion
+		}
 	}
-	if err := csaupgrade.UpgradeManagedFields(live, sets.New(earlier...), manager); err != nil {
+	applier.APIVersion = cmp.Or(version, applier.APIVersion)
+	if err := addFields(&applier, taken); err != nil {
 		return nil, err
 	}
-	return json.Marshal([]map[string]any{
-		{"op": "replace", "path": "/metadata/managedFields", "value": live.GetManagedFields()},
-		{"op": "replace", "path": "/metadata/resourceVersion", "value": live.GetResourceVersion()},
-	})
+	live = live.DeepCopy()
+	live.SetManagedFields(append(entries, applier))
+	return ManagersPatch(live)
+}
+
+var metadata = fieldpath.NewSet(fieldpath.MakePathOrDie("metadata"))
+
+// neverTaken has the fields that go to nobody. The next apply would strip
+// finalizers, and a cluster IP would look as if the desired object had dropped it.
+func neverTaken(live *unstructured.Unstructured) *fieldpath.Set {
+	set := fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "finalizers"))
+	if live.GroupVersionKind().GroupKind() == (schema.GroupKind{Kind: "Service"}) {
+		set.Insert(fieldpath.MakePathOrDie("spec", "clusterIP"))
+		set.Insert(fieldpath.MakePathOrDie("spec", "clusterIPs"))
+	}
+	return set
+}
+
+// isRetired reports whether apiVersion is a built-in kind's alpha or beta, whose entries the server may discard.
+func isRetired(apiVersion string, live *unstructured.Unstructured) bool {
+	return apiVersion != live.GetAPIVersion() && object.IsBuiltIn(live.GroupVersionKind().Group) &&
+		(strings.Contains(apiVersion, "alpha") || strings.Contains(apiVersion, "beta"))
 }

@@ -1,0 +1,161 @@
+// Package inplace finds the way to a desired object where an apply does not lead
+// there: a patch that keeps the object, or else proof that only a new one will do.
+// It does no I/O but through the dry-run functions that it is given.
+package inplace
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/fields"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// Change is an apply to an object that exists. Nothing in it is modified.
+type Change struct {
+	Ref           report.Ref
+	Desired, Live *unstructured.Unstructured
+	// New says that the desired object is another than the one that was last applied.
+	New bool
+	// Manager applies. The fields of the Earlier managers count as its own.
+	Manager string
+	Earlier []string
+	// Ignored fields are never removed, and with NoForce nor are other managers'.
+	Ignored []fields.Path
+	NoForce bool
+}
+
+// Patch makes the whole change in one write, so that a Pod template changes once.
+type Patch struct {
+	// JSON is a JSON patch that only the version of the object that was read accepts.
+	JSON []byte
+	// Result is what its dry run gave.
+	Result *unstructured.Unstructured
+	// Removed has the paths that go although the apply would have kept them.
+	Removed []string
+	// UndoesEdit says that one of those is another manager's.
+	UndoesEdit bool
+}
+
+// DryRun sends a JSON patch for the live object as a dry run.
+type DryRun func(patch []byte) (*unstructured.Unstructured, error)
+
+// Find returns the patch that does what the apply would, and also removes the fewest
+// defaults and fields of others that make the result invalid.
+//
+// An error for which fail.IsFieldRejection holds means that no update will do. Any other leaves that open.
+func (c Change) Find(dryRun DryRun) (Patch, error) {
+	own, err := c.owners()
+	if err != nil {
+		return Patch{}, err
+	}
+	if err := c.checkClusterIP(own); err != nil {
+		return Patch{}, err
+	}
+	m := merger{dropped: &fieldpath.Set{}}
+	root := m.merge(&node{owners: own, desired: true}, c.withAccount(own), c.Live.Object)
+	if len(c.Ignored) > 0 {
+		rest := runtime.DeepCopyJSON(root.render(nil).(map[string]any))
+		fields.Leave(c.Ignored, rest, nil, "")
+		root.markIgnored(rest)
+	}
+	entries, err := c.disown(m.dropped)
+	if err != nil {
+		return Patch{}, err
+	}
+	answers := map[string]answer{}
+	s := newSearch(root, func(without removal) answer {
+		data, err := c.patchTo(root.render(without).(map[string]any), entries)
+		if err != nil {
+			return answer{err: err}
+		}
+		a, asked := answers[string(data)]
+		if !asked {
+			a.patch.JSON = data
+			a.patch.Result, a.err = dryRun(data)
+			answers[string(data)] = a
+		}
+		return a
+	})
+	gone, found := s.run()
+	if found.err != nil {
+		return Patch{}, found.err
+	}
+	return c.permit(found.patch, gone, s.try(nil).err)
+}
+
+// permit describes what the patch removes, and refuses what may not go.
+func (c Change) permit(patch Patch, gone removal, refusal error) (Patch, error) {
+	var obstacles []string
+	for n := range gone {
+		path, others := n.path().String(), n.owners.others()
+		switch {
+		case n.ignored:
+			obstacles = append(obstacles, path+", which is ignored")
+		// To make room is no reason to destroy what others have stored.
+		case len(others) > 0 && (c.NoForce || apierrors.HasStatusCause(refusal, metav1.CauseTypeTooLong)):
+			obstacles = append(obstacles, fmt.Sprintf("%s, which belongs to %q", path, strings.Join(others, ", ")))
+		}
+		patch.Removed, patch.UndoesEdit = append(patch.Removed, strings.TrimPrefix(path, ".")), patch.UndoesEdit || len(others) > 0
+	}
+	if len(obstacles) > 0 {
+		slices.Sort(obstacles)
+		return Patch{}, fail.Permanent(c.Ref, "the server refuses the change while the object has %s", strings.Join(obstacles, ", and "))
+	}
+	slices.Sort(patch.Removed)
+	return patch, nil
+}
+
+// disown returns managedFields in which the applier has let go of the dropped
+// paths. It would keep one that the server fills in again, and the apply would be refused as before.
+func (c Change) disown(dropped *fieldpath.Set) ([]metav1.ManagedFieldsEntry, error) {
+	entries := c.Live.GetManagedFields()
+	i := slices.IndexFunc(entries, func(entry metav1.ManagedFieldsEntry) bool { return fields.IsApplier(entry, c.Manager) })
+	if i < 0 {
+		return entries, nil
+	}
+	set, err := fields.ReadEntry(entries[i])
+	if err != nil {
+		return nil, err
+	}
+	return entries, fields.WriteEntry(&entries[i], set.RecursiveDifference(dropped))
+}
+
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
+
+// patchTo always sends the metadata, whose UID and resourceVersion are the patch's preconditions.
+func (c Change) patchTo(target map[string]any, entries []metav1.ManagedFieldsEntry) ([]byte, error) {
+	meta, _ := target["metadata"].(map[string]any)
+	meta["uid"], meta["resourceVersion"], meta["managedFields"] = c.Live.GetUID(), c.Live.GetResourceVersion(), entries
+	var ops []operation
+	for _, name := range slices.Sorted(maps.Keys(target)) {
+		if !reflect.DeepEqual(target[name], c.Live.Object[name]) {
+			ops = append(ops, operation{"add", "/" + pointerEscaper.Replace(name), target[name]})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Live.Object)) {
+		if _, stays := target[name]; !stays {
+			// Were the field gone already, a bare remove would fail before the preconditions are looked at.
+			path := "/" + pointerEscaper.Replace(name)
+			ops = append(ops, operation{"add", path, ""}, operation{Op: "remove", Path: path})
+		}
+	}
+	return json.Marshal(ops)
+}
