@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
+	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
@@ -47,9 +48,15 @@ func (k marks) body(m *member, live *unstructured.Unstructured) *unstructured.Un
 	if m.ownership != decide.Member {
 		return u
 	}
+	var stored map[string]any
 	if live != nil {
-		fields.Leave(m.ignore, u.Object, live.Object, k.manager)
+		stored = live.Object
+		fields.Leave(m.ignore, u.Object, stored, k.manager)
+		if object.Annotation(live, digestKey) == m.applied {
+			body.KeepFolded(u.Object, stored)
+		}
 	}
+	fields.LeavePlaceholders(m.gvk.GroupKind(), u.Object, stored, k.manager)
 	set := func(section, key, value string) {
 		meta := u.Object["metadata"].(map[string]any)
 		all, ok := meta[section].(map[string]any)

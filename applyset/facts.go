@@ -5,6 +5,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
+	"github.com/reconcilekit/reconcilekit/internal/inplace"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 )
@@ -37,7 +38,8 @@ func (t *task) cachedFacts(d decide.Desired) decide.Cached {
 		c.DesiredChanged = true
 		c.NewDigest = e.Applied != t.applied || t.gvk.GroupKind() == object.Secret
 		c.BodyKnown = e.Final && e.Writable && len(t.ignore) == 0 && !t.opts.OwnerRefs && t.gvk.GroupKind() != object.Namespace &&
-			len(t.opts.Takeover.Managers) == 0 && t.opts.Takeover.Tool == "" && object.Annotation(t.obj, RevisionAnnotation) == ""
+			len(t.opts.Takeover.Managers) == 0 && t.opts.Takeover.Tool == "" && object.Annotation(t.obj, RevisionAnnotation) == "" &&
+			(!e.Lingering || inplace.SetsLingering(t.content, t.gvk.GroupKind()))
 	}
 	return c
 }
@@ -57,7 +59,8 @@ func (t *task) liveFacts(d decide.Desired) decide.Live {
 	if !updated {
 		return l
 	}
-	t.drift = fields.Compare(t.tracker.hasher, t.marks.body(t.member, live).Object, live.Object, t.tracker.name)
+	desired := t.marks.body(t.member, live)
+	t.drift = fields.Compare(t.tracker.hasher, desired.Object, live.Object, t.tracker.name)
 	e := t.Cached
 	serversWork := e != nil && e.UID == live.GetUID() && e.Desired == t.hash && e.ServerDrift == t.drift.Sum
 	l.Differs = t.drift.Sum != 0 && !serversWork || t.takeover.canFold(live)
@@ -65,7 +68,9 @@ func (t *task) liveFacts(d decide.Desired) decide.Live {
 	// A Secret's digest leaves out its values. One that differs while we own it is a change of ours.
 	secret, sameDigest := t.gvk.GroupKind() == object.Secret, object.Annotation(live, digestKey) == t.applied
 	l.Applied = sameDigest && (!secret || !t.drift.Owned)
-	l.Rewritten = sameDigest && !secret && t.drift.Owned
+	t.rewritten = sameDigest && !secret && t.drift.Owned
+	l.Rewritten, l.NoPatch, l.Inconvertible = t.rewritten, t.noPatch, patcher{t}.inconvertible(t.rejection)
+	l.Lingers = !sameDigest && patcher{t}.change(desired).Lingers()
 	was, is := object.Annotation(live, RevisionAnnotation), object.Annotation(t.obj, RevisionAnnotation)
 	l.NewRevision = was != is && was != "" && is != ""
 	return l

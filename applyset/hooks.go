@@ -3,8 +3,11 @@ package applyset
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/inplace"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -35,7 +38,8 @@ func (t *task) replace(ctx context.Context, why decide.Reason) (report.Entry, er
 	if t.hooks.Replace == nil {
 		return again, refusal
 	}
-	if err := t.tracker.api.ValidateNew(ctx, t.marks.body(t.member, nil)); fail.IsFieldRejection(err) {
+	validate := func(fresh *unstructured.Unstructured) error { return t.tracker.api.ValidateNew(ctx, fresh) }
+	if err := inplace.CheckReplacement(t.marks.body(t.member, nil), t.live, t.tracker.name, validate); fail.IsFieldRejection(err) {
 		return again, err
 	} else if err != nil {
 		return again, fail.Both(t.Ref, refusal, err)

@@ -112,6 +112,8 @@ func (m *member) prepare() error {
 	if m.applied, err = body.Digest(tracked, gk); err != nil {
 		return fail.Permanent(m.Ref, "%w", err)
 	}
+	// What follows changes what is sent, and must leave the stored digest as it is.
+	body.DropShadowedEnv(content, gk)
 	m.content = content
 	return nil
 }

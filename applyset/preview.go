@@ -41,16 +41,21 @@ func (p previewer) apply(ctx context.Context) (report.Entry, error) {
 	if err != nil {
 		return report.Entry{}, err
 	}
+	return p.changed(after), nil
+}
+
+// changed returns the entry for a dry run that has led to after.
+func (p previewer) changed(after *unstructured.Unstructured) report.Entry {
 	entry := report.Entry{Ref: p.Ref, Action: report.Configured, Diff: diff(p.member, p.live.Object, after.Object)}
 	switch {
-	case folding:
+	case p.takeover.canFold(p.live):
 		entry.Message = "fields of its earlier managers that are not desired go as well"
 	case !p.marks.isMember(p.Ref, p.live):
 		entry.Message = "it joins the set"
 	case entry.Diff == nil && object.Annotation(p.live, digestKey) == p.applied:
 		entry.Action = report.Unchanged
 	}
-	return entry, nil
+	return entry
 }
 
 func (p previewer) mark(_ context.Context, why decide.Reason) (report.Entry, error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/inplace"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -55,6 +56,7 @@ func (t *task) remember(live *unstructured.Unstructured, result report.Entry) re
 func (t *task) judge(ctx context.Context, live *unstructured.Unstructured, serverDrift uint64) report.Entry {
 	e := t.final(live)
 	e.ServerDrift, e.Writable = serverDrift, e.Member && !t.takeover.canFold(live)
+	e.Lingering = inplace.SetsLingering(live.Object, t.gvk.GroupKind())
 	e.Result, e.RecheckAt = t.tracker.readiness(ctx, t.Ref, live)
 	t.cache.Put(&t.State, e)
 	return t.result()

@@ -15,6 +15,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
+	"github.com/reconcilekit/reconcilekit/internal/inplace"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -38,6 +39,8 @@ type task struct {
 	dryRun bool
 	// distrust is set once the cache was shown wrong, or not enough.
 	distrust bool
+	// patched is set once a patch has changed the object, whatever the steps after it find.
+	patched bool
 	observed
 }
 
@@ -50,6 +53,10 @@ type observed struct {
 	drift   fields.Drift
 	// rejection is the server's answer to an invalid apply.
 	rejection error
+	// noPatch is set once dry runs have shown that no update will do.
+	noPatch bool
+	// rewritten means that this form was applied, and a field that the set owns has another value.
+	rewritten bool
 	// leftOldParent is set once the ownerRef to another set's parent was dealt with.
 	leftOldParent bool
 }
@@ -60,6 +67,8 @@ type steps interface {
 	begin(ctx context.Context) error
 	create(ctx context.Context, obj *unstructured.Unstructured) (report.Entry, error)
 	apply(ctx context.Context) (report.Entry, error)
+	restate(ctx context.Context) (report.Entry, error)
+	patch(ctx context.Context, found inplace.Patch) (report.Entry, error)
 	mark(ctx context.Context, why decide.Reason) (report.Entry, error)
 	// recreate follows the deletion of the live object.
 	recreate(ctx context.Context, deleted report.Entry) (report.Entry, error)
@@ -105,6 +114,9 @@ func (t *task) run(ctx context.Context) report.Entry {
 		}
 		return entry
 	}
+	if t.patched && entry.Action == report.Unchanged {
+		entry.Action = report.Configured
+	}
 	if entry.Waiting && entry.RetryAfter == 0 && t.index == nil && entry.Action != report.Held {
 		entry.RetryAfter = poll
 	}
@@ -124,11 +136,13 @@ func (t *task) converge(ctx context.Context) (report.Entry, error) {
 	for races := 0; ; {
 		d := decide.Next(t.facts())
 		entry, err := t.carryOut(ctx, d)
-		rejected := d.Step == decide.Apply && fail.IsFieldRejection(err)
+		rejected := d.Step == decide.Apply && fail.IsFieldRejection(err) || d.Step != decide.Restate && patcher{t}.inconvertible(err)
+		// A patch passed its dry run, so if it or the apply after it is refused, something has changed.
+		outrun := isRace(err) || d.Step == decide.Patch && fail.IsFieldRejection(err)
 		switch {
 		case rejected && t.state == decide.Present:
 			t.rejection = err
-		case rejected, isRace(err) && races < maxRaces:
+		case rejected, outrun && races < maxRaces:
 			races++
 			t.observed, t.Fresh, t.distrust = observed{}, false, true
 		case err != nil || entry.Action != "":
@@ -157,6 +171,10 @@ func (t *task) carryOut(ctx context.Context, d decide.Decision) (report.Entry, e
 		return t.createAsked(ctx)
 	case decide.Apply:
 		return t.steps().apply(ctx)
+	case decide.Restate:
+		return t.steps().restate(ctx)
+	case decide.Patch:
+		return patcher{t}.run(ctx)
 	case decide.Mark:
 		t.leftOldParent = true
 		return t.steps().mark(ctx, d.Reason)

@@ -13,7 +13,6 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
-	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -54,11 +53,11 @@ func (w writer) fold(ctx context.Context) error {
 	if err := w.begin(ctx); err != nil {
 		return err
 	}
-	data, err := fields.Fold(w.live, w.takeover.earlierManagers(), w.tracker.name)
+	data, err := patcher(w).folding(ctx)
 	if err != nil {
 		return fmt.Errorf("taking over its field managers: %w", err)
 	}
-	live, err := w.tracker.api.Patch(ctx, w.live, client.RawPatch(types.JSONPatchType, data), client.FieldOwner(direct.Marker(w.tracker.name)))
+	live, err := patcher(w).jsonPatch(ctx, data)
 	if err == nil {
 		w.live = live
 	}
@@ -75,8 +74,8 @@ func (w writer) send(ctx context.Context, obj *unstructured.Unstructured, uid ty
 	force, tracked := !w.opts.NoForce || uid == "", w.ownership == decide.Member
 	live, err := w.tracker.api.Apply(ctx, obj, &client.PatchOptions{FieldManager: w.tracker.name, Force: &force})
 	if err != nil {
-		if tracked && (w.Cached == nil || !w.Cached.Member) && mayHaveLanded(err) {
-			w.cache.Put(&w.State, &cache.Entry{Member: true}) // so that dropping it leads to a list, even if no watch tells of it
+		if tracked && mayHaveLanded(err) {
+			w.mayJoin()
 		}
 		return again, err
 	}
@@ -95,6 +94,13 @@ func (w writer) send(ctx context.Context, obj *unstructured.Unstructured, uid ty
 		entry.Action = report.Configured
 	}
 	return entry, nil
+}
+
+// mayJoin notes that the object may be a member now, so that dropping it leads to a list, even if no watch tells of it.
+func (w writer) mayJoin() {
+	if w.Cached == nil || !w.Cached.Member {
+		w.cache.Put(&w.State, &cache.Entry{Member: true})
+	}
 }
 
 func mayHaveLanded(err error) bool {

@@ -37,6 +37,8 @@ type Entry struct {
 	Final bool
 	// Writable means that it is a member that is neither terminating nor paused, with no fields to take over.
 	Writable bool
+	// Lingering means that it has a field that an apply alone cannot drop.
+	Lingering bool
 
 	// Result is nil for an object that is simply ready.
 	Result *report.Entry

@@ -5,12 +5,14 @@ package decide
 // Step is what to do.
 type Step string
 
-// The steps. Create, Apply, Mark and Replace write.
+// The steps. Create, Apply, Restate, Patch, Mark and Replace write.
 const (
 	Nothing Step = "nothing" // report the object's readiness
 	Read    Step = "read"    // get the live object, and ask again
 	Create  Step = "create"  // apply, on condition that the object does not exist
 	Apply   Step = "apply"   // apply, on condition that it is the version that was judged
+	Restate Step = "restate" // move its managedFields to the desired version, and ask again
+	Patch   Step = "patch"   // look for an update that the server accepts, and send it or ask again
 	Mark    Step = "mark"    // patch only the metadata that tracks, orders and protects it
 	Replace Step = "replace" // hand it to Set.Replace, and create it anew
 	Wait    Step = "wait"
@@ -38,6 +40,9 @@ const (
 	Differs       Reason = "it differs from the desired object"
 	NewRevision   Reason = "its revision has changed"
 	Rewritten     Reason = "a webhook rewrote an immutable field, and would do so to a replacement too"
+	Inconvertible Reason = "the server cannot convert it to a version in its managedFields"
+	Lingering     Reason = "an apply would leave a dropped field in force"
+	BadMerge      Reason = "the server rejects the apply"
 	Rejected      Reason = "the server rejects the update"
 )
 
@@ -115,8 +120,14 @@ func present(f Facts) Decision {
 		return Decision{Wait, NotItsTurn} // it is a change, and not drift
 	case l.NewRevision:
 		return Decision{Replace, NewRevision}
+	case l.Inconvertible:
+		return Decision{Restate, Inconvertible}
+	case !l.Rejected && l.Lingers:
+		return Decision{Patch, Lingering}
 	case !l.Rejected:
 		return Decision{Apply, Differs}
+	case !l.NoPatch:
+		return Decision{Patch, BadMerge}
 	case l.Rewritten:
 		return markOnly(l, Rewritten)
 	}

@@ -59,9 +59,14 @@ func TestNext(t *testing.T) {
 		"stripped in a later wave":      {Facts{Turn: Held, Desired: member, Cached: Cached{Applied: true}, Live: Live{State: Present, Differs: true}}, Apply, Differs},
 		"outdated in a later wave":      {on(RolledOut, Live{Differs: true, NewRevision: true}), Wait, NotItsTurn},
 		"of another revision":           {on(Due, Live{Differs: true, NewRevision: true}), Replace, NewRevision},
-		"rejected":                      {on(Due, Live{Differs: true, Rejected: true}), Replace, Rejected},
-		"rejected, as it was rewritten": {on(Due, Live{Differs: true, Rejected: true, Rewritten: true}), Nothing, Rewritten},
-		"rewritten, and in a new wave":  {on(Due, Live{Differs: true, Rejected: true, Rewritten: true, MarksDiffer: true}), Mark, Rewritten},
+		"in a version that is gone":     {on(Due, Live{Differs: true, Rejected: true, Inconvertible: true}), Restate, Inconvertible},
+		"with a field that lingers":     {on(Due, Live{Differs: true, Lingers: true}), Patch, Lingering},
+		"lingering for good":            {on(Due, Live{Differs: true, Lingers: true, Rejected: true, NoPatch: true}), Replace, Rejected},
+		"merged into something invalid": {on(Due, Live{Differs: true, Rejected: true}), Patch, BadMerge},
+		"rewritten, and edited":         {on(Held, Live{Differs: true, Applied: true, Rejected: true, Rewritten: true}), Patch, BadMerge},
+		"rejected":                      {on(Due, Live{Differs: true, Rejected: true, NoPatch: true}), Replace, Rejected},
+		"rejected, as it was rewritten": {on(Due, Live{Differs: true, Rejected: true, NoPatch: true, Rewritten: true}), Nothing, Rewritten},
+		"rewritten, and in a new wave":  {on(Due, Live{Differs: true, Rejected: true, NoPatch: true, Rewritten: true, MarksDiffer: true}), Mark, Rewritten},
 	} {
 		if got, want := Next(c.facts), (Decision{c.step, c.reason}); got != want {
 			t.Errorf("%s: got %v, want %v", name, got, want)

@@ -91,6 +91,12 @@ type Live struct {
 	NewRevision bool
 	// Rejected means that the server has just refused the Apply as invalid.
 	Rejected bool
+	// Inconvertible means that it did so over an API version in managedFields.
+	Inconvertible bool
+	// Lingers means that the server would accept an Apply, and put back a field that it drops.
+	Lingers bool
+	// NoPatch means that dry runs have shown that no update will do.
+	NoPatch bool
 	// Rewritten means that this form was applied, and a field that the set owns has another value.
 	Rewritten bool
 }

@@ -52,6 +52,8 @@ func lookupError(err error) error {
 
 func (clientReader) forget(schema.GroupKind) {}
 
+func (clientReader) prefer(schema.GroupVersionKind) {}
+
 func (r clientReader) get(ctx context.Context, res Resource, namespace, name string) (*unstructured.Unstructured, error) {
 	live := &unstructured.Unstructured{}
 	live.SetGroupVersionKind(res.GroupVersionKind)

@@ -113,6 +113,14 @@ func (d *discovery) discover(ctx context.Context, gv schema.GroupVersion) ([]Res
 	return all, nil
 }
 
+func (d *discovery) prefer(gvk schema.GroupVersionKind) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if res, ok := d.known[gvk]; ok {
+		d.known[gvk.GroupKind().WithVersion("")] = res
+	}
+}
+
 func (d *discovery) forget(gk schema.GroupKind) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

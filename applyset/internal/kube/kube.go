@@ -4,7 +4,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -18,6 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/body"
+	"github.com/reconcilekit/reconcilekit/internal/fail"
 )
 
 // API is all that a set asks of the members' cluster.
@@ -32,7 +34,7 @@ type API interface {
 	List(ctx context.Context, q Query, visit func(client.Object)) (string, error)
 	// Watch follows the metadata of what q selects.
 	Watch(ctx context.Context, q Query) (watch.Interface, error)
-	// Apply is a server-side apply. It returns the object as it then is.
+	// Apply is a server-side apply, repeated without any nulls that are refused. It returns the object as it then is.
 	Apply(ctx context.Context, obj *unstructured.Unstructured, opts ...client.PatchOption) (*unstructured.Unstructured, error)
 	// Patch patches the object that obj names, and returns it as it then is.
 	Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) (*unstructured.Unstructured, error)
@@ -77,6 +79,8 @@ type reader interface {
 	FindPlural(ctx context.Context, name schema.GroupResource) (Resource, error)
 	// forget has a kind discovered anew.
 	forget(gk schema.GroupKind)
+	// prefer makes a version that was found the one for when any will do.
+	prefer(gvk schema.GroupVersionKind)
 	get(ctx context.Context, res Resource, namespace, name string) (*unstructured.Unstructured, error)
 	page(ctx context.Context, res Resource, q Query) (client.ObjectList, error)
 	watch(ctx context.Context, res Resource, q Query) (watch.Interface, error)
@@ -102,6 +106,14 @@ func (a api) List(ctx context.Context, q Query, visit func(client.Object)) (stri
 		a.forget(q.Kind.GroupKind())
 		q.Kind.Version = ""
 		return a.list(ctx, q, visit)
+	}
+	if stored := fail.ConvertedFrom(err); stored != "" && q.Kind.Version == "" {
+		// Any version will do, and this one needs no conversion webhook. If it is not served, the first failure stands.
+		q.Kind.Version = stored
+		if version, err := a.list(ctx, q, visit); err == nil {
+			a.prefer(q.Kind)
+			return version, nil
+		}
 	}
 	return version, err
 }
@@ -145,11 +157,20 @@ func (a api) Watch(ctx context.Context, q Query) (watch.Interface, error) {
 }
 
 func (a api) Apply(ctx context.Context, obj *unstructured.Unstructured, opts ...client.PatchOption) (*unstructured.Unstructured, error) {
-	data, err := json.Marshal(obj.Object)
-	if err != nil {
-		return nil, err
+	for {
+		data, err := body.Encode(obj.Object)
+		if err != nil {
+			return nil, err
+		}
+		live, err := a.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, data), opts...)
+		causes := fail.Causes(err)
+		if causes == nil {
+			return live, err
+		}
+		if obj = obj.DeepCopy(); !body.DropRefusedNulls(obj.Object, causes) {
+			return nil, err
+		}
 	}
-	return a.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, data), opts...)
 }
 
 func (a api) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) (*unstructured.Unstructured, error) {

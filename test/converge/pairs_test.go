@@ -1,0 +1,179 @@
+package converge_test
+
+import (
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"math/rand/v2"
+	"regexp"
+	"sync/atomic"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit"
+	"github.com/reconcilekit/reconcilekit/internal/rig"
+	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
+)
+
+// tally counts the pairs that an update can reach, and among them those that
+// were edited by hand, that a plain apply fails, and that keep a default of the first form.
+type tally struct{ pairs, edited, refused, oldDefault atomic.Int64 }
+
+// The server is the oracle: where it takes the second form as an update, Sync must get there in place.
+func TestEachChangeThatAnUpdateCanMakeIsMadeInPlace(t *testing.T) {
+	t.Parallel()
+	pairs := 16
+	if rig.Soak() {
+		pairs = 200
+	}
+	var count tally
+	t.Cleanup(func() {
+		t.Logf("%d pairs, %d with an edit by hand; a plain apply is refused for %d; %d keep a default of the first form",
+			count.pairs.Load(), count.edited.Load(), count.refused.Load(), count.oldDefault.Load())
+	})
+	for kind, f := range families {
+		t.Run(kind, func(t *testing.T) {
+			c := newCase(t)
+			if f.head == "" {
+				f.head = "apiVersion: " + group(c) + "/v1, kind: Gadget"
+				c.Create(crd(c, version("v1", true, gadgetSchema)))
+				awaitValid(c, gadget(c, "v1", "{}"))
+			}
+			// To the second Kit each parent is new, as it is to a new process.
+			second := c.Kit
+			c.Restart()
+			for seed, done := uint64(0), 0; done < pairs; seed++ {
+				if seed > uint64(20*pairs) {
+					t.Fatalf("only %d of %d pairs are valid", done, seed)
+				}
+				p := pair{Case: c, family: f, second: second, count: &count, name: fmt.Sprint("seed-", seed),
+					rand: rand.New(rand.NewPCG(seed, uint64(crc32.ChecksumIEEE([]byte(kind)))))}
+				if p.play(done%2 == 1, done%4 > 1) {
+					done++
+				}
+			}
+		})
+	}
+}
+
+type pair struct {
+	*kitrig.Case
+	family
+	second *reconcilekit.Kit
+	count  *tally
+	name   string
+	rand   *rand.Rand
+}
+
+// valid is false for a 422, and ends the test on any other error.
+func (p pair) valid(err error) bool {
+	p.T.Helper()
+	if !apierrors.IsInvalid(err) {
+		rig.Must(p.T, err)
+	}
+	return err == nil
+}
+
+// fresh returns what a create of obj gives, or nil.
+func (p pair) fresh(obj *rig.Object) *rig.Object {
+	obj = p.Placed(rig.Set(obj, "metadata.name", "fresh"))
+	if !p.valid(p.Client.Create(p.T.Context(), obj, client.DryRunAll)) {
+		return nil
+	}
+	return obj
+}
+
+// update gives live the spec of obj. It returns nil if the server refuses that.
+func (p pair) update(live, obj *rig.Object, opts ...client.UpdateOption) *rig.Object {
+	live = rig.With(rig.Set(live, "spec", obj.Object["spec"]), "example.com/note=hello")
+	if !p.valid(p.Client.Update(p.T.Context(), live, opts...)) {
+		return nil
+	}
+	return live
+}
+
+var allocated = regexp.MustCompile(`\.(clusterIPs?|nodePort|healthCheckNodePort)\b`)
+
+func specOf(obj *rig.Object) map[string]string {
+	all := leaves(obj.Object["spec"])
+	maps.DeleteFunc(all, func(path, value string) bool { return allocated.MatchString(path) && value != "None" })
+	return all
+}
+
+// play reports whether the pair counts.
+func (p pair) play(edit, recreate bool) bool {
+	first := p.draw(p.rand)
+	from, to := p.build(p.name, first), p.build(p.name, p.vary(p.rand, first, 1+p.rand.IntN(len(first))))
+	want := p.fresh(to)
+	if want == nil || p.fresh(from) == nil {
+		return false
+	}
+	p.Parent, p.Options.Recreate = p.Create(rig.App(p.name)), recreate
+	sync(p.Case, from)
+	created := p.Get(from)
+	before := created
+	if edit {
+		before = p.update(created, p.build(p.name, p.vary(p.rand, first, 1+len(first)/2)))
+		if before == nil || maps.Equal(specOf(before), specOf(created)) {
+			return false
+		}
+	}
+	if updated := p.update(before, to, client.DryRunAll); updated == nil || !maps.Equal(specOf(updated), specOf(want)) {
+		return false
+	}
+	p.count.pairs.Add(1)
+	if !p.valid(p.Cluster.Client().Apply(p.T.Context(), client.ApplyConfigurationFromUnstructured(p.Placed(to)),
+		client.FieldOwner(p.Name), client.ForceOwnership, client.DryRunAll)) {
+		p.count.refused.Add(1)
+	}
+
+	story := fmt.Sprintf("%s\nfrom   %v\nbefore %v\nto     %v", p.name, from.Object["spec"], before.Object["spec"], to.Object["spec"])
+	if _, err := p.Sync(to); err != nil {
+		p.T.Fatalf("%v\n%s", err, story)
+	}
+	live := p.Get(to)
+	if live.GetUID() != created.GetUID() || live.GetDeletionTimestamp() != nil || edit && live.GetAnnotations()["example.com/note"] == "" {
+		p.T.Fatalf("it was recreated, or lost an annotation: %s", story)
+	}
+	if live.GetGeneration() > before.GetGeneration()+1 {
+		p.T.Fatalf("the spec changed more than once: %s", story)
+	}
+	stayed, err := differences(specOf(from), specOf(created), specOf(before), specOf(to), specOf(want), specOf(live))
+	if err != nil {
+		p.T.Fatalf("%v\n%s", err, story)
+	}
+	if edit {
+		p.count.edited.Add(1)
+	} else if len(stayed) > 0 {
+		p.count.oldDefault.Add(1)
+	}
+
+	p.Recorder.Reset()
+	sync(p.Case, to)
+	_, err = p.second.Sync(p.T.Context(), p.Get(p.Parent), kitrig.Objects(to), p.Options)
+	if err != nil || sent(p.Case) != "" {
+		p.T.Fatalf("later passes sent %q and gave %v: %s", sent(p.Case), err, story)
+	}
+	return true
+}
+
+// differences returns the paths where live is not what a create gives. As with any
+// apply, that is allowed only for what neither form speaks of: an edit, or a default.
+func differences(from, created, before, to, want, live map[string]string) ([]string, error) {
+	all := maps.Clone(want)
+	maps.Copy(all, live)
+	var stayed []string
+	for path := range all {
+		if live[path] == want[path] {
+			continue
+		}
+		ours := to[path] != "" && to[path] != "{}" && to[path] != "<nil>" || from[path] != "" && before[path] == created[path]
+		if ours || live[path] != before[path] && live[path] != "" && live[path] != "{}" {
+			return nil, fmt.Errorf("%s is %q, want %q", path, live[path], want[path])
+		}
+		stayed = append(stayed, path)
+	}
+	return stayed, nil
+}
