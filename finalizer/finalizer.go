@@ -15,7 +15,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -29,8 +28,9 @@ import (
 )
 
 // Add puts the finalizers on obj. It sends no request if all are there. A name
-// needs a domain, as in "example.com/bucket". It fails if one is missing and obj
-// is being deleted, since nothing made from then on would be cleaned up.
+// should have a domain, as in "example.com/bucket"; the server accepts one without
+// only on a custom resource. Add fails if one is missing and obj is being deleted,
+// since nothing made from then on would be cleaned up.
 func Add(ctx context.Context, c client.Client, obj client.Object, names ...string) error {
 	ref, _, err := object.Identify(obj, c.Scheme())
 	if err != nil {
@@ -42,7 +42,7 @@ func Add(ctx context.Context, c client.Client, obj client.Object, names ...strin
 		if slices.Contains(all, name) {
 			continue
 		}
-		if !strings.Contains(name, "/") || len(validation.IsQualifiedName(name)) > 0 {
+		if len(validation.IsQualifiedName(name)) > 0 {
 			return fail.Permanent(ref, "finalizer %q is not of the form example.com/name", name)
 		}
 		if obj.GetDeletionTimestamp() != nil {

@@ -175,7 +175,7 @@ func TestAddRefusesMisuseWithoutARequest(t *testing.T) {
 			t.Errorf("%v is not permanent", err)
 		}
 	}
-	for _, name := range []string{"", "bucket", "example.com/", "example.com/a b", "a/b/c"} {
+	for _, name := range []string{"", "example.com/", "example.com/a b", "a/b/c"} {
 		refused(f.app, name, "not of the form")
 	}
 	refused((*corev1.ConfigMap)(nil), bucket, "nil")
@@ -205,4 +205,17 @@ func TestPatchIsTheOnlyRightNeeded(t *testing.T) {
 	_, err = finalizer.Run(t.Context(), f.c, f.app, new(journal).done(dns))
 	rig.Must(t, err)
 	f.Want(rig.Gone, f.app)
+}
+
+func TestAddLeavesANameWithoutADomainToTheServer(t *testing.T) {
+	f := newFixture(t)
+	const old = "deletion.finalizers.example.com"
+	rig.Must(t, finalizer.Add(t.Context(), f.c, f.app, old))
+	f.WantField(rig.App(f.app.GetName()), "metadata.finalizers", []string{old})
+
+	err := finalizer.Add(t.Context(), f.c, f.Create(rig.ConfigMap("built-in")), old)
+	rig.WantError(t, err, "ConfigMap", old)
+	if !report.IsPermanent(err) {
+		t.Errorf("%v is not permanent", err)
+	}
 }

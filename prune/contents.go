@@ -64,6 +64,8 @@ func (p *pass) judgeContents(ctx context.Context, c *child) (report.Entry, error
 		return p.judgeNamespace(ctx, c)
 	case object.CRD:
 		return p.judgeCRD(ctx, c)
+	case object.PV:
+		return p.judgeVolume(ctx, c)
 	}
 	return report.Entry{}, nil
 }
@@ -160,7 +162,7 @@ func pins(namespace client.Object) []string {
 
 // pinNamespaces notes each object about to be released on its Namespace, if
 // that is a child too. Once released, nothing else would show that it is there.
-func (p *pass) pinNamespaces(ctx context.Context, children []child, entries report.Entries, batch []int) {
+func (w writer) pinNamespaces(ctx context.Context, children []child, entries report.Entries, batch []int) {
 	byNamespace := map[string][]int{}
 	for _, i := range batch {
 		if ns := children[i].ref.Namespace; entries[i].Action == report.Kept && ns != "" {
@@ -169,7 +171,7 @@ func (p *pass) pinNamespaces(ctx context.Context, children []child, entries repo
 	}
 	for ns, members := range byNamespace {
 		ref := object.NamespaceRef(ns)
-		if !p.wanted.has(ref) && !slices.ContainsFunc(p.extra, func(c child) bool { return c.ref == ref }) {
+		if !w.wanted.has(ref) && !slices.ContainsFunc(w.extra, func(c child) bool { return c.ref == ref }) {
 			continue
 		}
 		var add []string
@@ -177,7 +179,7 @@ func (p *pass) pinNamespaces(ctx context.Context, children []child, entries repo
 			c := children[i]
 			add = append(add, c.gvk.Group+"/"+c.gvk.Version+"/"+c.gvk.Kind+"/"+c.ref.Name)
 		}
-		err := p.pin(ctx, ns, add)
+		err := w.pin(ctx, ns, add)
 		for _, i := range members {
 			if errors.Is(err, report.ErrStale) {
 				entries[i] = changed(children[i].ref)
@@ -188,12 +190,12 @@ func (p *pass) pinNamespaces(ctx context.Context, children []child, entries repo
 	}
 }
 
-func (p *pass) pin(ctx context.Context, name string, add []string) error {
-	ns, err := p.read(ctx, object.Namespace.WithVersion("v1"), "", name)
+func (w writer) pin(ctx context.Context, name string, add []string) error {
+	ns, err := w.read(ctx, object.Namespace.WithVersion("v1"), "", name)
 	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if !object.HasAnnotation(ns, keys.CreatedBy) && slices.ContainsFunc(p.wanted.all, func(c child) bool {
+	if !object.HasAnnotation(ns, keys.CreatedBy) && slices.ContainsFunc(w.wanted.all, func(c child) bool {
 		return c.ref == object.NamespaceRef(name) && object.Annotation(c.obj, keys.Ownership) != ""
 	}) {
 		return nil // it is shared or external, and no set will ever delete it
@@ -202,5 +204,5 @@ func (p *pass) pin(ctx context.Context, name string, add []string) error {
 	if len(all) > maxPins || all.Has(tooMany) {
 		all = sets.New(tooMany)
 	}
-	return patch.Send(ctx, p.Client, ns, patch.Meta{Annotations: map[string]*string{keys.Holds: ptr.To(strings.Join(sets.List(all), "\n"))}})
+	return patch.Send(ctx, w.Client, ns, patch.Meta{Annotations: map[string]*string{keys.Holds: ptr.To(strings.Join(sets.List(all), "\n"))}})
 }

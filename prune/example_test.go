@@ -28,8 +28,29 @@ func pruneConfigMaps(ctx context.Context, c client.Client, parent client.Object,
 	return reconcile.Result{RequeueAfter: entries.Status().RetryAfter}, nil
 }
 
-// A controller that labels its children gains a safe delete of those that it no longer wants.
+// pruneChildren is the same for children that have a controller reference.
+func pruneChildren(ctx context.Context, c client.Client, parent client.Object, desired []client.Object) (reconcile.Result, error) {
+	entries, err := prune.Owned(ctx, c, parent, desired, prune.Options{}, &corev1.ConfigMapList{}, &corev1.SecretList{})
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: entries.Status().RetryAfter}, nil
+}
+
+// A controller gains a safe delete of the children that it no longer wants.
 func Example() {
+	var (
+		c       client.Client   // the manager's
+		parent  client.Object   // the object being reconciled
+		desired []client.Object // all that was rendered from it
+	)
+	if _, err := pruneChildren(context.Background(), c, parent, desired); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// The same for children that are known by a label.
+func ExampleRun() {
 	var (
 		c       client.Client   // the manager's
 		parent  client.Object   // the object being reconciled

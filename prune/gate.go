@@ -2,7 +2,6 @@ package prune
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -15,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -47,6 +45,7 @@ type Gate struct {
 
 // Delete deletes, or releases, objs as they were read from the cluster. One
 // failure does not stop the others. There is one entry for each object, in order.
+// One that waits, for a terminating object say, asks for a requeue.
 func (g *Gate) Delete(ctx context.Context, objs []client.Object) (report.Entries, error) {
 	return g.run(ctx, objs, false)
 }
@@ -58,8 +57,9 @@ func (g *Gate) Preview(ctx context.Context, objs []client.Object) (report.Entrie
 }
 
 // Replace deletes a desired object so that it can be created anew. It refuses a
-// Namespace, a CRD, a PersistentVolumeClaim and anything with a keep marker; the
-// last stays a child, but loses its native ownerRef. With dryRun it only judges.
+// Namespace, a CRD, a PersistentVolumeClaim, a PersistentVolume that has a claim and
+// anything with a keep marker; the last two stay children, but lose their native
+// ownerRef. With dryRun it only judges.
 func (g *Gate) Replace(ctx context.Context, live client.Object, dryRun bool) report.Entry {
 	found, err := identify(g.Client.Scheme(), []client.Object{live})
 	if err != nil {
@@ -108,7 +108,7 @@ func identify(scheme *runtime.Scheme, objs []client.Object) ([]child, error) {
 	return all, nil
 }
 
-// pass is one call of the gate.
+// pass is one call of the gate. It judges, and leaves all writes to [writer].
 type pass struct {
 	Gate
 	parent report.Ref
@@ -160,6 +160,11 @@ func (g *Gate) run(ctx context.Context, objs []client.Object, dryRun bool) (repo
 		}
 	}
 	entries := p.handle(ctx, children)
+	for i := range entries {
+		if e := &entries[i]; e.Waiting && e.RetryAfter == 0 && !dryRun {
+			e.RetryAfter = askAgain
+		}
+	}
 	return entries, entries.Err()
 }
 
@@ -184,14 +189,14 @@ func (p *pass) checkCap(children []child) error {
 	return nil
 }
 
-// handle judges one object at a time, and then acts on all at once. Namespaces
-// and CRDs come second, as their fate depends on what was kept.
+// handle judges one object at a time, and then acts on all at once. Namespaces,
+// CRDs and PersistentVolumes come second, as their fate depends on what was kept.
 func (p *pass) handle(ctx context.Context, children []child) report.Entries {
 	entries := make(report.Entries, len(children))
 	for _, containers := range []bool{false, true} {
 		var batch []int
 		for i := range children {
-			if gk := children[i].gvk.GroupKind(); containers == (gk == object.Namespace || gk == object.CRD) {
+			if gk := children[i].gvk.GroupKind(); containers == (gk == object.Namespace || gk == object.CRD || gk == object.PV) {
 				if entries[i] = p.judge(ctx, &children[i]); entries[i].Action == report.Kept {
 					p.released.Insert(children[i].ref)
 				}
@@ -202,42 +207,19 @@ func (p *pass) handle(ctx context.Context, children []child) report.Entries {
 			continue
 		}
 		if !p.replacing {
-			p.pinNamespaces(ctx, children, entries, batch)
+			writer{p}.pinNamespaces(ctx, children, entries, batch)
 		}
 		var group errgroup.Group
 		group.SetLimit(concurrency)
 		for _, i := range batch {
 			group.Go(func() error {
-				entries[i] = p.act(ctx, children[i], entries[i])
+				entries[i] = writer{p}.act(ctx, children[i], entries[i])
 				return nil
 			})
 		}
 		_ = group.Wait() // failures are in the entries
 	}
 	return entries
-}
-
-// act carries out a judgement.
-func (p *pass) act(ctx context.Context, c child, entry report.Entry) report.Entry {
-	var err error
-	switch {
-	case entry.Action == report.Deleted:
-		entry, err = p.delete(ctx, c)
-	case entry.Action == report.Kept:
-		err = p.release(ctx, c)
-	case !entry.Since.IsZero():
-		_, err = p.skipFinalizers(ctx, c)
-	}
-	if errors.Is(err, report.ErrStale) {
-		return changed(c.ref)
-	}
-	if err != nil {
-		return fail.Entry(c.ref, err)
-	}
-	if entry.Action.Changed() {
-		log.FromContext(ctx).Info("Child "+string(entry.Action), "action", entry.Action, "object", c.ref.String(), "detail", entry.Message)
-	}
-	return entry
 }
 
 // changed is the outcome for an object that is not what was judged. Only the

@@ -15,7 +15,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// askAgain is the delay after BeforeDelete says to wait.
+// askAgain is the delay of a wait, as the caller may have no watch that tells of its end.
 const askAgain = 5 * time.Second
 
 // judge decides what becomes of c, and writes nothing.
@@ -50,12 +50,21 @@ func (p *pass) decide(ctx context.Context, c *child) (report.Entry, error) {
 		return kept("all children are orphaned"), nil
 	}
 	if c.obj.GetDeletionTimestamp() != nil {
+		if c.gvk.GroupKind() == object.PV && !p.replacing {
+			// It does not go before its claim does, so waiting for it might never end.
+			if entry, err := p.judgeVolume(ctx, c); err == nil && entry.Action == report.Kept {
+				return entry, nil
+			}
+		}
 		return object.Terminating(c.ref, c.obj), nil
 	}
 	if isPaused(*c) {
 		return report.Entry{Action: report.Paused, Waiting: true, Message: "paused by annotation " + keys.Paused}, nil
 	}
 	if why := p.keptBecause(*c); why != "" {
+		if hint := keys.CopyHint(why, c.obj, p.Parent); hint != "" {
+			why += "; " + hint
+		}
 		return kept(why), nil
 	}
 	if entry, err := p.judgeContents(ctx, c); err != nil || entry.Action != "" {

@@ -1,12 +1,13 @@
 // Package prune deletes the children that are no longer wanted, and nothing else.
 //
-// List the children in any way (by owner, label or index) and call [Run]. Every
+// Call [Owned] for children that have a controller reference to the parent. Or
+// list them in any other way (by label or index) and call [Run]. Every
 // delete passes one [Gate], which sends the UID and resourceVersion that it
 // judged as preconditions, so a stale list cannot delete the wrong object. An
 // object with a keep marker (ours, Helm's, Argo CD's, Flux's or cli-utils') is
 // released from the parent instead, as are Namespaces, CRDs and
 // PersistentVolumeClaims unless [Options] says otherwise. So is one that
-// another owner controls. One with the annotation
+// another owner controls, and a PersistentVolume whose claim stays. One with the annotation
 // reconcilekit.io/paused set to "true" is waited for.
 //
 // The usual mistake is to carry on with a short desired list after part of the

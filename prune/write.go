@@ -2,30 +2,63 @@ package prune
 
 import (
 	"context"
+	"errors"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/patch"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// delete holds the library's only DELETE.
-func (p *pass) delete(ctx context.Context, c child) (report.Entry, error) {
+// writer carries out what a pass has judged.
+type writer struct{ *pass }
+
+// act carries out a judgement.
+func (w writer) act(ctx context.Context, c child, entry report.Entry) report.Entry {
 	var err error
-	if c.obj, err = p.skipFinalizers(ctx, c); err != nil {
+	switch {
+	case entry.Action == report.Deleted:
+		entry, err = w.delete(ctx, c)
+	case entry.Action == report.Kept:
+		err = w.release(ctx, c)
+	case !entry.Since.IsZero():
+		_, err = w.skipFinalizers(ctx, c)
+	}
+	if errors.Is(err, report.ErrStale) {
+		return changed(c.ref)
+	}
+	if err != nil {
+		return fail.Entry(c.ref, err)
+	}
+	if entry.Action.Changed() {
+		log.FromContext(ctx).Info("Child "+string(entry.Action), "action", entry.Action, "object", c.ref.String(), "detail", entry.Message)
+	}
+	return entry
+}
+
+// delete holds the library's only DELETE.
+func (w writer) delete(ctx context.Context, c child) (report.Entry, error) {
+	var err error
+	if c.obj, err = w.skipFinalizers(ctx, c); err != nil {
 		return report.Entry{}, err
 	}
-	policy := p.propagation(c)
+	policy := w.propagation(c)
 	// A busy status changes the resourceVersion all the time, and must not put off the delete for ever.
 	for range 3 {
-		target := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: c.ref.Namespace, Name: c.ref.Name}}
+		// Not metadata: a client has one rate limiter for all of those requests, and else one for each kind.
+		target := &unstructured.Unstructured{}
 		target.SetGroupVersionKind(c.gvk)
+		target.SetNamespace(c.ref.Namespace)
+		target.SetName(c.ref.Name)
 		guard := client.Preconditions{UID: ptr.To(c.obj.GetUID()), ResourceVersion: ptr.To(c.obj.GetResourceVersion())}
-		err := p.Client.Delete(ctx, target, guard, client.PropagationPolicy(policy))
+		err := w.Client.Delete(ctx, target, guard, client.PropagationPolicy(policy))
 		if !apierrors.IsConflict(err) {
 			entry := report.Entry{Ref: c.ref, Action: report.Deleted}
 			gk := c.gvk.GroupKind()
@@ -36,7 +69,7 @@ func (p *pass) delete(ctx context.Context, c child) (report.Entry, error) {
 			}
 			return entry, client.IgnoreNotFound(err)
 		}
-		if err := p.refresh(ctx, &c); err != nil {
+		if err := w.refresh(ctx, &c); err != nil {
 			return report.Entry{}, err
 		}
 	}
@@ -44,24 +77,24 @@ func (p *pass) delete(ctx context.Context, c child) (report.Entry, error) {
 }
 
 // skipFinalizers removes the caller's own finalizers if that was asked for, and returns the object as it then is.
-func (p *pass) skipFinalizers(ctx context.Context, c child) (client.Object, error) {
-	if len(p.Options.OwnFinalizers) == 0 {
+func (w writer) skipFinalizers(ctx context.Context, c child) (client.Object, error) {
+	if len(w.Options.OwnFinalizers) == 0 {
 		return c.obj, nil
 	}
-	skip, err := object.Flag(c.obj, SkipFinalizersAnnotation, p.Options.SkipFinalizers)
+	skip, err := object.Flag(c.obj, SkipFinalizersAnnotation, w.Options.SkipFinalizers)
 	if err != nil || !skip {
 		return c.obj, err
 	}
 	obj := clone(c.obj)
-	return obj, patch.Send(ctx, p.Client, obj, patch.WithoutFinalizers(obj, p.Options.OwnFinalizers))
+	return obj, patch.Send(ctx, w.Client, obj, patch.WithoutFinalizers(obj, w.Options.OwnFinalizers))
 }
 
-func (p *pass) release(ctx context.Context, c child) error {
-	change := patch.Release(c.ref, c.obj, p.parent, p.Parent.GetUID())
-	if p.replacing {
+func (w writer) release(ctx context.Context, c child) error {
+	change := patch.Release(c.ref, c.obj, w.parent, w.Parent.GetUID())
+	if w.replacing {
 		change = patch.Meta{OwnerReferences: change.OwnerReferences} // it is still desired
 	}
-	return patch.Send(ctx, p.Client, clone(c.obj), change)
+	return patch.Send(ctx, w.Client, clone(c.obj), change)
 }
 
 func clone(obj client.Object) client.Object { return obj.DeepCopyObject().(client.Object) }

@@ -79,8 +79,10 @@ func (d *descent) terminating(entry *report.Entry, obj client.Object) {
 	if d.timeout <= 0 {
 		return
 	}
-	if entry.RetryAfter = d.timeout - time.Since(now.Since); entry.RetryAfter <= 0 {
-		entry.RetryAfter, entry.Action = 0, report.Stuck
+	if left := d.timeout - time.Since(now.Since); left <= 0 {
+		entry.Action = report.Stuck
+	} else if entry.RetryAfter == 0 || left < entry.RetryAfter {
+		entry.RetryAfter = left
 	}
 }
 

@@ -10,8 +10,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
@@ -28,37 +28,36 @@ func shop() []client.Object {
 	}
 }
 
-// applyOne stands for the apply that a controller has already. It returns the server's reply.
-func applyOne(_ context.Context, obj client.Object) (*unstructured.Unstructured, error) {
-	reply := &unstructured.Unstructured{}
-	reply.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
-	if _, ok := obj.(*batchv1.Job); ok {
-		reply.SetGroupVersionKind(batchv1.SchemeGroupVersion.WithKind("Job"))
+// applyOne stands for the apply that a controller has already. It leaves the server's reply in obj.
+func applyOne(_ context.Context, obj client.Object) error {
+	obj.SetResourceVersion("1")
+	return nil
+}
+
+func rollOut(ctx context.Context, c client.Client, desired []client.Object) (reconcile.Result, error) {
+	plan, err := waves.Sort(c.Scheme(), desired, waves.Options{})
+	if err != nil {
+		return reconcile.Result{}, err
 	}
-	reply.SetName(obj.GetName())
-	return reply, nil
+	entries, err := plan.Apply(ctx, waves.Checks{}.WithStorageClasses(c), applyOne)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: entries.Status().RetryAfter}, nil
 }
 
 // A controller keeps its own way to apply, and gains order and readiness.
 func Example() {
-	ctx, desired := context.Background(), shop()
+	var c client.Client // the manager's
+	fmt.Println(rollOut(context.Background(), c, shop()))
+}
 
-	plan, err := waves.Sort(nil, desired, waves.Options{})
+func ExamplePlan_Apply() {
+	plan, err := waves.Sort(nil, shop(), waves.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
-	entries, err := plan.Forward(ctx, func(ctx context.Context, objs []client.Object) (entries report.Entries, _ error) {
-		for _, obj := range objs {
-			live, err := applyOne(ctx, obj)
-			if err != nil {
-				return nil, err
-			}
-			status, err := waves.Checks{}.Ready(ctx, live)
-			entries = append(entries, report.Entry{Action: report.Configured, Waiting: !status.Done, Message: status.Message, Err: err})
-		}
-		return entries, nil
-	}, nil)
-
+	entries, err := plan.Apply(context.Background(), nil, applyOne)
 	for _, entry := range entries {
 		fmt.Println(entry)
 	}

@@ -20,7 +20,7 @@ func (s sorter) waveOf(obj client.Object) (wave, error) {
 	if name := object.Annotation(obj, StageAnnotation); name != "" || s.strict && len(s.opts.Stages) > 0 && object.HasAnnotation(obj, StageAnnotation) {
 		if w.stage = slices.Index(s.opts.Stages, name); w.stage < 0 {
 			if s.strict {
-				return w, fmt.Errorf("its stage %q is not one of the stages %q", name, s.opts.Stages)
+				return w, fmt.Errorf("its stage %q is not one of the stages %q (%s)", name, s.opts.Stages, StageAnnotation)
 			}
 			w.stage = len(s.opts.Stages)
 		}
@@ -76,21 +76,31 @@ func parseDependsOn(text string) (refs []report.Ref, err error) {
 	return refs, err
 }
 
-// Hooks that their tools never run at install.
-var refusedHooks = [...]struct {
-	key   string
-	names []string
+// hooks has, for each tool, the hooks that it runs when it installs or upgrades, and those that it never runs then.
+var hooks = [...]struct {
+	key            string
+	install, other []string
 }{
-	{"helm.sh/hook", []string{"pre-delete", "post-delete", "pre-rollback", "post-rollback", "test", "test-success", "test-failure"}},
-	{"argocd.argoproj.io/hook", []string{"predelete", "postdelete", "syncfail", "skip"}},
+	{"helm.sh/hook", []string{"pre-install", "post-install", "pre-upgrade", "post-upgrade"},
+		[]string{"pre-delete", "post-delete", "pre-rollback", "post-rollback", "test", "test-success", "test-failure"}},
+	{"argocd.argoproj.io/hook", []string{"presync", "sync", "postsync"}, []string{"predelete", "postdelete", "syncfail", "skip"}},
 }
 
 func checkHooks(obj client.Object) error {
-	for _, hook := range refusedHooks {
-		for name := range strings.SplitSeq(object.Annotation(obj, hook.key), ",") {
-			if name = strings.TrimSpace(name); slices.Contains(hook.names, strings.ToLower(name)) {
-				return fmt.Errorf("it is a %s hook (%s) and must not run at install; leave it out of the desired objects", name, hook.key)
+	for _, tool := range hooks {
+		refused := ""
+		for name := range strings.SplitSeq(object.Annotation(obj, tool.key), ",") {
+			name = strings.TrimSpace(name)
+			if slices.Contains(tool.install, strings.ToLower(name)) {
+				refused = ""
+				break
 			}
+			if refused == "" && slices.Contains(tool.other, strings.ToLower(name)) {
+				refused = name
+			}
+		}
+		if refused != "" {
+			return fmt.Errorf("it is a %s hook (%s) and must not run at install; leave it out of the desired objects", refused, tool.key)
 		}
 	}
 	return nil

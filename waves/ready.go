@@ -3,6 +3,8 @@ package waves
 import (
 	"context"
 	"fmt"
+	"maps"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,8 +25,11 @@ type Checks map[schema.GroupKind]func(ctx context.Context, live *unstructured.Un
 //   - A Job must have completed, and a failed Job or Pod is an error.
 //   - A CRD must be Established, and an APIService Available.
 //   - An OnDelete StatefulSet needs its Pods ready.
-//   - A claim that waits for its first consumer is ready.
+//   - A claim that nothing has begun to bind is ready, as it may wait for its first
+//     consumer. [Checks.WithStorageClasses] finds out whether it does.
 //   - A Ready condition counts, and so does the generation that it observed.
+//   - So do the Gateway API's Accepted and Programmed, and a route's parents.
+//   - An observedGeneration may be a string. One that is no number is passed over.
 //
 // A custom resource with no status is ready.
 func (c Checks) Ready(ctx context.Context, live *unstructured.Unstructured) (report.Status, error) {
@@ -39,8 +44,14 @@ func (c Checks) Ready(ctx context.Context, live *unstructured.Unstructured) (rep
 		status, err := check(ctx, live)
 		return status, fail.On(ref, err)
 	}
-	status, err := builtIn(gvk.GroupKind(), live)
+	return judge(gvk.GroupKind(), live)
+}
+
+// judge applies the built-in rules.
+func judge(gk schema.GroupKind, live *unstructured.Unstructured) (report.Status, error) {
+	status, err := builtIn(gk, live)
 	if err != nil {
+		ref := report.Ref{Group: gk.Group, Kind: gk.Kind, Namespace: live.GetNamespace(), Name: live.GetName()}
 		return status, fail.Permanent(ref, "%s", object.Clip(err.Error(), maxMessage))
 	}
 	status.Message = object.Clip(status.Message, maxMessage)
@@ -62,10 +73,19 @@ func builtIn(gk schema.GroupKind, live *unstructured.Unstructured) (report.Statu
 		if c := conditionOf(live, "Failed"); c.status == "True" {
 			return report.Status{}, fmt.Errorf("the Job failed: %s", c)
 		}
-		if conditionOf(live, "Complete").status != "True" {
-			return waiting("the Job has not completed"), nil
+		if conditionOf(live, "Complete").status == "True" {
+			return ready, nil
 		}
-		return ready, nil
+		if flag(live, "spec", "suspend") {
+			return waiting("the Job has not completed: it is suspended"), nil
+		}
+		return waiting("the Job has not completed"), nil
+	case object.Deployment:
+		status, err := generic(gk, live)
+		if err == nil && !status.Done && flag(live, "spec", "paused") {
+			status.Message = "its rollout is paused: " + status.Message
+		}
+		return status, err
 	case object.CRD:
 		if c := conditionOf(live, "NamesAccepted"); c.status == "False" {
 			return report.Status{}, fmt.Errorf("its names are not accepted: %s", c)
@@ -86,14 +106,19 @@ func builtIn(gk schema.GroupKind, live *unstructured.Unstructured) (report.Statu
 			return onDelete(live), nil
 		}
 	}
+	if isGatewayAPI(gk.Group) {
+		if status := gatewayAPI(live); !status.Done {
+			return status, nil
+		}
+	}
 	return generic(gk, live)
 }
 
 func generic(gk schema.GroupKind, live *unstructured.Unstructured) (report.Status, error) {
-	if c := conditionOf(live, "Ready"); !object.IsBuiltIn(gk.Group) && c.generation > 0 && c.generation < live.GetGeneration() {
+	if c := conditionOf(live, "Ready"); !object.IsBuiltIn(gk.Group) && c.isBehind(live) {
 		return waiting("its Ready condition is from generation %d, not %d", c.generation, live.GetGeneration()), nil
 	}
-	result, err := compute(live)
+	result, err := compute(withPlainGeneration(live))
 	switch {
 	case err != nil:
 		return report.Status{}, fmt.Errorf("its status cannot be read, so its kind needs a check of its own: %w", err)
@@ -118,15 +143,6 @@ func compute(live *unstructured.Unstructured) (result *kstatus.Result, err error
 		}
 	}()
 	return kstatus.Compute(live)
-}
-
-// awaitsConsumer reports whether a claim has a class, and nothing has begun to
-// bind it. With immediate binding, that state ends within moments.
-func awaitsConsumer(claim *unstructured.Unstructured) bool {
-	return text(claim, "status", "phase") == "Pending" &&
-		text(claim, "spec", "storageClassName") != "" && text(claim, "spec", "volumeName") == "" &&
-		!object.HasAnnotation(claim, "volume.kubernetes.io/selected-node") &&
-		!object.HasAnnotation(claim, "volume.kubernetes.io/storage-provisioner")
 }
 
 func onDelete(set *unstructured.Unstructured) report.Status {
@@ -166,17 +182,74 @@ func (c condition) String() string {
 	return c.reason + ": " + c.message
 }
 
+// isBehind reports whether c says that it is about an earlier generation of live.
+func (c condition) isBehind(live *unstructured.Unstructured) bool {
+	return c.generation > 0 && c.generation < live.GetGeneration()
+}
+
 func conditionOf(live *unstructured.Unstructured, conditionType string) condition {
-	field, _, _ := unstructured.NestedFieldNoCopy(live.Object, "status", "conditions")
-	all, _ := field.([]any)
-	for _, item := range all {
-		if m, _ := item.(map[string]any); m["type"] == conditionType {
-			u := &unstructured.Unstructured{Object: m}
-			generation, _ := number(u, "observedGeneration")
-			return condition{text(u, "status"), text(u, "reason"), text(u, "message"), generation}
+	return conditionIn(items(live, "status", "conditions"), conditionType)
+}
+
+func conditionIn(all []*unstructured.Unstructured, conditionType string) condition {
+	for _, c := range all {
+		if text(c, "type") == conditionType {
+			generation, _ := generationAt(c, "observedGeneration")
+			return condition{text(c, "status"), text(c, "reason"), text(c, "message"), generation}
 		}
 	}
 	return condition{}
+}
+
+// maxGenerationDigits tells a generation from a hash that happens to have no letter.
+const maxGenerationDigits = 7
+
+// generationAt also reads a generation that a controller writes as a string. It is false for a hash.
+func generationAt(u *unstructured.Unstructured, path ...string) (int64, bool) {
+	if s := text(u, path...); s != "" {
+		n, err := strconv.ParseInt(s, 10, 64)
+		if err != nil || len(s) > maxGenerationDigits {
+			return 0, false
+		}
+		return n, true
+	}
+	return number(u, path...)
+}
+
+// withPlainGeneration returns live with an observedGeneration that is a number or absent, as kstatus needs it.
+func withPlainGeneration(live *unstructured.Unstructured) *unstructured.Unstructured {
+	const field = "observedGeneration"
+	status, _ := live.Object["status"].(map[string]any)
+	value, present := status[field]
+	if _, plain := value.(int64); plain || !present {
+		return live
+	}
+	status = maps.Clone(status)
+	delete(status, field)
+	if n, ok := generationAt(live, "status", field); ok {
+		status[field] = n
+	}
+	content := maps.Clone(live.Object)
+	content["status"] = status
+	return &unstructured.Unstructured{Object: content}
+}
+
+// items returns the maps in the list at path.
+func items(u *unstructured.Unstructured, path ...string) []*unstructured.Unstructured {
+	field, _, _ := unstructured.NestedFieldNoCopy(u.Object, path...)
+	list, _ := field.([]any)
+	var all []*unstructured.Unstructured
+	for _, item := range list {
+		if m, ok := item.(map[string]any); ok {
+			all = append(all, &unstructured.Unstructured{Object: m})
+		}
+	}
+	return all
+}
+
+func flag(u *unstructured.Unstructured, path ...string) bool {
+	b, _, _ := unstructured.NestedBool(u.Object, path...)
+	return b
 }
 
 func text(u *unstructured.Unstructured, path ...string) string {

@@ -15,7 +15,8 @@ import (
 
 var apiVersions = map[string]string{"Job": "batch/v1", "CronJob": "batch/v1", "Pod": "v1", "PersistentVolumeClaim": "v1", "ConfigMap": "v1", "Service": "v1",
 	"Deployment": "apps/v1", "StatefulSet": "apps/v1", "DaemonSet": "apps/v1", "ReplicaSet": "apps/v1", "PodDisruptionBudget": "policy/v1",
-	"CustomResourceDefinition": "apiextensions.k8s.io/v1", "APIService": "apiregistration.k8s.io/v1", "Widget": "x.io/v1"}
+	"CustomResourceDefinition": "apiextensions.k8s.io/v1", "APIService": "apiregistration.k8s.io/v1", "Widget": "x.io/v1",
+	"Gateway": "gateway.networking.k8s.io/v1", "HTTPRoute": "gateway.networking.k8s.io/v1"}
 
 // live returns an object at generation 2, with the fields given as YAML.
 func live(kind, fields string) *rig.Object {
@@ -34,9 +35,10 @@ func verdict(status report.Status, err error) string {
 
 func TestReady(t *testing.T) {
 	const (
-		onDelete = `spec: {updateStrategy: {type: OnDelete}}, `
-		unbound  = `spec: {storageClassName: local}, status: {phase: Pending}`
-		rolled   = `spec: {replicas: 1}, status: {replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1, conditions: [{type: Available, status: "True"}], `
+		onDelete  = `spec: {updateStrategy: {type: OnDelete}}, `
+		oldParent = `status: {parents: [{parentRef: {name: edge}, conditions: [{type: Accepted, status: "False", observedGeneration: 1}]}]}`
+		unbound   = `spec: {storageClassName: local}, status: {phase: Pending}`
+		rolled    = `spec: {replicas: 1}, status: {replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1, conditions: [{type: Available, status: "True"}], `
 	)
 	condition := func(kind, fields string) *rig.Object { return live(kind, "status: {conditions: [{"+fields+"}]}") }
 	for name, c := range map[string]struct {
@@ -76,7 +78,14 @@ func TestReady(t *testing.T) {
 		"Ready unknown":   {condition("Widget", `type: Ready, status: Unknown`), "waiting: it is not ready"},
 		"Ready before":    {condition("Widget", `type: Ready, status: "True", observedGeneration: 1`), "waiting: its Ready condition is from generation 1, not 2"},
 		"Stalled":         {condition("Widget", `type: Stalled, status: "True", message: no quota`), "failed: Widget.x.io it: it has failed: no quota"},
-		"an odd status":   {live("Widget", `status: {observedGeneration: abc}`), "failed: Widget.x.io it: its status cannot be read"},
+		"an odd status":   {live("Widget", `status: {conditions: abc}`), "failed: Widget.x.io it: its status cannot be read"},
+		"a hash":          {live("Widget", `status: {observedGeneration: abc}`), "ready"},
+		"a hash, unready": {live("Widget", `status: {observedGeneration: abc, conditions: [{type: Ready, status: "False"}]}`), "waiting: "},
+		"Ready as text":   {condition("Widget", `type: Ready, status: "True", observedGeneration: "1"`), "waiting: its Ready condition is from generation 1"},
+		"a new Gateway":   {condition("Gateway", `type: Accepted, status: Unknown, reason: Pending`), "waiting: it is not Accepted: Pending"},
+		"an old Gateway":  {condition("Gateway", `type: Programmed, status: "True", observedGeneration: 1`), "waiting: its Programmed condition is from generation 1"},
+		"an old route":    {live("HTTPRoute", `spec: {parentRefs: [{name: edge}]}, `+oldParent), "waiting: edge has not seen generation 2"},
+		"a moved route":   {live("HTTPRoute", `spec: {parentRefs: [{name: other}]}, `+oldParent), "ready"},
 		"nil":             {nil, "failed: "},
 	} {
 		status, err := waves.Checks(nil).Ready(t.Context(), c.obj)

@@ -69,12 +69,13 @@ func (s sorter) sort(objs []client.Object) (Plan, error) {
 	if err := s.link(nodes); err != nil {
 		return Plan{}, err
 	}
+	linkNeeds(nodes)
 	for _, n := range nodes {
 		if err := s.place(n, nil); err != nil {
 			return Plan{}, err
 		}
 	}
-	return Plan{s.steps(nodes)}, nil
+	return Plan{s.steps(nodes), s.scheme}, nil
 }
 
 // steps groups the nodes that have the same position.
@@ -118,6 +119,9 @@ func (s sorter) read(objs []client.Object) ([]node, error) {
 		}
 		n := &nodes[i]
 		*n = node{ref: ref, obj: obj, place: place{kind: stepOf(object.GroupKind(ref))}, dependsOn: object.Annotation(obj, DependsOnAnnotation)}
+		if object.IsBinding(ref) {
+			n.place.depth = 1 // after all roles, as metadata does not show which one it names
+		}
 		n.wave, err = s.waveOf(obj)
 		if s.strict && err == nil {
 			var wait bool
@@ -176,21 +180,47 @@ func (s sorter) link(nodes []*node) error {
 			return fail.Permanent(n.ref, "%w", err)
 		}
 		for _, target := range targets {
-			j, found := slices.BinarySearchFunc(nodes, target, func(n *node, r report.Ref) int { return n.ref.Compare(r) })
+			j, found := search(nodes, target)
 			switch {
 			case found && nodes[j].wave.compare(n.wave) <= 0:
 				n.deps = append(n.deps, nodes[j])
 			case !s.strict:
 			case found:
-				return fail.Permanent(n.ref, "it is needed in %s, but depends on %s in the later %s", s.name(n.wave), target, s.name(nodes[j].wave))
+				return fail.Permanent(n.ref, "it is needed in %s, but depends on %s in the later %s (%s)", s.name(n.wave), target, s.name(nodes[j].wave), DependsOnAnnotation)
 			case target.Namespace == "":
-				return fail.Permanent(n.ref, "it depends on %s, which is not among the objects; a namespaced one is group/namespaces/namespace/Kind/name", target)
+				return fail.Permanent(n.ref, "it depends on %s, which is not among the objects; in %s, a namespaced one is group/namespaces/namespace/Kind/name", target, DependsOnAnnotation)
 			default:
-				return fail.Permanent(n.ref, "it depends on %s, which is not among the objects", target)
+				return fail.Permanent(n.ref, "it depends on %s, which is not among the objects (%s)", target, DependsOnAnnotation)
 			}
 		}
 	}
 	return nil
+}
+
+func search(nodes []*node, ref report.Ref) (int, bool) {
+	return slices.BinarySearchFunc(nodes, ref, func(n *node, r report.Ref) int { return n.ref.Compare(r) })
+}
+
+// linkNeeds puts each object after the account or role that it needs, unless depends-on says the opposite.
+func linkNeeds(nodes []*node) {
+	for _, n := range nodes {
+		needed, ok := object.Needs(n.ref, n.obj)
+		if !ok {
+			continue
+		}
+		if i, found := search(nodes, needed); found && nodes[i].wave == n.wave && !nodes[i].follows(n, map[*node]bool{}) {
+			n.needs = append(n.needs, nodes[i])
+		}
+	}
+}
+
+// follows reports whether a path of edges leads from n to other.
+func (n *node) follows(other *node, seen map[*node]bool) bool {
+	if n == other || seen[n] {
+		return n == other
+	}
+	seen[n] = true
+	return slices.ContainsFunc(slices.Concat(n.deps, n.needs), func(before *node) bool { return before.follows(other, seen) })
 }
 
 type visit uint8
@@ -209,7 +239,7 @@ func (s sorter) place(n *node, path []*node) error {
 		for _, member := range path[slices.Index(path, n):] {
 			names = append(names, member.ref.String())
 		}
-		return fail.Permanent(n.ref, "dependency cycle: %s -> %s", strings.Join(names, " -> "), n.ref)
+		return fail.Permanent(n.ref, "dependency cycle: %s -> %s (%s)", strings.Join(names, " -> "), n.ref, DependsOnAnnotation)
 	}
 	if n.state != unvisited {
 		return nil

@@ -26,6 +26,7 @@ const argoWave = "argocd.argoproj.io/sync-wave"
 var cm = rig.ConfigMap
 
 func TestSortOrders(t *testing.T) {
+	const account = "kubernetes.io/service-account.name=sa"
 	stages := waves.Options{Stages: []string{"db", "app"}}
 	for name, c := range map[string]struct {
 		objs []client.Object
@@ -61,6 +62,13 @@ func TestSortOrders(t *testing.T) {
 		"another kind in the group pulls no CRD": {objs: list(rig.CRD("x.io", "wave=2"), bare("x.io/v1", "Other", "o")), want: "wave 0: o; wave 2: gadgets.x.io"},
 		"a CRD without its spec serves its whole group": {
 			objs: list(bare("apiextensions.k8s.io/v1", "CustomResourceDefinition", "gadgets.x.io", "wave=2"), rig.Gadget("x.io", "g")), want: "wave 0: gadgets.x.io | g"},
+
+		"hooks that are not only for install": {objs: list(cm("a", "helm.sh/hook=pre-rollback, pre-upgrade"), cm("b", "argocd.argoproj.io/hook=PostSync,SyncFail")), want: "wave 0: a b"},
+		"bindings follow roles, even without a roleRef": {objs: list(bare("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "binding"), rig.ClusterRole("role"), rig.Deployment("web")),
+			want: "wave 0: role | binding | web"},
+		"a token follows a delayed account": {objs: list(rig.Secret("token", account), bare("v1", "ServiceAccount", "sa", after("apps/Deployment/db")), rig.Deployment("db")),
+			want: "wave 0: db | sa | token"},
+		"unless the account depends on it": {objs: list(rig.Secret("token", account), bare("v1", "ServiceAccount", "sa", after("/Secret/token"))), want: "wave 0: token | sa"},
 
 		"a chain": {objs: list(cm("a", after("/ConfigMap/b")), cm("b", after("/ConfigMap/c")), cm("c"), cm("d"), rig.Deployment("web")),
 			want: "wave 0: c d | b | a | web"},

@@ -5,8 +5,11 @@
 //
 // Objects are ordered by stage, then by wave, then by kind: Namespaces and CRDs;
 // config and RBAC; workloads; webhook configurations and APIServices; custom
-// resources. Within a wave, [DependsOnAnnotation] adds edges of its own. All of
-// it is read from annotations, so a live object can be ordered without its manifest.
+// resources. A binding follows its role, and a token Secret its ServiceAccount.
+// Within a wave, [DependsOnAnnotation] adds edges of its own. Metadata shows all that
+// deletion needs, so a live object can be ordered without its manifest.
+//
+// Call [Sort] and then [Plan.Apply], with your own way to write an object.
 //
 // The usual mistake is to put an object in an earlier wave than something that it
 // needs in order to become ready. That waits for ever: use one wave for both.
@@ -58,7 +61,8 @@ type Step struct {
 
 // Plan is an order. [Sort] makes it, and it does not change.
 type Plan struct {
-	steps []step
+	steps  []step
+	scheme *runtime.Scheme
 }
 
 // Steps returns a copy of the steps, first to last.
@@ -75,7 +79,7 @@ func (p Plan) Steps() []Step {
 //
 // It refuses a malformed wave, an unknown stage, a duplicate, a cycle, a
 // dependency that is missing or in a later wave, and a Helm or Argo CD hook that
-// is meant for deletion, rollback or tests.
+// is meant only for deletion, rollback or tests.
 func Sort(scheme *runtime.Scheme, objs []client.Object, opts Options) (Plan, error) {
 	return sorter{scheme: scheme, opts: opts, strict: true}.sort(objs)
 }
@@ -109,7 +113,7 @@ type node struct {
 	place place
 	// dependsOn is the annotation's text.
 	dependsOn string
-	// deps are from dependsOn. needs are implied: the Namespace and the CRDs.
+	// deps are from dependsOn. needs are implied: the Namespace, the CRDs, and an account or role.
 	deps, needs []*node
 	noWait      bool
 	state       visit

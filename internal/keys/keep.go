@@ -11,6 +11,9 @@ import (
 // Keep is our own keep marker.
 const Keep = "reconcilekit.io/keep"
 
+// LocalConfig set to "true" marks input for a tool such as kustomize or kpt, which is not meant for a cluster.
+const LocalConfig = "config.kubernetes.io/local-config"
+
 // ForeignKeeps lists other tools' keep annotations, with the values that ask for it.
 var ForeignKeeps = []struct {
 	Key    string
@@ -20,8 +23,10 @@ var ForeignKeeps = []struct {
 	{"argocd.argoproj.io/sync-options", []string{"Prune=false", "Delete=false", "Prune=confirm", "Delete=confirm"}},
 	{"kustomize.toolkit.fluxcd.io/prune", []string{"disabled"}},
 	{"kustomize.toolkit.fluxcd.io/reconcile", []string{"disabled"}},
+	{"kustomize.toolkit.fluxcd.io/ssa", []string{"Ignore"}},
 	{"cli-utils.sigs.k8s.io/on-remove", []string{"keep"}},
 	{"client.lifecycle.config.k8s.io/deletion", []string{"detach"}},
+	{LocalConfig, []string{"true"}},
 }
 
 // ForeignKeep returns another tool's keep marker on obj, or "". It is more

@@ -12,6 +12,9 @@ var (
 	Namespace   = schema.GroupKind{Kind: "Namespace"}
 	Secret      = schema.GroupKind{Kind: "Secret"}
 	PVC         = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	PV          = schema.GroupKind{Kind: "PersistentVolume"}
+	Service     = schema.GroupKind{Kind: "Service"}
+	Deployment  = schema.GroupKind{Group: "apps", Kind: "Deployment"}
 	Pod         = schema.GroupKind{Kind: "Pod"}
 	Job         = schema.GroupKind{Group: "batch", Kind: "Job"}
 	StatefulSet = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
@@ -26,8 +29,7 @@ var builtInGroups = sets.New("", "apps", "batch", "autoscaling", "policy", "exte
 	"networking.k8s.io", "node.k8s.io", "rbac.authorization.k8s.io", "resource.k8s.io",
 	"scheduling.k8s.io", "storage.k8s.io", "storagemigration.k8s.io")
 
-var workloads = sets.New(Job, StatefulSet,
-	schema.GroupKind{Group: "apps", Kind: "Deployment"},
+var workloads = sets.New(Job, StatefulSet, Deployment,
 	schema.GroupKind{Group: "apps", Kind: "DaemonSet"},
 	schema.GroupKind{Group: "apps", Kind: "ReplicaSet"},
 	schema.GroupKind{Group: "batch", Kind: "CronJob"},

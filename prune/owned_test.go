@@ -1,0 +1,55 @@
+package prune_test
+
+import (
+	"errors"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/reconcilekit/reconcilekit/internal/rig"
+	"github.com/reconcilekit/reconcilekit/prune"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+func TestEachWaitAsksForARequeue(t *testing.T) {
+	f := newFamily(t)
+	f.Hold(f.child(cm("held")))
+	f.child(cm("paused", "paused=true"))
+	for _, want := range []string{"deleted held?, paused paused?", "pending held?, paused paused?"} {
+		for _, e := range f.want(want, prune.Options{}, f.configMaps()...) {
+			equal(t, e.String()+" asks for a requeue", e.RetryAfter > 0, true)
+		}
+	}
+}
+
+func TestOwnedTakesOnlyTheParentsChildrenAndOnlyFromACurrentParent(t *testing.T) {
+	f := newFamily(t)
+	f.Create(rig.Set(cm("stranger"), "metadata.labels.app", "parent"))
+	f.child(cm("wanted"))
+	f.child(rig.Secret("old"))
+	stale := f.parent
+	f.Patch(f.parent, `spec: {size: 2}`)
+	if _, err := pruneChildren(t.Context(), f.client, stale, list(cm("wanted"))); !errors.Is(err, report.ErrStale) {
+		t.Fatalf("got %v, want a stale parent", err)
+	}
+	f.wantNoWrites()
+
+	f.parent = f.Get(f.parent)
+	for _, requests := range []int{4, 2} {
+		f.Reset()
+		result, err := pruneChildren(t.Context(), f.client, f.parent, list(cm("wanted")))
+		rig.Must(t, err)
+		equal(t, "requeues", !result.IsZero(), false)
+		equal(t, "requests", len(f.Requests()), requests)
+	}
+	f.Want(rig.Gone, rig.Secret("old"))
+
+	_, err := prune.Owned(t.Context(), f.client, f.parent, list(cm("wanted")), prune.Options{})
+	rig.WantError(t, err, "at least one kind")
+
+	f.deleteParent()
+	entries, err := prune.Owned(t.Context(), f.client, f.parent, nil, prune.Options{}, &corev1.ConfigMapList{})
+	rig.Must(t, err)
+	equal(t, "entries", outcomes(entries), "deleted wanted")
+	f.Want(rig.Intact, cm("stranger"))
+}

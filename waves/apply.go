@@ -1,0 +1,90 @@
+package waves
+
+import (
+	"cmp"
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/webhook"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// Apply is [Plan.Forward] for a function that writes one object. write gets a copy, and
+// must leave the server's reply in it, as a client's Create, Update and Patch do.
+// checks, which may be nil, judge that reply. Each object that is written is reported as
+// configured, and one that is not ready asks for a requeue.
+//
+// An object waits, and does not fail, while a webhook in the plan is not up yet. A webhook
+// configuration that would shut out its own backend's Pods waits until they exist.
+func (p Plan) Apply(ctx context.Context, checks Checks, write func(ctx context.Context, obj client.Object) error) (report.Entries, error) {
+	w := writer{plan: p, checks: checks, write: write, replies: map[report.Ref]*unstructured.Unstructured{}}
+	var all []client.Object
+	for _, step := range p.steps {
+		all = append(all, objects(step.nodes)...)
+	}
+	guard := webhook.NewGuard(p.scheme, all, w.reply)
+	entries, err := guard.Explain(p.Forward(ctx, guard.Hold(w.step), nil))
+	for i := range entries {
+		if e := &entries[i]; e.Waiting && e.Action != report.Held {
+			e.RetryAfter = cmp.Or(e.RetryAfter, poll)
+		}
+	}
+	return entries, err
+}
+
+// writer is one call of Apply.
+type writer struct {
+	plan    Plan
+	checks  Checks
+	write   func(context.Context, client.Object) error
+	replies map[report.Ref]*unstructured.Unstructured
+}
+
+func (w writer) reply(_ context.Context, ref report.Ref, _ string) (*unstructured.Unstructured, error) {
+	return w.replies[ref], nil
+}
+
+func (w writer) step(ctx context.Context, objs []client.Object) (report.Entries, error) {
+	entries := make(report.Entries, len(objs))
+	for i, obj := range objs {
+		ref, gvk, err := object.Identify(obj, w.plan.scheme)
+		var live *unstructured.Unstructured
+		if err == nil {
+			live, err = w.send(ctx, ref, obj)
+		}
+		if err != nil {
+			entries[i] = fail.Entry(ref, err)
+			continue
+		}
+		live.SetGroupVersionKind(gvk) // a client leaves it out of a typed reply
+		w.replies[ref] = live
+		status, err := w.checks.Ready(ctx, live)
+		entries[i] = report.Entry{Ref: ref, Action: report.Configured, Waiting: err == nil && !status.Done, Message: status.Message, RetryAfter: status.RetryAfter, Err: err}
+	}
+	return entries, entries.Err()
+}
+
+func (w writer) send(ctx context.Context, ref report.Ref, obj client.Object) (*unstructured.Unstructured, error) {
+	if _, ok := obj.(*unstructured.Unstructured); ok {
+		content, err := object.Content(obj) // DeepCopy panics on an int
+		if err != nil {
+			return nil, fail.Permanent(ref, "it cannot be written as JSON: %w", err)
+		}
+		obj = &unstructured.Unstructured{Object: content}
+	} else {
+		obj = obj.DeepCopyObject().(client.Object)
+	}
+	if err := w.write(ctx, obj); err != nil {
+		return nil, err
+	}
+	if obj.GetResourceVersion() == "" {
+		// The desired form has no status, so a custom resource would pass for ready.
+		return nil, fail.Permanent(ref, "the function that writes it must leave the server's reply in the object that it is given")
+	}
+	content, err := object.Content(obj)
+	return &unstructured.Unstructured{Object: content}, err
+}
