@@ -174,3 +174,14 @@ func ExampleKit_Finish() {
 	}
 	fmt.Println(finish())
 }
+
+func ExampleCopyableMetadata() {
+	shop := &Shop{ObjectMeta: metav1.ObjectMeta{
+		Labels:      map[string]string{"team": "sales", "app.kubernetes.io/managed-by": "Helm"},
+		Annotations: map[string]string{"helm.sh/resource-policy": "keep"},
+	}}
+	labels, annotations := reconcilekit.CopyableMetadata(shop)
+	config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "app", Labels: labels, Annotations: annotations}}
+	fmt.Println(config.Labels, config.Annotations)
+	// Output: map[team:sales] map[]
+}

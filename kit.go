@@ -2,18 +2,14 @@ package reconcilekit
 
 import (
 	"context"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
-	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
@@ -61,6 +57,9 @@ type Options struct {
 	// PruneFirst deletes dropped members before anything changes, for a renamed
 	// object that needs its predecessor's port or volume.
 	PruneFirst bool
+	// PruneWhenApplied prunes as soon as every desired object is applied in its
+	// current form. Readiness still gates the waves, and the Ready condition.
+	PruneWhenApplied bool
 	// Incomplete says that more objects are yet to be rendered. Sync applies
 	// these, but neither prunes nor reports Ready.
 	Incomplete bool
@@ -80,6 +79,7 @@ type Kit struct {
 	checks   waves.Checks
 	observer *observer
 	orphans  *orphans
+	backups  *backups
 	// parents and members never read from a cache. They differ only for a remote set.
 	parents, members client.Client
 	remote           bool
@@ -91,7 +91,7 @@ type Kit struct {
 // without one, comes from cluster.New. name is the field manager. It is stored on
 // parents and members; to change it, use applyset.Takeover.
 func New(c cluster.Cluster, name string, config Config) (*Kit, error) {
-	k := &Kit{setName: config.Set, home: c, checks: config.Checks, orphans: newOrphans(),
+	k := &Kit{setName: config.Set, home: c, orphans: newOrphans(), backups: &backups{},
 		remote: config.Remote != nil, kubectlsSet: config.Set == "" && config.Remote == nil}
 	var err error
 	k.tracker, err = applyset.New(c, name, applyset.Config{Set: config.Set, Remote: config.Remote, Concurrency: config.Concurrency, Ready: k.ready})
@@ -106,6 +106,7 @@ func New(c cluster.Cluster, name string, config Config) (*Kit, error) {
 			return nil, err
 		}
 	}
+	k.checks = config.Checks.WithStorageClasses(k.members)
 	if k.observer, err = newObserver(c, name, config); err != nil {
 		return nil, err
 	}
@@ -115,25 +116,7 @@ func New(c cluster.Cluster, name string, config Config) (*Kit, error) {
 // ID returns the ID of parent's set, as needed for applyset.Takeover's Sets.
 func (k *Kit) ID(parent client.Object) (string, error) { return k.tracker.ID(parent) }
 
-// ready adds the one judgement that takes a request: a claim that looks as if
-// it waits for a consumer does so only if its class binds late.
+// ready exists because the tracker is made before the checks have a client.
 func (k *Kit) ready(ctx context.Context, live *unstructured.Unstructured) (report.Status, error) {
-	status, err := k.checks.Ready(ctx, live)
-	if !status.Done || live.GroupVersionKind().GroupKind() != object.PVC || k.checks[object.PVC] != nil {
-		return status, err
-	}
-	if phase, _, _ := unstructured.NestedString(live.Object, "status", "phase"); phase != "Pending" {
-		return status, err
-	}
-	name, _, _ := unstructured.NestedString(live.Object, "spec", "storageClassName")
-	class := &unstructured.Unstructured{}
-	class.SetGroupVersionKind(storagev1.SchemeGroupVersion.WithKind("StorageClass"))
-	switch err := k.members.Get(ctx, client.ObjectKey{Name: name}, class); {
-	case apierrors.IsNotFound(err):
-		return report.Status{Message: "its StorageClass " + name + " does not exist", RetryAfter: 2 * time.Second}, nil
-	case apierrors.IsForbidden(err), err == nil && class.Object["volumeBindingMode"] == string(storagev1.VolumeBindingWaitForFirstConsumer):
-		return status, nil // without the right to read classes, going on is what cannot deadlock
-	default:
-		return report.Status{Message: "it is not bound yet"}, err
-	}
+	return k.checks.Ready(ctx, live)
 }

@@ -6,10 +6,13 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/applyset"
@@ -39,40 +42,75 @@ type once struct {
 	ttlWithheld bool
 }
 
-func (p *pass) receipt(ref report.Ref, o once) (receipt, bool) {
-	r, ok := p.progress.Receipts[keys.Path(ref)]
+// receipts keeps them during one pass.
+type receipts struct {
+	parent   client.Object
+	scheme   *runtime.Scheme
+	opts     *Options
+	progress *progress
+	save     func(context.Context) error
+	// once has the desired objects that get a receipt.
+	once map[report.Ref]once
+}
+
+// jobs returns the run-once Jobs, sorted.
+func (rs *receipts) jobs() []report.Ref {
+	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(rs.once), report.Ref.Compare), func(ref report.Ref) bool { return rs.once[ref].secret })
+}
+
+// write notes the outcome of ref's current revision, for the next save.
+func (rs *receipts) write(ref report.Ref, failed string) receipt {
+	if rs.progress.Receipts == nil {
+		rs.progress.Receipts = map[string]receipt{}
+	}
+	r := receipt{For: rs.once[ref].revision, Failed: failed}
+	rs.progress.Receipts[keys.Path(ref)] = r
+	return r
+}
+
+// retire forgets the receipts of objects that are no longer desired.
+func (rs *receipts) retire() {
+	wanted := map[string]bool{}
+	for ref := range rs.once {
+		wanted[keys.Path(ref)] = true
+	}
+	maps.DeleteFunc(rs.progress.Receipts, func(path string, _ receipt) bool { return !wanted[path] })
+}
+
+func (rs *receipts) find(ref report.Ref, o once) (receipt, bool) {
+	r, ok := rs.progress.Receipts[keys.Path(ref)]
 	return r, ok && r.For == o.revision
 }
 
-// noteOnce returns obj in the form to apply.
-func (p *pass) noteOnce(ref report.Ref, obj client.Object) (client.Object, error) {
+// note returns obj in the form to apply.
+func (rs *receipts) note(ref report.Ref, obj client.Object) (client.Object, error) {
 	gk := object.GroupKind(ref)
 	if gk != object.Secret && object.HasAnnotation(obj, GenerateAnnotation) || gk != object.Job && object.HasAnnotation(obj, RunOnceAnnotation) {
 		return nil, fmt.Errorf("%s is for Secrets, and %s for Jobs", GenerateAnnotation, RunOnceAnnotation)
 	}
-	ref.Namespace = cmp.Or(ref.Namespace, p.ref.Namespace)
+	ref.Namespace = cmp.Or(ref.Namespace, rs.parent.GetNamespace())
 	if gk == object.Job && object.Annotation(obj, applyset.OwnershipAnnotation) == "" {
-		return p.noteJob(ref, obj)
+		return rs.noteJob(ref, obj)
 	}
 	if !object.HasAnnotation(obj, GenerateAnnotation) {
 		return obj, nil
 	}
-	if p.opts.Generate == nil {
+	if rs.opts.Generate == nil {
 		return nil, fmt.Errorf("it has the annotation %s, but Options.Generate is not set", GenerateAnnotation)
 	}
-	p.addOnce(ref, once{revision: object.Clip(object.Annotation(obj, GenerateAnnotation), 64), secret: true})
+	rs.add(ref, once{revision: object.Clip(object.Annotation(obj, GenerateAnnotation), 64), secret: true})
 	ignored := strings.TrimSuffix("data,"+object.Annotation(obj, applyset.IgnoreFieldsAnnotation), ",")
 	return object.Annotated(obj, applyset.IgnoreFieldsAnnotation, ignored), nil
 }
 
-func (p *pass) addOnce(ref report.Ref, o once) {
-	if p.once == nil {
-		p.once = map[report.Ref]once{}
+func (rs *receipts) add(ref report.Ref, o once) {
+	if rs.once == nil {
+		rs.once = map[report.Ref]once{}
 	}
-	p.once[ref] = o
+	rs.once[ref] = o
 }
 
-func (p *pass) noteJob(ref report.Ref, obj client.Object) (client.Object, error) {
+func (rs *receipts) noteJob(ref report.Ref, obj client.Object) (client.Object, error) {
 	const ttl = "ttlSecondsAfterFinished"
 	content, err := body.Of(obj, object.Job)
 	if err != nil {
@@ -85,7 +123,7 @@ func (p *pass) noteJob(ref report.Ref, obj client.Object) (client.Object, error)
 	if runOnce, err := object.Flag(obj, RunOnceAnnotation, byDefault); err != nil || !runOnce {
 		return obj, err
 	}
-	if update, _ := object.Flag(obj, applyset.UpdateAnnotation, !p.opts.Apply.NoUpdate); !update {
+	if update, _ := object.Flag(obj, applyset.UpdateAnnotation, !rs.opts.Apply.NoUpdate); !update {
 		// The Job of an earlier spec would pass for this one's run.
 		return nil, fmt.Errorf(`a run-once Job must be updated; give it %s: "true" or %s: "false"`, applyset.UpdateAnnotation, RunOnceAnnotation)
 	}
@@ -100,19 +138,19 @@ func (p *pass) noteJob(ref report.Ref, obj client.Object) (client.Object, error)
 		return nil, err
 	}
 	o := once{revision: revision}
-	if _, done := p.receipt(ref, o); !done && hasTTL {
+	if _, done := rs.find(ref, o); !done && hasTTL {
 		delete(spec, ttl)
 		o.ttlWithheld = true
 	}
-	p.addOnce(ref, o)
+	rs.add(ref, o)
 	content["apiVersion"], content["kind"] = "batch/v1", object.Job.Kind
 	return object.Annotated(&unstructured.Unstructured{Object: content}, applyset.RevisionAnnotation, revision), nil
 }
 
-func (p *pass) onCreate() map[report.Ref]func(context.Context, *unstructured.Unstructured, bool) (bool, error) {
+func (rs *receipts) onCreate() map[report.Ref]func(context.Context, *unstructured.Unstructured, bool) (bool, error) {
 	hooks := map[report.Ref]func(context.Context, *unstructured.Unstructured, bool) (bool, error){}
-	for ref, o := range p.once {
-		_, done := p.receipt(ref, o)
+	for ref, o := range rs.once {
+		_, done := rs.find(ref, o)
 		if !o.secret && !done {
 			continue
 		}
@@ -126,14 +164,14 @@ func (p *pass) onCreate() map[report.Ref]func(context.Context, *unstructured.Uns
 				delete(obj.Object, "type") // which may require the keys that are yet to be generated
 				return true, nil
 			}
-			return true, p.generate(ctx, obj)
+			return true, rs.generate(ctx, obj)
 		}
 	}
 	return hooks
 }
 
-func (p *pass) generate(ctx context.Context, secret *unstructured.Unstructured) error {
-	data, err := p.opts.Generate(ctx, secret.DeepCopy())
+func (rs *receipts) generate(ctx context.Context, secret *unstructured.Unstructured) error {
+	data, err := rs.opts.Generate(ctx, secret.DeepCopy())
 	if err == nil && len(data) == 0 {
 		err = errors.New("it returned no data")
 	}
@@ -148,9 +186,9 @@ func (p *pass) generate(ctx context.Context, secret *unstructured.Unstructured) 
 	return nil
 }
 
-// withReceipts writes the receipts of a step before the next one can start.
-func (p *pass) withReceipts(apply waves.Func) waves.Func {
-	if len(p.once) == 0 {
+// writing writes the receipts of a step before the next one can start.
+func (rs *receipts) writing(apply waves.Func) waves.Func {
+	if len(rs.once) == 0 {
 		return apply
 	}
 	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
@@ -159,39 +197,39 @@ func (p *pass) withReceipts(apply waves.Func) waves.Func {
 			return nil, err
 		}
 		for i := range entries {
-			if o, ok := p.once[entries[i].Ref]; ok {
-				p.settleOnce(&entries[i], o)
+			if o, ok := rs.once[entries[i].Ref]; ok {
+				rs.settle(&entries[i], o)
 			}
 		}
-		if err := p.saveProgress(ctx); err != nil {
+		if err := rs.save(ctx); err != nil {
 			return nil, err
 		}
 		return entries, entries.Err()
 	}
 }
 
-// withoutReceipts erases a generated Secret's receipt before the Secret goes. Else
+// erasing erases a generated Secret's receipt before the Secret goes. Else
 // it would count as lost if it were desired again before the whole prune is done.
-func (p *pass) withoutReceipts(remove waves.Func) waves.Func {
-	if len(p.progress.Receipts) == 0 || p.parent.GetDeletionTimestamp() != nil {
+func (rs *receipts) erasing(remove waves.Func) waves.Func {
+	if len(rs.progress.Receipts) == 0 || rs.parent.GetDeletionTimestamp() != nil {
 		return remove
 	}
 	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
 		for _, obj := range objs {
-			if ref, _, err := object.Identify(obj, p.members.Scheme()); err == nil && object.GroupKind(ref) == object.Secret {
-				delete(p.progress.Receipts, keys.Path(ref))
+			if ref, _, err := object.Identify(obj, rs.scheme); err == nil && object.GroupKind(ref) == object.Secret {
+				delete(rs.progress.Receipts, keys.Path(ref))
 			}
 		}
-		if err := p.saveProgress(ctx); err != nil {
+		if err := rs.save(ctx); err != nil {
 			return nil, err
 		}
 		return remove(ctx, objs)
 	}
 }
 
-func (p *pass) settleOnce(entry *report.Entry, o once) {
+func (rs *receipts) settle(entry *report.Entry, o once) {
 	there := object.Written(entry.Action)
-	r, done := p.receipt(entry.Ref, o)
+	r, done := rs.find(entry.Ref, o)
 	if !done {
 		finished := !entry.Waiting && (entry.Err == nil || report.IsPermanent(entry.Err))
 		if !there {
@@ -199,18 +237,15 @@ func (p *pass) settleOnce(entry *report.Entry, o once) {
 		}
 		if !o.secret && !finished {
 			// Another spec has begun to run, so a return to the earlier one is a change too.
-			delete(p.progress.Receipts, keys.Path(entry.Ref))
+			delete(rs.progress.Receipts, keys.Path(entry.Ref))
 			return
 		}
-		r = receipt{For: o.revision}
+		failed := ""
 		var failure *report.Error
 		if !o.secret && errors.As(entry.Err, &failure) {
-			r.Failed = object.Clip(failure.Err.Error(), 200)
+			failed = object.Clip(failure.Err.Error(), 200)
 		}
-		if p.progress.Receipts == nil {
-			p.progress.Receipts = map[string]receipt{}
-		}
-		p.progress.Receipts[keys.Path(entry.Ref)] = r
+		r = rs.write(entry.Ref, failed)
 	}
 	terminating := !entry.Since.IsZero()
 	if o.secret || !there && !terminating {

@@ -5,14 +5,20 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"strconv"
+	"strings"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/applyset"
+	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
 )
 
 func (p *pass) preview(ctx context.Context) (report.Entries, error) {
-	entries, err := walk(ctx, slices.All(p.plan.Steps()), p.set.Preview)
+	entries, err := walk(ctx, slices.All(p.plan.Steps()), supposingNeeds(p.set))
 	if err != nil || p.opts.Incomplete {
 		return entries, err
 	}
@@ -29,6 +35,7 @@ func (p *pass) previewPrune(ctx context.Context) (report.Entries, error) {
 	if gate.Live, err = p.set.Members(ctx); err != nil {
 		return nil, err
 	}
+	gate.Live = p.local.mark(gate.Live)
 	dropped, err := prune.Diff(p.members.Scheme(), gate.Desired, gate.Live)
 	if err != nil {
 		return nil, err
@@ -57,4 +64,29 @@ func walk(ctx context.Context, steps iter.Seq2[int, waves.Step], preview waves.F
 		}
 	}
 	return all, all.Err()
+}
+
+// supposingNeeds is set.Preview, but passes a new object whose dry run fails only for
+// want of an account or role that an earlier step would create.
+func supposingNeeds(set *applyset.Set) waves.Func {
+	created := map[report.Ref]bool{}
+	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
+		entries, err := set.Preview(ctx, objs)
+		if entries == nil {
+			return nil, err
+		}
+		for i, e := range entries {
+			if created[e.Ref] = e.Action == report.Created; e.Action != report.Failed {
+				continue
+			}
+			needed, _ := object.Needs(e.Ref, objs[i])
+			if !created[needed] || !strings.Contains(e.Err.Error(), strconv.Quote(needed.Name)+" not found") {
+				continue
+			}
+			if live, err := readMember(ctx, set, e.Ref, "v1"); err == nil && live == nil {
+				entries[i] = report.Entry{Ref: e.Ref, Action: report.Created, Message: "not validated, as " + needed.String() + " is yet to be created"}
+			}
+		}
+		return entries, entries.Err()
+	}
 }

@@ -3,7 +3,6 @@ package reconcilekit
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 
 	"k8s.io/utils/ptr"
@@ -29,13 +28,20 @@ type progress struct {
 	Orphan bool `json:"orphan,omitempty"`
 }
 
-func readProgress(parent client.Object, ref report.Ref, set string) (progress, error) {
-	var p progress
-	key := keys.OnParent("progress", set)
-	if text := object.Annotation(parent, key); text != "" && json.Unmarshal([]byte(text), &p) != nil {
-		return p, fail.Permanent(ref, "annotation %s is damaged; restore it, or remove it, which forgets the retired stages and which Jobs have run", key)
+// loadProgress reads the parent's progress, and puts it back at once if it was erased and this process has a backup.
+func (p *pass) loadProgress(ctx context.Context, op operation) error {
+	key := keys.OnParent("progress", p.setName)
+	text, erased := p.backups.erased(p.parent, p.setName)
+	if !erased {
+		text = object.Annotation(p.parent, key)
 	}
-	return p, nil
+	if text != "" && json.Unmarshal([]byte(text), &p.progress) != nil {
+		return fail.Permanent(p.ref, "annotation %s is damaged; restore it, or remove it, which forgets the retired stages and which Jobs have run", key)
+	}
+	if erased && op != previewing {
+		return p.saveProgress(ctx)
+	}
+	return nil
 }
 
 // saveProgress sends nothing if the parent has it already.
@@ -66,6 +72,21 @@ func mergeStages(stored, wanted []string) []string {
 	return merged
 }
 
+// liveStages returns the order of stages for deleting. Options that name a stage twice give
+// none, and must not stop a teardown, so then the stored order counts.
+func liveStages(stored, wanted []string) []string {
+	var sound []string
+	for _, name := range wanted {
+		if name != "" && !slices.Contains(sound, name) {
+			sound = append(sound, name)
+		}
+	}
+	if len(sound) < len(wanted) {
+		return mergeStages(sound, stored)
+	}
+	return mergeStages(stored, wanted)
+}
+
 // noteRollout records that every desired object has been applied, so that any
 // process may put back a missing one while an earlier wave is unready.
 func (p *pass) noteRollout(ctx context.Context, entries report.Entries) error {
@@ -75,7 +96,7 @@ func (p *pass) noteRollout(ctx context.Context, entries report.Entries) error {
 		return nil
 	}
 	p.progress.Applied = ""
-	if p.gated() {
+	if gated(p.plan) {
 		var err error
 		if p.progress.Applied, err = p.set.Digest(); err != nil {
 			return err
@@ -85,8 +106,8 @@ func (p *pass) noteRollout(ctx context.Context, entries report.Entries) error {
 }
 
 // gated reports whether readiness can hold anything back. If not, the digest is not worth a write.
-func (p *pass) gated() bool {
-	steps := p.plan.Steps()
+func gated(plan waves.Plan) bool {
+	steps := plan.Steps()
 	return slices.ContainsFunc(steps, func(step waves.Step) bool {
 		return step.Wave != steps[0].Wave || slices.ContainsFunc(step.Objects, func(obj client.Object) bool {
 			return object.HasAnnotation(obj, waves.DependsOnAnnotation)
@@ -99,10 +120,6 @@ func (p *pass) retire(ctx context.Context, pruned report.Entries) error {
 	if !slices.ContainsFunc(pruned, func(e report.Entry) bool { return e.Action == report.InUse }) {
 		p.progress.Stages = p.opts.Order.Stages
 	}
-	wanted := map[string]bool{}
-	for ref := range p.once {
-		wanted[keys.Path(ref)] = true
-	}
-	maps.DeleteFunc(p.progress.Receipts, func(path string, _ receipt) bool { return !wanted[path] })
+	p.receipts.retire()
 	return p.saveProgress(ctx)
 }

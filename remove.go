@@ -25,16 +25,31 @@ func (p *pass) gate() *prune.Gate {
 
 // liveOrder is the order that the members and the parent's record give.
 func (p *pass) liveOrder() waves.Options {
-	return waves.Options{Stages: mergeStages(p.progress.Stages, p.opts.Order.Stages), StuckTimeout: p.opts.Order.StuckTimeout}
+	return waves.Options{Stages: liveStages(p.progress.Stages, p.opts.Order.Stages), StuckTimeout: p.opts.Order.StuckTimeout}
 }
 
 func (p *pass) prune(ctx context.Context) (report.Entries, error) {
 	gate := p.gate()
 	list := func(ctx context.Context) (_ []client.Object, err error) {
 		gate.Live, err = p.set.Dropped(ctx)
+		gate.Live = p.local.mark(gate.Live)
 		return gate.Live, err
 	}
-	return waves.Backward(ctx, p.members.Scheme(), list, p.withoutReceipts(gate.Delete), p.liveOrder())
+	return waves.Backward(ctx, p.members.Scheme(), list, p.receipts.erasing(withoutPolling(gate.Delete)), p.liveOrder())
+}
+
+// withoutPolling drops the delay of each wait that a member's change will end. [Result.Requeue]
+// knows whether a watch tells of that.
+func withoutPolling(remove waves.Func) waves.Func {
+	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
+		entries, err := remove(ctx, objs)
+		for i, e := range entries {
+			if e.Action != report.Pending || !e.Since.IsZero() {
+				entries[i].RetryAfter = 0
+			}
+		}
+		return entries, err
+	}
 }
 
 // replace sends a member that cannot be updated through the gate, if that was asked for.
@@ -44,7 +59,7 @@ func (p *pass) replace(ctx context.Context, desired, live client.Object, dryRun 
 		return fail.Entry(ref, err)
 	}
 	how := object.Annotation(desired, RecreateAnnotation)
-	o, isOnce := p.once[ref]
+	o, isOnce := p.receipts.once[ref]
 	if how == "false" || o.secret {
 		return report.Entry{}
 	}
@@ -60,6 +75,7 @@ func (p *pass) replace(ctx context.Context, desired, live client.Object, dryRun 
 
 func (p *pass) openForTeardown(ctx context.Context) (err error) {
 	opts := p.opts.Apply
+	opts.IgnoreFields = nil // they play no part, so a malformed one must not stop a teardown
 	if p.parent.GetDeletionTimestamp() == nil {
 		opts.Takeover.Kinds = nil // the record is erased at the end, so each call would search again
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,7 +29,7 @@ const (
 const (
 	// maxMessage caps a condition's message, in bytes.
 	maxMessage = 1024
-	pruneHeld  = "its prune waits until all desired objects are ready"
+	pruneHeld  = "its prune waits until all desired objects are "
 	// staleDelay gives the caller's cache time to catch up with the parent.
 	staleDelay = 250 * time.Millisecond
 )
@@ -43,6 +44,10 @@ type Result struct {
 	generation                          int64
 	set                                 *applyset.Set
 	paused, incomplete, stale, watching bool
+	// unchecked means that the readiness of some object was not asked for.
+	unchecked bool
+	// copied is the remark at the end of err on a key that the parent has too.
+	copied string
 }
 
 // Done reports whether nothing is left to do or to wait for.
@@ -103,11 +108,15 @@ func (r Result) summary() (reason, message string) {
 	if r.op == tearingDown {
 		reason = "Deleting"
 	}
-	heldPrunes := r.list("prune held back: ", func(e report.Entry) bool { return e.Message == pruneHeld })
+	heldPrunes := r.list("prune held back: ", func(e report.Entry) bool { return strings.HasPrefix(e.Message, pruneHeld) })
 	switch {
 	case r.err != nil:
 		// The prunes held back may be the very cause, so the cap must not cut them off.
-		return "Failed", sentence(object.Clip(r.err.Error(), maxMessage*3/4), heldPrunes)
+		cause := object.Clip(r.err.Error(), maxMessage*3/4)
+		if !strings.Contains(cause, r.copied) {
+			cause = sentence(object.Clip(cause, maxMessage/2), r.copied)
+		}
+		return "Failed", sentence(cause, heldPrunes)
 	case r.paused:
 		return "Paused", "reconciliation is paused"
 	case r.stale:
@@ -115,8 +124,12 @@ func (r Result) summary() (reason, message string) {
 	case r.Done() && r.op == tearingDown:
 		return "Deleted", "no member is left"
 	case r.Done():
+		all := "all objects are ready"
+		if r.unchecked {
+			all = "all objects are applied"
+		}
 		skipped := r.list("skipped: ", func(e report.Entry) bool { return e.Action == report.Skipped })
-		return "Ready", sentence(sentence("all objects are ready", skipped), r.list("kept while in use: ", func(e report.Entry) bool { return e.Action == report.InUse }))
+		return "Ready", sentence(sentence(all, skipped), r.list("kept while in use: ", func(e report.Entry) bool { return e.Action == report.InUse }))
 	case r.has(report.Stuck):
 		reason = "DeletionStuck"
 	case r.has(report.Paused):

@@ -42,7 +42,10 @@ func (k *Kit) Source(parentType client.Object) source.Source {
 		_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 			AddFunc:    saw,
 			UpdateFunc: func(_, obj any) { saw(obj) },
-			DeleteFunc: k.orphans.forget,
+			DeleteFunc: func(obj any) {
+				k.orphans.forget(obj)
+				k.backups.forget(obj)
+			},
 		})
 		k.orphans.watch(gvk.GroupKind())
 		return err

@@ -36,7 +36,9 @@ func (k *Kit) Sync(ctx context.Context, parent client.Object, desired []client.O
 		if err := p.begin(ctx); err != nil {
 			return nil, err
 		}
-		return p.sync(ctx)
+		local := append(p.local.skipped(), p.local.release(ctx, p)...)
+		entries, err := p.sync(ctx)
+		return append(entries, local...), err
 	})
 }
 
@@ -55,7 +57,8 @@ func (k *Kit) Preview(ctx context.Context, parent client.Object, desired []clien
 		if err := p.open(ctx, desired); err != nil {
 			return nil, err
 		}
-		return p.preview(ctx)
+		entries, err := p.preview(ctx)
+		return append(entries, p.local.skipped()...), err
 	})
 }
 
@@ -82,27 +85,39 @@ type pass struct {
 
 	set  *applyset.Set
 	plan waves.Plan
-	// once has the desired objects that get a receipt.
-	once map[report.Ref]once
+	// given is the desired list as the caller gave it.
+	given    []client.Object
+	local    localConfig
+	receipts receipts
+	// doubted means that the progress has new receipts for Jobs that may have run.
+	doubted bool
 }
 
 func (k *Kit) run(ctx context.Context, op operation, parent client.Object, opts Options, do func(*pass) (report.Entries, error)) (Result, error) {
 	done := k.observer.start(op, parent)
 	p := &pass{Kit: k, parent: parent, opts: opts, teardownPath: op == tearingDown}
+	p.receipts = receipts{parent: parent, scheme: k.members.Scheme(), opts: &p.opts, progress: &p.progress, save: p.saveProgress}
 	res := Result{op: op, paused: opts.Paused && op != previewing, incomplete: opts.Incomplete && op == syncing, watching: k.orphans.watching()}
 	if p.ref, _, res.err = object.Identify(parent, k.home.GetScheme()); res.err == nil {
 		res.generation = parent.GetGeneration()
-		if p.progress, res.err = readProgress(parent, p.ref, k.setName); res.err == nil {
+		if res.err = p.loadProgress(ctx, op); res.err == nil {
 			res.Entries, res.err = do(p)
 		}
 		res.generation, res.set = parent.GetGeneration(), p.set
+		res.unchecked = opts.Order.NoWait || slices.ContainsFunc(p.given, isNotWaitedFor)
+		defer func() { k.backups.note(parent, k.setName, res) }()
 	}
 	// A cache that lags behind our own last write is no failure.
 	if errors.Is(res.err, report.ErrStale) {
 		res.stale, res.err = true, res.Entries.Err()
 	}
+	copies{k.members.Scheme(), parent, p.given}.explain(&res)
 	done(res)
 	return res, res.err
+}
+
+func isNotWaitedFor(obj client.Object) bool {
+	return !object.IsNil(obj) && object.Annotation(obj, waves.WaitAnnotation) == "false"
 }
 
 // open reads and checks everything, so that bad input is refused before any write.
@@ -110,7 +125,8 @@ func (p *pass) open(ctx context.Context, desired []client.Object) (err error) {
 	if p.parent.GetDeletionTimestamp() != nil {
 		return fail.Permanent(p.ref, "it is being deleted: call Teardown")
 	}
-	if len(desired) == 0 && !p.opts.Prune.AllowEmpty && !p.opts.Incomplete {
+	p.given, p.local = desired, localConfig{scheme: p.members.Scheme(), namespace: p.ref.Namespace}
+	if desired = p.local.take(desired); len(desired) == 0 && !p.opts.Prune.AllowEmpty && !p.opts.Incomplete {
 		return fail.Permanent(p.ref, "%w", prune.ErrEmpty)
 	}
 	if desired, err = p.annotate(desired); err != nil {
@@ -123,8 +139,11 @@ func (p *pass) open(ctx context.Context, desired []client.Object) (err error) {
 	if p.set, err = p.tracker.Open(ctx, p.parent, desired, apply); err != nil {
 		return err
 	}
-	p.set.Replace, p.set.OnCreate = p.replace, p.onCreate()
 	p.plan, err = waves.Sort(p.members.Scheme(), p.set.Desired(), waves.Options{Stages: p.opts.Order.Stages, NoWait: p.opts.Order.NoWait})
+	if err == nil {
+		p.doubted, err = doubtJobs(ctx, p)
+	}
+	p.set.Replace, p.set.OnCreate = p.replace, p.receipts.onCreate()
 	return err
 }
 
@@ -143,7 +162,7 @@ func (p *pass) annotate(desired []client.Object) ([]client.Object, error) {
 			obj = object.Annotated(obj, waves.WaveAnnotation, strconv.Itoa(wave))
 		}
 		if err == nil {
-			desired[i], err = p.noteOnce(ref, obj)
+			desired[i], err = p.receipts.note(ref, obj)
 		}
 		if err != nil {
 			return nil, fail.Permanent(ref, "%w", err)
@@ -154,6 +173,11 @@ func (p *pass) annotate(desired []client.Object) ([]client.Object, error) {
 
 // begin puts on the parent all that a teardown needs, before any member is written.
 func (p *pass) begin(ctx context.Context) error {
+	if p.doubted { // once the record is back, nothing shows that it was erased
+		if err := p.saveProgress(ctx); err != nil {
+			return err
+		}
+	}
 	name := keys.Finalizer(p.setName)
 	hold := func() error { return finalizer.Add(ctx, p.parents, p.parent, name) }
 	// A finalizer without a record reads as damage, so it comes second, unless
@@ -181,20 +205,21 @@ func (p *pass) sync(ctx context.Context) (report.Entries, error) {
 	var pruned report.Entries
 	var pruneErr error
 	pruneFirst := p.opts.PruneFirst && !p.opts.Incomplete
-	apply := p.withReceipts(p.set.Apply)
+	guard := guardWebhooks(p.members, p.set)
+	apply := p.receipts.writing(guard.Hold(p.set.Apply))
 	rolledOut := sync.OnceValue(func() bool {
 		digest, err := p.set.Digest()
 		return err == nil && digest == p.progress.Applied
 	})
-	repair := p.withReceipts(func(ctx context.Context, objs []client.Object) (report.Entries, error) {
+	repair := p.receipts.writing(guard.Observe(func(ctx context.Context, objs []client.Object) (report.Entries, error) {
 		return p.set.Repair(ctx, objs, rolledOut())
-	})
+	}))
 	if pruneFirst {
 		if pruned, pruneErr = p.prune(ctx); pruneErr != nil || slices.ContainsFunc(pruned, blocksApply) {
 			apply = repair
 		}
 	}
-	entries, err := p.plan.Forward(ctx, apply, repair)
+	entries, err := guard.Explain(p.plan.Forward(ctx, apply, repair))
 	if err == nil && !p.opts.Incomplete {
 		err = p.noteRollout(ctx, entries)
 	}
@@ -203,6 +228,9 @@ func (p *pass) sync(ctx context.Context) (report.Entries, error) {
 		return entries, err
 	case pruneFirst:
 		entries, err = append(pruned, entries...), errors.Join(pruneErr, err)
+	case p.opts.PruneWhenApplied && !entries.Done() && (err == nil || entries.Err() != nil) && allApplied(entries, p.set):
+		pruned, pruneErr = p.prune(ctx)
+		return append(entries, pruned...), errors.Join(err, pruneErr)
 	case err != nil || !entries.Done():
 		return append(entries, p.heldBack()...), err
 	default:
@@ -220,10 +248,20 @@ func blocksApply(e report.Entry) bool {
 	return e.Waiting && e.Action != report.Stuck && e.Action != report.Held
 }
 
+// allApplied reports whether each desired object is there in its current form, be it ready, unready or failed.
+func allApplied(entries report.Entries, set *applyset.Set) bool {
+	return len(entries) == len(set.Desired()) &&
+		!slices.ContainsFunc(entries, func(e report.Entry) bool { return !object.Written(e.Action) && e.Action != report.Skipped })
+}
+
 func (p *pass) heldBack() report.Entries {
 	var entries report.Entries
+	message := pruneHeld + "ready"
+	if p.opts.PruneWhenApplied || p.opts.Order.NoWait {
+		message = pruneHeld + "applied"
+	}
 	for _, ref := range p.set.Undesired() {
-		entries = append(entries, report.Entry{Ref: ref, Action: report.Held, Waiting: true, Message: pruneHeld})
+		entries = append(entries, report.Entry{Ref: ref, Action: report.Held, Waiting: true, Message: message})
 	}
 	return entries
 }

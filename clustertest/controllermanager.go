@@ -32,6 +32,8 @@ func (c *Cluster) startControllerManager(ctx context.Context, extra []string) er
 	cmd := exec.Command(path,
 		"--kubeconfig="+c.Kubeconfig(),
 		"--controllers="+strings.Join(append([]string{defaultControllers}, extra...), ","),
+		// envtest's key, without which the token controller does not start when it is asked for.
+		"--service-account-private-key-file="+filepath.Join(c.dir, "certs", "sa-signer.key"),
 		"--secure-port=0",
 		"--leader-elect=false",
 		"--kube-api-qps=2000",

@@ -106,5 +106,5 @@ var mutants = []mutant{
 	{"the gate obeys the orphan finalizer", "prune/gate.go",
 		` || object.IsOrphaning(g.Parent)`, ``, "./prune WithTheOrphanPolicy"},
 	{"a Secret's receipt goes before the Secret", "remove.go",
-		`p.withoutReceipts(gate.Delete)`, `gate.Delete`, "PrunedSecretIsGenerated"},
+		`p.receipts.erasing(withoutPolling(gate.Delete))`, `withoutPolling(gate.Delete)`, "PrunedSecretIsGenerated"},
 }
