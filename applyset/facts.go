@@ -18,7 +18,7 @@ func (t *task) facts() decide.Facts {
 	if f.Cached = t.cachedFacts(f.Desired); f.Cached.Unchanged && t.state == decide.Unread {
 		return f // an idle pass pays for no more
 	}
-	f.Desired.Update = t.opts.updates(t.obj)
+	f.Desired.Update, f.MustAsk = t.opts.updates(t.obj), asker{t}.due()
 	if t.state == decide.Present {
 		f.Live = t.liveFacts(f.Desired)
 	}

@@ -80,6 +80,10 @@ type Options struct {
 	// legal and they have no keep marker. A foreground deletion of the parent
 	// then deletes those members at once, in no order.
 	OwnerRefs bool
+	// BeforeChange is asked before an existing member is updated, repaired or
+	// recreated, and can put that off: any status but Done is a wait. It is called for
+	// one object at a time, perhaps more than once for a change, and not in a preview.
+	BeforeChange func(context.Context, report.Change) (report.Status, error)
 }
 
 // Takeover says what to take from earlier managers. It may stay set once done.

@@ -57,6 +57,8 @@ type observed struct {
 	noPatch bool
 	// rewritten means that this form was applied, and a field that the set owns has another value.
 	rewritten bool
+	// agreed is set once BeforeChange has said go, or has nothing to say.
+	agreed bool
 	// leftOldParent is set once the ownerRef to another set's parent was dealt with.
 	leftOldParent bool
 }
@@ -136,7 +138,7 @@ func (t *task) converge(ctx context.Context) (report.Entry, error) {
 	for races := 0; ; {
 		d := decide.Next(t.facts())
 		entry, err := t.carryOut(ctx, d)
-		rejected := d.Step == decide.Apply && fail.IsFieldRejection(err) || d.Step != decide.Restate && patcher{t}.inconvertible(err)
+		rejected := d.Step == decide.Apply && fail.IsFieldRejection(err) || d.Step != decide.Restate && d.Step != decide.Ask && patcher{t}.inconvertible(err)
 		// A patch passed its dry run, so if it or the apply after it is refused, something has changed.
 		outrun := isRace(err) || d.Step == decide.Patch && fail.IsFieldRejection(err)
 		switch {
@@ -167,6 +169,8 @@ func (t *task) carryOut(ctx context.Context, d decide.Decision) (report.Entry, e
 		live, err := t.tracker.api.Get(ctx, t.res, t.Ref.Namespace, t.Ref.Name)
 		t.observe(ctx, live)
 		return again, err
+	case decide.Ask:
+		return asker{t}.ask(ctx)
 	case decide.Create:
 		return t.createAsked(ctx)
 	case decide.Apply:

@@ -9,6 +9,7 @@ type Step string
 const (
 	Nothing Step = "nothing" // report the object's readiness
 	Read    Step = "read"    // get the live object, and ask again
+	Ask     Step = "ask"     // preview the change for BeforeChange, and wait or decide again
 	Create  Step = "create"  // apply, on condition that the object does not exist
 	Apply   Step = "apply"   // apply, on condition that it is the version that was judged
 	Restate Step = "restate" // move its managedFields to the desired version, and ask again
@@ -80,7 +81,7 @@ func unread(f Facts) Decision {
 		return absent(f) // a create fails if the object exists after all
 	case c.DesiredChanged && d.Update && f.Turn != Due && c.NewDigest:
 		return Decision{Wait, NotItsTurn}
-	case c.DesiredChanged && d.Update && f.Turn == Due && c.BodyKnown && !f.ReadFirst:
+	case c.DesiredChanged && d.Update && f.Turn == Due && c.BodyKnown && !f.ReadFirst && !f.MustAsk:
 		return Decision{Apply, DesiredChange}
 	}
 	return Decision{Read, Unknown}
@@ -118,6 +119,8 @@ func present(f Facts) Decision {
 		return Decision{Nothing, AsDesired}
 	case f.Turn != Due && !f.Cached.Applied && !l.Applied:
 		return Decision{Wait, NotItsTurn} // it is a change, and not drift
+	case f.MustAsk:
+		return Decision{Ask, Differs}
 	case l.NewRevision:
 		return Decision{Replace, NewRevision}
 	case l.Inconvertible:

@@ -46,6 +46,11 @@ func TestNext(t *testing.T) {
 		"not updated":                 {Facts{Live: Live{State: Present, Differs: true}}, Nothing, NotUpdated},
 		"not updated, in a new wave":  {Facts{Live: Live{State: Present, MarksDiffer: true}}, Mark, NotUpdated},
 
+		"changed, and the caller has a say": {Facts{Desired: member, Cached: changed, MustAsk: true}, Read, Unknown},
+		"missing, and the caller has a say": {Facts{Desired: member, Live: missing, MustAsk: true}, Create, Missing},
+		"differs, and the caller has a say": {Facts{Desired: member, Live: Live{State: Present, Differs: true, NewRevision: true}, MustAsk: true}, Ask, Differs},
+		"later, and the caller has a say":   {Facts{Turn: Held, Desired: member, Live: Live{State: Present, Differs: true}, MustAsk: true}, Wait, NotItsTurn},
+
 		"terminating":                   {on(Due, Live{Terminating: true, Foreign: true}), Wait, Terminating},
 		"foreign":                       {on(Due, Live{Foreign: true, Differs: true}), Refuse, NotMember},
 		"foreign in a later wave":       {on(Held, Live{Foreign: true}), Wait, NotItsTurn},

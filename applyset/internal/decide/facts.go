@@ -5,9 +5,11 @@ type Facts struct {
 	Turn Turn
 	// ReadFirst rules out a write to an unread object. A preview needs it for its diff.
 	ReadFirst bool
-	Desired   Desired
-	Cached    Cached
-	Live      Live
+	// MustAsk means that the caller has a say, and has yet to agree to a change of the live object.
+	MustAsk bool
+	Desired Desired
+	Cached  Cached
+	Live    Live
 }
 
 // Turn says how far the rollout has come for an object.
