@@ -14,6 +14,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -47,6 +48,7 @@ func (p previewer) apply(ctx context.Context) (report.Entry, error) {
 // changed returns the entry for a dry run that has led to after.
 func (p previewer) changed(after *unstructured.Unstructured) report.Entry {
 	entry := report.Entry{Ref: p.Ref, Action: report.Configured, Diff: diff(p.member, p.live.Object, after.Object)}
+	entry.Restarts = podtemplate.Restarts(p.gvk.GroupKind(), p.live.Object, after.Object)
 	switch {
 	case p.takeover.canFold(p.live):
 		entry.Message = "fields of its earlier managers that are not desired go as well"
@@ -66,7 +68,7 @@ func (p previewer) mark(_ context.Context, why decide.Reason) (report.Entry, err
 }
 
 func (p previewer) recreate(_ context.Context, deleted report.Entry) (report.Entry, error) {
-	deleted.Action = report.Recreated
+	deleted.Action, deleted.Restarts = report.Recreated, podtemplate.RestartsOnRecreate(p.gvk.GroupKind(), p.live.Object)
 	deleted.Diff = diff(p.member, fields.Applied(p.live.Object, p.tracker.name), p.marks.body(p.member, nil).Object)
 	return deleted, nil
 }
