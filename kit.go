@@ -13,6 +13,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
+	"github.com/reconcilekit/reconcilekit/workloads"
 )
 
 // Annotations that a desired object may carry, beside those of applyset, waves and prune.
@@ -60,6 +61,12 @@ type Options struct {
 	// PruneWhenApplied prunes as soon as every desired object is applied in its
 	// current form. Readiness still gates the waves, and the Ready condition.
 	PruneWhenApplied bool
+	// RestartOnChange rolls a Deployment, StatefulSet or DaemonSet when the data that
+	// it takes from a ConfigMap or Secret changes. Turning it on or off rolls nothing.
+	RestartOnChange bool
+	// GrowVolumes expands a StatefulSet's claims when its claim template asks for
+	// more, and replaces the StatefulSet with its Pods left running.
+	GrowVolumes bool
 	// Incomplete says that more objects are yet to be rendered. Sync applies
 	// these, but neither prunes nor reports Ready.
 	Incomplete bool
@@ -73,6 +80,7 @@ type Options struct {
 // Kit syncs and tears down one set for each parent. It is safe for concurrent
 // use on different parents.
 type Kit struct {
+	name     string
 	setName  string
 	home     cluster.Cluster
 	tracker  *applyset.Tracker
@@ -80,6 +88,8 @@ type Kit struct {
 	observer *observer
 	orphans  *orphans
 	backups  *backups
+	inputs   trackers
+	grower   *workloads.Grower
 	// parents and members never read from a cache. They differ only for a remote set.
 	parents, members client.Client
 	remote           bool
@@ -91,7 +101,7 @@ type Kit struct {
 // without one, comes from cluster.New. name is the field manager. It is stored on
 // parents and members; to change it, use applyset.Takeover.
 func New(c cluster.Cluster, name string, config Config) (*Kit, error) {
-	k := &Kit{setName: config.Set, home: c, orphans: newOrphans(), backups: &backups{},
+	k := &Kit{name: name, setName: config.Set, home: c, orphans: newOrphans(), backups: &backups{},
 		remote: config.Remote != nil, kubectlsSet: config.Set == "" && config.Remote == nil}
 	var err error
 	k.tracker, err = applyset.New(c, name, applyset.Config{Set: config.Set, Remote: config.Remote, Concurrency: config.Concurrency, Ready: k.ready})
@@ -107,6 +117,10 @@ func New(c cluster.Cluster, name string, config Config) (*Kit, error) {
 		}
 	}
 	k.checks = config.Checks.WithStorageClasses(k.members)
+	k.grower = newGrower(k)
+	if k.inputs, err = newTrackers(c, config); err != nil {
+		return nil, err
+	}
 	if k.observer, err = newObserver(c, name, config); err != nil {
 		return nil, err
 	}

@@ -88,6 +88,9 @@ func (rs *receipts) note(ref report.Ref, obj client.Object) (client.Object, erro
 	if gk != object.Secret && object.HasAnnotation(obj, GenerateAnnotation) || gk != object.Job && object.HasAnnotation(obj, RunOnceAnnotation) {
 		return nil, fmt.Errorf("%s is for Secrets, and %s for Jobs", GenerateAnnotation, RunOnceAnnotation)
 	}
+	if object.HasAnnotation(obj, ManagedKeysAnnotation) && !object.HasAnnotation(obj, GenerateAnnotation) {
+		return nil, fmt.Errorf("%s is for a Secret with %s", ManagedKeysAnnotation, GenerateAnnotation)
+	}
 	ref.Namespace = cmp.Or(ref.Namespace, rs.parent.GetNamespace())
 	if gk == object.Job && object.Annotation(obj, applyset.OwnershipAnnotation) == "" {
 		return rs.noteJob(ref, obj)
@@ -99,8 +102,9 @@ func (rs *receipts) note(ref report.Ref, obj client.Object) (client.Object, erro
 		return nil, fmt.Errorf("it has the annotation %s, but Options.Generate is not set", GenerateAnnotation)
 	}
 	rs.add(ref, once{revision: object.Clip(object.Annotation(obj, GenerateAnnotation), 64), secret: true})
-	ignored := strings.TrimSuffix("data,"+object.Annotation(obj, applyset.IgnoreFieldsAnnotation), ",")
-	return object.Annotated(obj, applyset.IgnoreFieldsAnnotation, ignored), nil
+	generated, err := generatedData(obj)
+	ignored := strings.TrimSuffix(generated+","+object.Annotation(obj, applyset.IgnoreFieldsAnnotation), ",")
+	return object.Annotated(obj, applyset.IgnoreFieldsAnnotation, ignored), err
 }
 
 func (rs *receipts) add(ref report.Ref, o once) {
@@ -174,6 +178,8 @@ func (rs *receipts) generate(ctx context.Context, secret *unstructured.Unstructu
 	data, err := rs.opts.Generate(ctx, secret.DeepCopy())
 	if err == nil && len(data) == 0 {
 		err = errors.New("it returned no data")
+	} else if err == nil {
+		err = checkGenerated(secret, data)
 	}
 	for key, value := range data {
 		if err == nil {

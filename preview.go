@@ -18,7 +18,7 @@ import (
 )
 
 func (p *pass) preview(ctx context.Context) (report.Entries, error) {
-	entries, err := walk(ctx, slices.All(p.plan.Steps()), supposingNeeds(p.set))
+	entries, err := walk(ctx, slices.All(p.plan.Steps()), growth{p}.previewing(p.restarts.previewing(supposingNeeds(p.set))))
 	if err != nil || p.opts.Incomplete {
 		return entries, err
 	}

@@ -98,6 +98,9 @@ func (p *pass) teardown(ctx context.Context) (entries report.Entries, err error)
 	if p.opts.Paused {
 		return nil, nil
 	}
+	if entries, err = p.grower.Finish(ctx, p.parent); err != nil || entries != nil {
+		return entries, err
+	}
 	p.opts.Prune.Orphan = p.opts.Prune.Orphan || p.progress.Orphan || orphan
 	if err = p.openForTeardown(ctx); err != nil {
 		return nil, err

@@ -26,6 +26,9 @@ func (k *Kit) Source(parentType client.Object) source.Source {
 		if err := k.tracker.Source(parentType).Start(ctx, queue); err != nil {
 			return err
 		}
+		if err := k.inputs.start(ctx, parentType, queue); err != nil {
+			return err
+		}
 		gvk, err := object.Kind(parentType, k.home.GetScheme())
 		if err != nil {
 			return err

@@ -30,8 +30,9 @@ func (k *Kit) Sync(ctx context.Context, parent client.Object, desired []client.O
 		if opts.Paused {
 			return nil, nil
 		}
-		if err := p.open(ctx, desired); err != nil {
-			return nil, err
+		resize, err := k.grower.Finish(ctx, parent)
+		if err := errors.Join(err, p.open(ctx, desired)); err != nil || resize != nil {
+			return resize, err
 		}
 		if err := p.begin(ctx); err != nil {
 			return nil, err
@@ -89,6 +90,7 @@ type pass struct {
 	given    []client.Object
 	local    localConfig
 	receipts receipts
+	restarts *restarts
 	// doubted means that the progress has new receipts for Jobs that may have run.
 	doubted bool
 }
@@ -112,6 +114,7 @@ func (k *Kit) run(ctx context.Context, op operation, parent client.Object, opts 
 		res.stale, res.err = true, res.Entries.Err()
 	}
 	copies{k.members.Scheme(), parent, p.given}.explain(&res)
+	k.inputs.end(parent, res)
 	done(res)
 	return res, res.err
 }
@@ -142,6 +145,9 @@ func (p *pass) open(ctx context.Context, desired []client.Object) (err error) {
 	p.plan, err = waves.Sort(p.members.Scheme(), p.set.Desired(), waves.Options{Stages: p.opts.Order.Stages, NoWait: p.opts.Order.NoWait})
 	if err == nil {
 		p.doubted, err = doubtJobs(ctx, p)
+	}
+	if err == nil {
+		p.restarts, err = newRestarts(p)
 	}
 	p.set.Replace, p.set.OnCreate = p.replace, p.receipts.onCreate()
 	return err
@@ -198,6 +204,9 @@ func (p *pass) begin(ctx context.Context) error {
 		return err
 	}
 	p.progress.Stages = mergeStages(p.progress.Stages, p.opts.Order.Stages)
+	if err := p.restarts.begin(ctx); err != nil {
+		return err
+	}
 	return p.saveProgress(ctx)
 }
 
@@ -206,14 +215,14 @@ func (p *pass) sync(ctx context.Context) (report.Entries, error) {
 	var pruneErr error
 	pruneFirst := p.opts.PruneFirst && !p.opts.Incomplete
 	guard := guardWebhooks(p.members, p.set)
-	apply := p.receipts.writing(guard.Hold(p.set.Apply))
+	apply := p.receipts.writing(guard.Hold(growth{p}.applying(p.restarts.applying(p.set.Apply))))
 	rolledOut := sync.OnceValue(func() bool {
 		digest, err := p.set.Digest()
 		return err == nil && digest == p.progress.Applied
 	})
-	repair := p.receipts.writing(guard.Observe(func(ctx context.Context, objs []client.Object) (report.Entries, error) {
+	repair := p.receipts.writing(guard.Observe(p.restarts.observing(func(ctx context.Context, objs []client.Object) (report.Entries, error) {
 		return p.set.Repair(ctx, objs, rolledOut())
-	}))
+	})))
 	if pruneFirst {
 		if pruned, pruneErr = p.prune(ctx); pruneErr != nil || slices.ContainsFunc(pruned, blocksApply) {
 			apply = repair
