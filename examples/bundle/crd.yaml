@@ -72,6 +72,12 @@ spec:
                   format: int32
                   minimum: 0
                   maximum: 2147483647
+                restartOnChange:
+                  description: Rolls a Deployment, StatefulSet or DaemonSet when a ConfigMap or Secret that it uses changes.
+                  type: boolean
+                growVolumes:
+                  description: Expands a StatefulSet's volumes when its claim template asks for more. Its Pods go on running.
+                  type: boolean
                 paused:
                   description: Stops all writes to the members, their teardown included.
                   type: boolean

@@ -32,6 +32,10 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [watch]
+  # Only to say why a Pod is stuck.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
   # Only for -events.
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -68,7 +68,8 @@ func TestDemo(t *testing.T) {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	rig.WantText(t, output, "readiness is simulated", "created Deployment.apps default/web", "pass, 0 API requests",
-		"deleted ConfigMap default/banner", "held by "+hold, "Every step happened")
+		"deleted ConfigMap default/banner", "restarted Deployment.apps default/web", "Pod web-7d4b9c-x2k8p: ImagePullBackOff for nginx:1.27",
+		"held by "+hold, "Every step happened")
 }
 
 func TestCtrlC(t *testing.T) {

@@ -58,6 +58,12 @@ func (d *demo) play(ctx context.Context) error {
 			d.dropBanner,
 			d.status("Ready", ""), d.absent(banner), d.exist(settings, db, web, service),
 		}},
+		{"A change of configuration rolls the workload that uses it", d.rollOnChange()},
+		{"A stuck Pod is explained", []action{
+			d.stickPod,
+			d.status("Progressing", "ImagePullBackOff for nginx"),
+			d.markReady(web), d.status("Ready", ""),
+		}},
 		{"Teardown runs in reverse, and waits for a held object", []action{
 			d.patch("put the finalizer "+hold+" on Deployment db", db, `{"metadata":{"finalizers":["`+hold+`"]}}`),
 			d.deleteBundle,

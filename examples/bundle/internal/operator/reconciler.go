@@ -20,10 +20,12 @@ import (
 	"github.com/reconcilekit/reconcilekit/manifest"
 	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/waves"
+	"github.com/reconcilekit/reconcilekit/workloads"
 )
 
 // Setup adds the Bundle controller to mgr, whose scheme must have had [AddToScheme].
 func Setup(mgr manager.Manager, config reconcilekit.Config) error {
+	config.Checks = workloads.Explain(mgr.GetAPIReader())
 	kit, err := reconcilekit.New(mgr, "bundle-operator", config)
 	if err != nil {
 		return err
@@ -70,6 +72,9 @@ func options(bundle *Bundle) reconcilekit.Options {
 		Order:  waves.Options{Stages: spec.Stages, StuckTimeout: time.Duration(spec.StuckTimeoutSeconds) * time.Second},
 		Prune:  prune.Options{AllowEmpty: spec.AllowEmpty, Orphan: spec.DeletionPolicy == "Orphan"},
 		Paused: spec.Paused,
+
+		RestartOnChange: spec.RestartOnChange,
+		GrowVolumes:     spec.GrowVolumes,
 	}
 }
 

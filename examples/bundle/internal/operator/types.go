@@ -33,6 +33,8 @@ type Spec struct {
 	OptionalKinds       []string               `json:"optionalKinds,omitempty"`
 	Stages              []string               `json:"stages,omitempty"`
 	StuckTimeoutSeconds int32                  `json:"stuckTimeoutSeconds,omitempty"`
+	RestartOnChange     bool                   `json:"restartOnChange,omitempty"`
+	GrowVolumes         bool                   `json:"growVolumes,omitempty"`
 	Paused              bool                   `json:"paused,omitempty"`
 	DeletionPolicy      string                 `json:"deletionPolicy,omitempty"`
 }
