@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
+	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -97,8 +98,9 @@ func (o *observer) record(parent client.Object, res Result) {
 		}
 		// Events that differ only in their note would be merged, so each names its member.
 		if count++; count <= maxEvents {
+			note := sentence(e.String(), strings.Join(fields.DiffPaths(e.Diff), ", "))
 			emit(&corev1.ObjectReference{Kind: e.Ref.Kind, Namespace: e.Ref.Namespace, Name: e.Ref.Name},
-				corev1.EventTypeNormal, strings.ToUpper(string(e.Action[:1]))+string(e.Action[1:]), e.String())
+				corev1.EventTypeNormal, strings.ToUpper(string(e.Action[:1]))+string(e.Action[1:]), note)
 		}
 	}
 	if count > maxEvents {

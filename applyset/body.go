@@ -1,8 +1,6 @@
 package applyset
 
 import (
-	"slices"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -28,6 +26,7 @@ type marks struct {
 	parentKind  schema.GroupVersionKind
 	parentUID   types.UID
 	ownerRefs   bool
+	collected   func(client.Object) bool
 }
 
 func (k marks) marker(ref report.Ref) string {
@@ -77,17 +76,8 @@ func (k marks) body(m *member, live *unstructured.Unstructured) *unstructured.Un
 	if m.gvk.GroupKind() == object.Namespace && live != nil && fields.Owns(live.Object, []string{k.manager}, "annotations", keys.Holds) {
 		set("annotations", keys.Holds, object.Annotation(live, keys.Holds))
 	}
-	if k.wantsOwnerRef(m, live) && !metav1.IsControlledBy(u, &metav1.ObjectMeta{UID: k.parentUID}) {
-		u.SetOwnerReferences(append(u.GetOwnerReferences(), metav1.OwnerReference{APIVersion: k.parentKind.GroupVersion().String(),
-			Kind: k.parentKind.Kind, Name: k.parent.Name, UID: k.parentUID, Controller: ptr.To(true)}))
-	}
+	parentRef{k}.set(u, m, live)
 	return u
-}
-
-// wantsOwnerRef withholds the reference from what the garbage collector must not get at.
-func (k marks) wantsOwnerRef(m *member, live *unstructured.Unstructured) bool {
-	return k.ownerRefs && k.parentUID != "" && (k.parent.Namespace == "" || k.parent.Namespace == m.Ref.Namespace) &&
-		!object.HoldsData(m.gvk.GroupKind()) && !keys.MayBeKept(m.obj) && (live == nil || !keys.MayBeKept(live))
 }
 
 // membership returns the patch that makes an object a member.
@@ -125,14 +115,10 @@ func (k marks) patch(m *member, live *unstructured.Unstructured) (patch.Meta, bo
 			change.Annotations[key] = nil
 		}
 	}
-	if !k.wantsOwnerRef(m, live) && object.AppliedOwner(live, k.manager, k.parentUID) && !refersTo(m.obj, k.parentUID) {
+	if (parentRef{k}).outdated(m, live) {
 		change.OwnerReferences = patch.Release(m.Ref, live, k.parent, k.parentUID).OwnerReferences
 	}
 	return change.Against(live)
-}
-
-func refersTo(obj client.Object, owner types.UID) bool {
-	return slices.ContainsFunc(obj.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == owner })
 }
 
 func refOf(gk schema.GroupKind, obj client.Object) report.Ref {

@@ -37,6 +37,7 @@ func (t *task) cachedFacts(d decide.Desired) decide.Cached {
 	case t.Fresh && e.Member && d.Ownership == decide.Member:
 		c.DesiredChanged = true
 		c.NewDigest = e.Applied != t.applied || t.gvk.GroupKind() == object.Secret
+		c.MayLoseOwnerRef = t.marks.collected != nil && !t.marks.collected(t.obj)
 		c.BodyKnown = e.Final && e.Writable && len(t.ignore) == 0 && !t.opts.OwnerRefs && t.gvk.GroupKind() != object.Namespace &&
 			len(t.opts.Takeover.Managers) == 0 && t.opts.Takeover.Tool == "" && object.Annotation(t.obj, RevisionAnnotation) == "" &&
 			(!e.Lingering || inplace.SetsLingering(t.content, t.gvk.GroupKind()))
@@ -51,6 +52,9 @@ func (t *task) liveFacts(d decide.Desired) decide.Live {
 		Paused: object.Annotation(live, keys.Paused) == "true", Rejected: t.rejection != nil}
 	if !t.leftOldParent {
 		_, l.OldOwnerRef = t.leaveOldParent(live)
+		// Where an apply is to come, that adds the reference.
+		l.WrongOwnerRef = parentRef{t.marks}.wrong(t.member, live) &&
+			(refersTo(live, t.marks.parentUID) || (!d.Update || t.rechecked) && t.marks.isMember(t.Ref, live))
 	}
 	updated := d.Update && d.Ownership == decide.Member
 	if !updated || l.Rejected {

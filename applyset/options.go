@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"github.com/reconcilekit/reconcilekit/report"
@@ -80,6 +81,11 @@ type Options struct {
 	// legal and they have no keep marker. A foreground deletion of the parent
 	// then deletes those members at once, in no order.
 	OwnerRefs bool
+	// Collected takes the place of OwnerRefs, for a set that the garbage collector
+	// tears down. It is asked about the desired and the live object, concurrently. A
+	// member has a reference to the parent if both say true and that is legal, and
+	// otherwise loses it, whoever wrote it and even if its turn has not come.
+	Collected func(obj client.Object) bool
 	// BeforeChange is asked before an existing member is updated, repaired or
 	// recreated, and can put that off: any status but Done is a wait. It is called for
 	// one object at a time, perhaps more than once for a change, and not in a preview.
@@ -97,6 +103,12 @@ type Takeover struct {
 	// Kinds are searched once, when the set is first recorded, for children that
 	// the parent controls by ownerRef. They become members, desired or not.
 	Kinds []schema.GroupKind
+	// AllChildren declares that the set owns every such child, also one that is made
+	// later, as after a rollback. Each of Kinds is then listed once in each process.
+	AllChildren bool
+	// KeepPodTemplates leaves what the earlier managers wrote in the Pod template of a
+	// Deployment, StatefulSet or DaemonSet until the template has to change anyway.
+	KeepPodTemplates bool
 	// Sets are the IDs of sets from which a desired object may be moved.
 	Sets []string
 }

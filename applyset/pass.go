@@ -56,7 +56,7 @@ func (p *pass) open(ctx context.Context, obj client.Object, objs []client.Object
 		return fail.Permanent(ref, "it is being deleted, so its members can only be torn down")
 	}
 	p.marks = marks{id: t.id(ref), manager: t.name, parent: ref, parentKind: kind, parentUID: obj.GetUID(),
-		ownerRefs: p.opts.OwnerRefs && t.config.Remote == nil}
+		ownerRefs: (p.opts.OwnerRefs || p.opts.Collected != nil) && t.config.Remote == nil, collected: p.opts.Collected}
 	p.cache = t.sets.Open(p.marks.id, ref, obj.GetUID())
 	p.parent = &parent{tracker: t, obj: obj, ref: ref, kind: kind, id: p.marks.id, cache: p.cache}
 	p.desired = newDesired(p)

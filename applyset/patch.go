@@ -56,6 +56,26 @@ func (p patcher) folding(ctx context.Context) ([]byte, error) {
 	return fields.Fold(restated, earlier, p.tracker.name)
 }
 
+// find starts from the object as it is after the fold, since only then is an earlier manager's ignored field sent along.
+func (p patcher) find(ctx context.Context) (inplace.Patch, error) {
+	dryRun := func(data []byte) (*unstructured.Unstructured, error) {
+		return p.jsonPatch(ctx, data, client.DryRunAll)
+	}
+	live := p.live
+	if p.takeover.canFold(live) {
+		data, err := p.folding(ctx)
+		if err == nil {
+			live, err = dryRun(data)
+		}
+		if err != nil {
+			return inplace.Patch{}, err
+		}
+	}
+	change := p.change(p.marks.body(p.member, live))
+	change.Live = live
+	return change.Find(dryRun)
+}
+
 // run carries out the patch if there is one, and else notes that there is none.
 func (p patcher) run(ctx context.Context) (report.Entry, error) {
 	desired := p.marks.body(p.member, p.live)
@@ -66,9 +86,7 @@ func (p patcher) run(ctx context.Context) (report.Entry, error) {
 			return again, err
 		}
 	}
-	found, err := p.change(desired).Find(func(data []byte) (*unstructured.Unstructured, error) {
-		return p.jsonPatch(ctx, data, client.DryRunAll)
-	})
+	found, err := p.find(ctx)
 	switch {
 	case fail.IsFieldRejection(err):
 		if p.noPatch = true; !fail.IsFieldRejection(p.rejection) {

@@ -7,11 +7,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
+	"github.com/reconcilekit/reconcilekit/internal/inplace"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
@@ -39,6 +41,12 @@ func (p previewer) create(ctx context.Context, obj *unstructured.Unstructured) (
 func (p previewer) apply(ctx context.Context) (report.Entry, error) {
 	folding := p.takeover.canFold(p.live)
 	after, err := p.dryApply(ctx, p.marks.body(p.member, p.live), !p.opts.NoForce || folding)
+	if err == nil && folding {
+		// A dry run cannot build on another, so it takes one patch with the effect of both the fold and the apply.
+		var found inplace.Patch
+		found, err = patcher(p).find(ctx)
+		after = found.Result
+	}
 	if err != nil {
 		return report.Entry{}, err
 	}
@@ -51,7 +59,7 @@ func (p previewer) changed(after *unstructured.Unstructured) report.Entry {
 	entry.Restarts = podtemplate.Restarts(p.gvk.GroupKind(), p.live.Object, after.Object)
 	switch {
 	case p.takeover.canFold(p.live):
-		entry.Message = "fields of its earlier managers that are not desired go as well"
+		entry.Message = "the fields of its earlier managers are taken over"
 	case !p.marks.isMember(p.Ref, p.live):
 		entry.Message = "it joins the set"
 	case entry.Diff == nil && object.Annotation(p.live, digestKey) == p.applied:
@@ -61,16 +69,38 @@ func (p previewer) changed(after *unstructured.Unstructured) report.Entry {
 }
 
 func (p previewer) mark(_ context.Context, why decide.Reason) (report.Entry, error) {
-	if why == decide.FromOtherSet {
+	if p.patched = p.patched || why == decide.WrongOwnerRef; why == decide.FromOtherSet || why == decide.WrongOwnerRef {
 		return again, nil
 	}
 	return report.Entry{Ref: p.Ref, Action: report.Configured, Message: "only its membership changes"}, nil
 }
 
-func (p previewer) recreate(_ context.Context, deleted report.Entry) (report.Entry, error) {
-	deleted.Action, deleted.Restarts = report.Recreated, podtemplate.RestartsOnRecreate(p.gvk.GroupKind(), p.live.Object)
+func (p previewer) recreate(ctx context.Context, deleted report.Entry) (_ report.Entry, err error) {
+	deleted.Action = report.Recreated
 	deleted.Diff = diff(p.member, fields.Applied(p.live.Object, p.tracker.name), p.marks.body(p.member, nil).Object)
-	return deleted, nil
+	deleted.Restarts, err = p.restartsOnRecreate(ctx)
+	return deleted, err
+}
+
+// restartsOnRecreate allows for Pods that are left running, which the successor replaces only if its template is another.
+func (p previewer) restartsOnRecreate(ctx context.Context) (string, error) {
+	gk := p.gvk.GroupKind()
+	if object.Annotation(p.obj, "reconcilekit.io/recreate") != "orphan" || gk == object.Pod {
+		return podtemplate.RestartsOnRecreate(gk, p.live.Object), nil
+	}
+	if !podtemplate.Rolls(gk) {
+		return "", nil
+	}
+	successor := p.marks.body(p.member, nil)
+	successor.SetName("preview-" + rand.String(10)) // the server fills in the defaults only of what it could create
+	successor, err := p.dryApply(ctx, successor, true)
+	if apierrors.IsForbidden(err) {
+		return "its Pod template could not be compared", nil // as under a quota with no room for a second one
+	}
+	if err != nil {
+		return "", err
+	}
+	return podtemplate.Restarts(gk, p.live.Object, successor.Object), nil
 }
 
 // diff leaves out what the server and the set keep for themselves.

@@ -55,7 +55,7 @@ func (t *task) remember(live *unstructured.Unstructured, result report.Entry) re
 // judge caches that live is as desired, and returns its readiness.
 func (t *task) judge(ctx context.Context, live *unstructured.Unstructured, serverDrift uint64) report.Entry {
 	e := t.final(live)
-	e.ServerDrift, e.Writable = serverDrift, e.Member && !t.takeover.canFold(live)
+	e.ServerDrift, e.Writable = serverDrift, e.Member && !t.takeover.canFold(live) && !leftovers{t}.held(live) && parentRef{t.marks}.predictable(live)
 	e.Lingering = inplace.SetsLingering(live.Object, t.gvk.GroupKind())
 	e.Result, e.RecheckAt = t.tracker.readiness(ctx, t.Ref, live)
 	t.cache.Put(&t.State, e)

@@ -2,11 +2,13 @@ package applyset
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -18,6 +20,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -27,15 +30,33 @@ type takeover struct {
 	// fromTool and children say which searches are yet to be done: in another
 	// tool's set, and among Takeover.Kinds.
 	fromTool, children bool
+	// searches are for Takeover.AllChildren, and nil once this pass has nothing more to take from them.
+	searches []search
 }
 
 func newTakeover(p *pass) takeover {
 	rec := p.parent.record
-	return takeover{pass: p, fromTool: rec.OtherTool(),
-		children: len(p.opts.Takeover.Kinds) > 0 && (!rec.Exists || rec.OtherTool()) && p.tracker.config.Remote == nil && p.marks.parentUID != ""}
+	t := takeover{pass: p, fromTool: rec.OtherTool()}
+	t.children = t.hasKinds() && (!rec.Exists || rec.OtherTool())
+	if t.ownsAll() {
+		for _, gk := range p.opts.Takeover.Kinds {
+			t.searches = append(t.searches, search{parent: p.parent.kind.GroupKind(), child: gk, namespace: p.parent.ref.Namespace})
+		}
+		if p.tracker.strays.settled(p.marks.parentUID, t.searches) {
+			t.searches = nil
+		}
+	}
+	return t
 }
 
-func (t *takeover) pending() bool { return t.fromTool || t.children }
+// hasKinds reports whether the parent can have children of Takeover.Kinds.
+func (t *takeover) hasKinds() bool {
+	return len(t.opts.Takeover.Kinds) > 0 && t.tracker.config.Remote == nil && t.marks.parentUID != ""
+}
+
+func (t *takeover) ownsAll() bool { return t.opts.Takeover.AllChildren && t.hasKinds() }
+
+func (t *takeover) pending() bool { return t.fromTool || t.children || t.searches != nil }
 
 // appliers are the managers whose labelling of an object shows that the earlier tool applied it.
 func (t *takeover) appliers() []string {
@@ -46,9 +67,14 @@ func (t *takeover) appliers() []string {
 	return managers
 }
 
-// earlierManagers are those whose fields become ours. Our own metadata patches are among them.
+// earlierManagers are those whose fields become ours. Our own patches are among them.
 func (t *takeover) earlierManagers() []string {
-	managers := append(t.appliers(), direct.Marker(t.tracker.name))
+	return append(t.otherManagers(), direct.Marker(t.tracker.name))
+}
+
+// otherManagers are those that Takeover names.
+func (t *takeover) otherManagers() []string {
+	managers := t.appliers()
 	if tool := t.opts.Takeover.Tool; tool != "" {
 		managers = append(managers, tool+"-create")
 	}
@@ -71,7 +97,7 @@ func (t *takeover) inherits(live *unstructured.Unstructured) bool {
 		// A controller that copied the label owns it on the copy.
 		return fields.Owns(live.Object, t.appliers(), "labels", keys.PartOf)
 	}
-	return t.children && (label == "" || label == t.marks.id) &&
+	return (t.children || t.ownsAll()) && (label == "" || label == t.marks.id) &&
 		slices.Contains(t.opts.Takeover.Kinds, gk) && metav1.IsControlledBy(live, t.parent.obj)
 }
 
@@ -97,18 +123,89 @@ func (t *takeover) inherited(ctx context.Context, visit func(report.Ref, *unstru
 		}
 	}
 	if !t.children {
-		return nil
+		return t.visitStrays(ctx, visit)
 	}
 	for _, gk := range t.opts.Takeover.Kinds {
-		if _, err := t.desired.kinds.find(ctx, gk.WithVersion("")); err != nil {
-			// The search runs once, so a misspelt kind must not pass for one without children.
-			return fail.On(t.parent.ref, fmt.Errorf("Takeover.Kinds has %s: %w", gk, err))
+		served, err := t.served(ctx, gk)
+		if served {
+			err = search(record.Pair{Kind: gk, Namespace: t.parent.ref.Namespace}, metav1.ListOptions{})
 		}
-		if err := search(record.Pair{Kind: gk, Namespace: t.parent.ref.Namespace}, metav1.ListOptions{}); err != nil {
-			return err
+		if err != nil {
+			return fail.On(t.parent.ref, err)
 		}
 	}
 	return nil
+}
+
+// served fails for a missing kind that is not optional. The search runs once, so a
+// misspelt kind must not pass for one without children.
+func (t *takeover) served(ctx context.Context, gk schema.GroupKind) (bool, error) {
+	_, err := t.desired.kinds.find(ctx, gk.WithVersion(""))
+	if err != nil && (!errors.Is(err, kube.ErrNotServed) || !slices.Contains(t.opts.OptionalKinds, gk)) {
+		return false, fmt.Errorf("Takeover.Kinds has %s: %w", gk, err)
+	}
+	return err == nil, nil
+}
+
+// findStrays returns the children that were outside the set when the process first looked.
+func (t *takeover) findStrays(ctx context.Context) ([]report.Ref, error) {
+	if t.searches == nil {
+		return nil, nil
+	}
+	for _, in := range t.searches {
+		err := t.tracker.strays.load(ctx, t.tracker.api, in, true, func() (bool, error) { return t.served(ctx, in.child) })
+		if err != nil {
+			return nil, fail.On(t.parent.ref, fmt.Errorf("looking for children of the kind %s: %w", in.child, err))
+		}
+	}
+	// An ownerRef to a parent in another namespace means nothing.
+	return slices.DeleteFunc(t.tracker.strays.of(t.marks.parentUID), func(ref report.Ref) bool {
+		return t.parent.ref.Namespace != "" && t.parent.ref.Namespace != ref.Namespace
+	}), nil
+}
+
+func (t *takeover) visitStrays(ctx context.Context, visit func(report.Ref, *unstructured.Unstructured) error) error {
+	refs, err := t.findStrays(ctx)
+	if err != nil {
+		return err
+	}
+	for _, ref := range refs {
+		var live *unstructured.Unstructured
+		res, err := t.desired.kinds.find(ctx, object.GroupKind(ref).WithVersion(""))
+		if err == nil {
+			live, err = t.tracker.api.Get(ctx, res, ref.Namespace, ref.Name)
+		}
+		if live != nil && t.inherits(live) {
+			err = visit(ref, live)
+		}
+		if err := ignoreNotServed(err); err != nil {
+			return fail.On(ref, err)
+		}
+	}
+	return nil
+}
+
+// recordStrays puts their kinds in the record before they are marked. After a
+// crash, a marked child is no stray any more, and only the record leads to it.
+func (t *takeover) recordStrays(ctx context.Context) error {
+	refs, err := t.findStrays(ctx)
+	if err != nil || t.children || len(refs) == 0 {
+		return err
+	}
+	wide := t.parent.record.Scope.Clone()
+	for _, ref := range refs {
+		pair := record.PairOf(ref)
+		wide.Insert(pair)
+		t.watchPair(ctx, pair)
+	}
+	return t.parent.write(ctx, wide)
+}
+
+func (t *takeover) watchPair(ctx context.Context, pair record.Pair) {
+	if t.groups[pair] == nil {
+		t.groups[pair] = &group{Pair: pair}
+		t.groups[pair].index, _ = observer{t.pass}.watch(ctx, watch.Key{Kind: pair.Kind, Namespace: pair.Namespace}, false)
+	}
 }
 
 // run marks the inherited members. The record is written after it, so a crash
@@ -117,7 +214,12 @@ func (t *takeover) run(ctx context.Context) error {
 	if !t.pending() {
 		return nil
 	}
-	if err := t.parent.confirm(ctx); err != nil {
+	if t.fromTool || t.children {
+		if err := t.parent.confirm(ctx); err != nil {
+			return err
+		}
+	}
+	if err := t.recordStrays(ctx); err != nil {
 		return err
 	}
 	err := t.inherited(ctx, func(ref report.Ref, live *unstructured.Unstructured) (err error) {
@@ -128,10 +230,8 @@ func (t *takeover) run(ctx context.Context) error {
 			log.FromContext(ctx).Info("Member taken over", "action", "adopted", "object", ref.String())
 		}
 		pair := record.PairOf(ref)
-		if t.parent.record.Scope.Insert(pair); t.groups[pair] == nil {
-			t.groups[pair] = &group{Pair: pair}
-			t.groups[pair].index, _ = observer{t.pass}.watch(ctx, watch.Key{Kind: pair.Kind, Namespace: pair.Namespace}, false)
-		}
+		t.parent.record.Scope.Insert(pair)
+		t.watchPair(ctx, pair)
 		state := &cache.State{Ref: ref}
 		if m := t.desired.byRef[ref]; m != nil {
 			m.listed, state = nil, &m.State
@@ -140,7 +240,10 @@ func (t *takeover) run(ctx context.Context) error {
 		return nil
 	})
 	if err == nil {
-		t.fromTool, t.children = false, false
+		if t.searches != nil {
+			t.tracker.strays.forget(t.marks.parentUID)
+		}
+		t.fromTool, t.children, t.searches = false, false, nil
 	}
 	return err
 }

@@ -41,6 +41,10 @@ type task struct {
 	distrust bool
 	// patched is set once a patch has changed the object, whatever the steps after it find.
 	patched bool
+	// written is the reply to the last write. rechecked is set once that was observed, for its ownerRef.
+	written   *unstructured.Unstructured
+	rechecked bool
+	taken     taken
 	observed
 }
 
@@ -119,6 +123,7 @@ func (t *task) run(ctx context.Context) report.Entry {
 	if t.patched && entry.Action == report.Unchanged {
 		entry.Action = report.Configured
 	}
+	t.taken.explain(ctx, t, &entry)
 	if entry.Waiting && entry.RetryAfter == 0 && t.index == nil && entry.Action != report.Held {
 		entry.RetryAfter = poll
 	}
@@ -147,6 +152,9 @@ func (t *task) converge(ctx context.Context) (report.Entry, error) {
 		case rejected, outrun && races < maxRaces:
 			races++
 			t.observed, t.Fresh, t.distrust = observed{}, false, true
+		case err == nil && entry.Action.Changed() && !t.rechecked && parentRef{t.marks}.wrong(t.member, t.written):
+			t.rechecked, t.patched = true, true // the write has added or removed a keep marker
+			t.observe(ctx, t.written)
 		case err != nil || entry.Action != "":
 			return entry, err
 		}
@@ -159,6 +167,12 @@ func isRace(err error) bool {
 }
 
 func (t *task) carryOut(ctx context.Context, d decide.Decision) (report.Entry, error) {
+	if d.Step == decide.Apply || d.Step == decide.Patch {
+		t.taken.note(t)
+		if err := (leftovers{t}).arrange(ctx); err != nil {
+			return again, err
+		}
+	}
 	switch d.Step {
 	case decide.Nothing:
 		if t.state == decide.Unread {

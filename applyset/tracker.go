@@ -52,6 +52,7 @@ type Tracker struct {
 	sets    cache.Store
 	watches *watch.Pool
 	absent  absent.Kinds
+	strays  strays
 	// queues has the controllers' queues, by the parent's GroupKind.
 	queues sync.Map
 }

@@ -82,7 +82,7 @@ func (w writer) send(ctx context.Context, obj *unstructured.Unstructured, uid ty
 	if tracked && !w.marks.isMember(w.Ref, live) {
 		return again, errors.New("the server dropped its membership label or marker, so it cannot be tracked")
 	}
-	if len(w.ignore) > 0 {
+	if w.written = live; len(w.ignore) > 0 {
 		obj = w.marks.body(w.member, live)
 	}
 	// Whatever still differs is the work of the server or a webhook, and applying again would not change it.
@@ -112,9 +112,11 @@ func (w writer) mark(ctx context.Context, why decide.Reason) (report.Entry, erro
 	change, _ := w.marks.patch(w.member, w.live)
 	if why == decide.FromOtherSet {
 		change, _ = w.leaveOldParent(w.live)
+	} else if why == decide.WrongOwnerRef {
+		change, w.patched = parentRef{w.marks}.mend(w.member, w.live), true
 	}
 	live, err := w.patchMeta(ctx, w.live, change)
-	if w.live = live; err != nil || why == decide.FromOtherSet {
+	if w.live, w.written = live, live; err != nil || why == decide.FromOtherSet || why == decide.WrongOwnerRef {
 		return again, err
 	}
 	entry := w.judge(ctx, live, 0)

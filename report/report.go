@@ -96,7 +96,8 @@ type Entry struct {
 	Since time.Time
 	// RetryAfter is set when no watch event will tell when to look again.
 	RetryAfter time.Duration
-	// Diff has one line for each changed field. Only a preview fills it.
+	// Diff has one line for each changed field. A preview fills it, and so does a
+	// write that takes over an earlier manager's fields.
 	Diff []string
 	// Restarts says why the change restarts Pods, and is empty if it does not. A
 	// preview fills it, for built-in workloads.

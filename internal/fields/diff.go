@@ -27,6 +27,15 @@ func Diff(before, after map[string]any, secret func(path string) bool) []string 
 	return d.lines
 }
 
+// DiffPaths returns the lines of a [Diff] without their values, for a log or an Event.
+func DiffPaths(lines []string) []string {
+	paths := make([]string, len(lines))
+	for i, line := range lines {
+		paths[i], _, _ = strings.Cut(line, ": ")
+	}
+	return paths
+}
+
 type differ struct {
 	secret func(string) bool
 	lines  []string

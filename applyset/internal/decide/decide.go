@@ -35,6 +35,7 @@ const (
 	Terminating   Reason = "it is terminating"
 	NotMember     Reason = "it exists outside the set"
 	FromOtherSet  Reason = "it has an ownerRef to the parent that it leaves"
+	WrongOwnerRef Reason = "its ownerRef to the parent is missing, or must go"
 	NotUpdated    Reason = "its content is left alone"
 	AsDesired     Reason = "it is as desired"
 	DesiredChange Reason = "the desired object has changed"
@@ -79,7 +80,7 @@ func unread(f Facts) Decision {
 		return Decision{Nothing, Unchanged}
 	case !c.Exists && !f.ReadFirst && !d.ConfirmMissing:
 		return absent(f) // a create fails if the object exists after all
-	case c.DesiredChanged && d.Update && f.Turn != Due && c.NewDigest:
+	case c.DesiredChanged && d.Update && f.Turn != Due && c.NewDigest && !c.MayLoseOwnerRef:
 		return Decision{Wait, NotItsTurn}
 	case c.DesiredChanged && d.Update && f.Turn == Due && c.BodyKnown && !f.ReadFirst && !f.MustAsk:
 		return Decision{Apply, DesiredChange}
@@ -113,6 +114,8 @@ func present(f Facts) Decision {
 		return Decision{Wait, NotItsTurn}
 	case l.OldOwnerRef:
 		return Decision{Mark, FromOtherSet}
+	case l.WrongOwnerRef:
+		return Decision{Mark, WrongOwnerRef} // in any turn, as the parent can go at any time
 	case !d.Update:
 		return markOnly(l, NotUpdated)
 	case !l.Differs:

@@ -61,6 +61,8 @@ type Cached struct {
 	DesiredChanged bool
 	// NewDigest means that the change is to the object, and not just to the options.
 	NewDigest bool
+	// MayLoseOwnerRef means that the garbage collector must not get the desired object.
+	MayLoseOwnerRef bool
 	// BodyKnown means that what to apply does not depend on the live object.
 	BodyKnown bool
 }
@@ -84,6 +86,8 @@ type Live struct {
 	Foreign bool
 	// OldOwnerRef means that it comes from another set, and still refers to that one's parent.
 	OldOwnerRef bool
+	// WrongOwnerRef means that the garbage collector would miss it, or delete it though it is kept, and that only a Mark mends that.
+	WrongOwnerRef bool
 	// MarksDiffer means that a Mark would change it.
 	MarksDiffer bool
 	// Differs means that an Apply would change it.

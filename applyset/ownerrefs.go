@@ -1,0 +1,107 @@
+package applyset
+
+import (
+	"bytes"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
+	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/patch"
+)
+
+// parentRef says which members refer to the parent natively. It does no I/O.
+type parentRef struct{ marks }
+
+// wanted withholds the reference from what the garbage collector must not get at. live may be nil.
+func (o parentRef) wanted(m *member, live *unstructured.Unstructured) bool {
+	if !o.ownerRefs || o.parentUID == "" || o.parent.Namespace != "" && o.parent.Namespace != m.Ref.Namespace {
+		return false
+	}
+	if o.collected != nil {
+		return o.collected(m.obj) && (live == nil || o.collected(live))
+	}
+	return !object.HoldsData(m.gvk.GroupKind()) && !keys.MayBeKept(m.obj) && (live == nil || !keys.MayBeKept(live))
+}
+
+// ref is a controller reference, unless a collected member has another controller.
+func (o parentRef) ref(m *member, live *unstructured.Unstructured) metav1.OwnerReference {
+	ref := metav1.OwnerReference{APIVersion: o.parentKind.GroupVersion().String(), Kind: o.parentKind.Kind, Name: o.parent.Name, UID: o.parentUID}
+	if o.collected == nil || metav1.GetControllerOfNoCopy(m.obj) == nil && !o.hasRival(live) {
+		ref.Controller = ptr.To(true)
+	}
+	return ref
+}
+
+// hasRival reports whether live has another controller that an apply would leave.
+func (o parentRef) hasRival(live *unstructured.Unstructured) bool {
+	if live == nil {
+		return false
+	}
+	c := metav1.GetControllerOfNoCopy(live)
+	return c != nil && c.UID != o.parentUID && !object.AppliedOwner(live, o.manager, c.UID)
+}
+
+// set puts the reference in a body to apply, or takes it out.
+func (o parentRef) set(body *unstructured.Unstructured, m *member, live *unstructured.Unstructured) {
+	switch wanted, has := o.wanted(m, live), refersTo(body, o.parentUID); {
+	case wanted && !has:
+		body.SetOwnerReferences(append(body.GetOwnerReferences(), o.ref(m, live)))
+	case !wanted && has && o.collected != nil:
+		if rest := o.without(body); len(rest) > 0 {
+			body.SetOwnerReferences(rest)
+		} else {
+			body.SetOwnerReferences(nil)
+		}
+	}
+}
+
+func (o parentRef) without(obj client.Object) []metav1.OwnerReference {
+	return slices.DeleteFunc(obj.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == o.parentUID })
+}
+
+// wrong reports whether the garbage collector would do to live what Options.Collected does not mean.
+func (o parentRef) wrong(m *member, live *unstructured.Unstructured) bool {
+	return o.collected != nil && live != nil && m.ownership == decide.Member && o.wanted(m, live) != refersTo(live, o.parentUID)
+}
+
+// mend returns the patch that adds or removes the reference, and nothing else.
+func (o parentRef) mend(m *member, live *unstructured.Unstructured) patch.Meta {
+	refs := o.without(live)
+	if o.wanted(m, live) {
+		ref := o.ref(m, live)
+		if c := metav1.GetControllerOfNoCopy(live); c != nil && c.UID != o.parentUID {
+			ref.Controller = nil // unlike an apply, a patch leaves that one
+		}
+		refs = append(refs, ref)
+	}
+	return patch.Meta{OwnerReferences: &refs}
+}
+
+// predictable reports whether a body can be made without reading live again.
+func (o parentRef) predictable(live *unstructured.Unstructured) bool {
+	return o.collected == nil || o.collected(live) && !o.hasRival(live)
+}
+
+// outdated reports whether live has a reference that the set gave it, and no longer wants.
+func (o parentRef) outdated(m *member, live *unstructured.Unstructured) bool {
+	patched := slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		if entry.Manager != direct.Marker(o.manager) || entry.FieldsV1 == nil {
+			return false
+		}
+		fields, err := entry.FieldsV1.MarshalJSON()
+		return err == nil && bytes.Contains(fields, []byte(o.parentUID))
+	})
+	return !o.wanted(m, live) && (patched || object.AppliedOwner(live, o.manager, o.parentUID)) && !refersTo(m.obj, o.parentUID)
+}
+
+func refersTo(obj client.Object, owner types.UID) bool {
+	return slices.ContainsFunc(obj.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == owner })
+}

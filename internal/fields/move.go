@@ -1,0 +1,62 @@
+package fields
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+var podTemplate = fieldpath.NewSet(fieldpath.MakePathOrDie("spec", "template"))
+
+func inPodTemplate(set *fieldpath.Set) *fieldpath.Set {
+	return set.Difference(set.RecursiveDifference(podTemplate))
+}
+
+// OwnsInPodTemplate reports whether Fold would take a field of the Pod template from one of the managers.
+func OwnsInPodTemplate(live map[string]any, managers []string, manager string) bool {
+	return slices.ContainsFunc(foldable(live, managers, manager), func(entry map[string]any) bool {
+		return treeOf(entry).field("spec").field("template") != nil
+	})
+}
+
+// AppliedPodTemplate returns the fields of the Pod template that manager has applied.
+func AppliedPodTemplate(live map[string]any, manager string) *fieldpath.Set {
+	if ours := appliedBy(live, manager); ours != nil {
+		return inPodTemplate((*fieldpath.Set)(ours))
+	}
+	return &fieldpath.Set{}
+}
+
+// MovePodTemplate returns a copy of live in which the fields of the Pod template
+// that Fold would take from the managers in from belong to the manager to. Their
+// entries stay, if need be empty, so that there is still a Fold to store the result.
+func MovePodTemplate(live *unstructured.Unstructured, from []string, to, manager string) (*unstructured.Unstructured, error) {
+	target := metav1.ManagedFieldsEntry{Manager: to, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1"}
+	moved := &fieldpath.Set{}
+	var entries []metav1.ManagedFieldsEntry
+	for _, entry := range live.GetManagedFields() {
+		set, err := ReadEntry(entry)
+		switch {
+		case err != nil:
+		case entry.Subresource != "" || IsApplier(entry, manager):
+		case entry.Manager == to:
+			moved = moved.Union(set)
+			continue
+		case slices.Contains(from, entry.Manager):
+			moved = moved.Union(inPodTemplate(set))
+			err = WriteEntry(&entry, set.RecursiveDifference(podTemplate))
+		}
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, entry)
+	}
+	if err := WriteEntry(&target, moved); err != nil {
+		return nil, err
+	}
+	live = live.DeepCopy()
+	live.SetManagedFields(append(entries, target))
+	return live, nil
+}
