@@ -3,7 +3,9 @@ package reconcilekit
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,6 +20,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/status"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -98,8 +101,18 @@ func doubtJobs(ctx context.Context, p *pass) (bool, error) {
 	return doubted, nil
 }
 
-// wasSynced looks, where the desired objects go, for a member that was created for this very parent.
+// wasReady reports whether parent's status, which outlasts kubectl replace, has a
+// condition of ours that no other set on the parent can account for.
+func wasReady(parent client.Object) bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Keys(parent.GetAnnotations())), keys.IsOnParent) &&
+		strings.HasPrefix(status.Message(parent, "Ready"), allAre)
+}
+
+// wasSynced also looks, where the desired objects go, for a member that was created for this very parent.
 func wasSynced(ctx context.Context, p *pass) (bool, error) {
+	if wasReady(p.parent) {
+		return true, nil
+	}
 	id, err := p.ID(p.parent)
 	if err != nil {
 		return false, err

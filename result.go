@@ -30,6 +30,8 @@ const (
 	// maxMessage caps a condition's message, in bytes.
 	maxMessage = 1024
 	pruneHeld  = "its prune waits until all desired objects are "
+	// allAre begins the message of a true condition.
+	allAre = "all objects are "
 	// staleDelay gives the caller's cache time to catch up with the parent.
 	staleDelay = 250 * time.Millisecond
 )
@@ -124,9 +126,9 @@ func (r Result) summary() (reason, message string) {
 	case r.Done() && r.op == tearingDown:
 		return "Deleted", "no member is left"
 	case r.Done():
-		all := "all objects are ready"
+		all := allAre + "ready"
 		if r.unchecked {
-			all = "all objects are applied"
+			all = allAre + "applied"
 		}
 		skipped := r.list("skipped: ", func(e report.Entry) bool { return e.Action == report.Skipped })
 		return "Ready", sentence(sentence(all, skipped), r.list("kept while in use: ", func(e report.Entry) bool { return e.Action == report.InUse }))

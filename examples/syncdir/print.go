@@ -51,13 +51,13 @@ func (p *printer) print(out outcome) (progressed bool) {
 }
 
 func (p *printer) change(e report.Entry) bool {
-	if !e.Action.Changed() && e.Action != report.InUse || p.did[e.Ref] == e.Action {
+	if !e.Action.Changed() && e.Action != report.InUse && e.Action != report.Skipped || p.did[e.Ref] == e.Action {
 		return false
 	}
 	p.did[e.Ref] = e.Action
 	verb, detail := string(e.Action), e.Message
 	switch {
-	case e.Action == report.InUse:
+	case e.Action == report.InUse, e.Action == report.Skipped:
 		p.line(e.Wave, verb, e.Ref, detail)
 		return false
 	case e.Action == report.Kept:

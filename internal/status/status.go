@@ -50,6 +50,19 @@ func Patch(read, parent client.Object, condition metav1.Condition) ([]byte, erro
 	})
 }
 
+// Message returns the message of obj's condition of that type, or "".
+func Message(obj client.Object, conditionType string) string {
+	status, _ := of(obj)
+	all, _ := status["conditions"].([]any)
+	for _, item := range all {
+		if fields, _ := item.(map[string]any); fields["type"] == conditionType {
+			message, _ := fields["message"].(string)
+			return message
+		}
+	}
+	return ""
+}
+
 // of returns a copy of obj's status, which is never nil.
 func of(obj any) (map[string]any, error) {
 	content, err := object.Content(obj)

@@ -234,7 +234,7 @@ func (g *Guard) unreachable(e report.Entry) string {
 	}
 	for _, m := range g.extensions {
 		if object.GroupKind(m.ref) == object.APIService {
-			if _, group, _ := strings.Cut(m.ref.Name, "."); group == e.Ref.Group && apierrors.IsServiceUnavailable(e.Err) {
+			if _, group, _ := strings.Cut(m.ref.Name, "."); group == e.Ref.Group && !report.IsPermanent(e.Err) && !apierrors.IsForbidden(e.Err) {
 				return m.ref.String()
 			}
 		} else if gk, _ := object.Defines(m.obj); gk == object.GroupKind(e.Ref) && strings.Contains(cause, "conversion webhook for") {

@@ -135,6 +135,18 @@ func TestReplacingTheParentNeverRunsAJobAgainInSilence(t *testing.T) {
 		c.Converge(job, config)
 		c.Want(rig.Gone, job)
 	})
+	t.Run("also if only the parent's condition is left", func(t *testing.T) {
+		c := kitrig.New(t, unwatched)
+		pass(t, c.Syncing(job))
+		runAndRemove(c, job)
+		_, err := finished(c, nil, job)
+		rig.Must(t, err)
+		c.Patch(c.Parent, `metadata: {annotations: null, labels: null, finalizers: null}`)
+		c.Restart()
+		_, err = c.Sync(job)
+		rig.WantError(t, err, "may have run already")
+		c.Want(rig.Gone, job)
+	})
 	t.Run("and runs it when told to", func(t *testing.T) {
 		c := replaced(t)
 		c.Restart()

@@ -6,9 +6,11 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -192,4 +194,31 @@ func TestAHookThatIsAlsoForRollbacksRunsOnce(t *testing.T) {
 	c.Restart()
 	c.Converge(job)
 	c.Want(rig.Gone, job)
+}
+
+// It is not parallel, since a broken API also stops the namespace controller.
+func TestObjectsWaitForTheSetsOwnAPIServiceAndConversionWebhook(t *testing.T) {
+	c := kitrig.NewSerial(t, unwatched)
+	// The Service does not exist, so the API server has no address to call.
+	aggregated, converted := c.NS+".aggregated.example.com", c.NS+".example.com"
+	api := rig.YAML(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.%s}, spec: {group: %[1]s, version: v1,
+  groupPriorityMinimum: 100, versionPriority: 1, insecureSkipTLSVerify: true, service: {namespace: %[2]s, name: missing}}}`, aggregated, c.NS)
+	crd := rig.Set(rig.CRD(converted), "spec.conversion", rig.YAML(`{strategy: Webhook,
+  webhook: {conversionReviewVersions: [v1], clientConfig: {service: {namespace: %s, name: missing}}}}`, c.NS).Object)
+	versions := rig.Field(crd, "spec.versions").([]any)
+	second := maps.Clone(versions[0].(map[string]any))
+	second["name"], second["storage"] = "v2", false
+	crd = rig.Set(crd, "spec.versions", append(versions, second))
+	defer c.Delete(api)
+	defer c.Delete(crd)
+
+	desired := []*rig.Object{rig.Deployment("web"), api, crd, rig.Gadget(aggregated, "aggregated"), rig.Set(rig.Gadget(converted, "converted"), "apiVersion", converted+"/v2")}
+	res := pass(t, c.Syncing(desired...))
+	rig.WantText(t, entry(t, res, report.Pending, desired[3]).Message, "APIService", "/web is not ready")
+	c.Until(c.Syncing(desired...), func(res kitResult) error {
+		if !slices.ContainsFunc(res.Entries, func(e report.Entry) bool { return strings.Contains(e.Message, "the conversion webhook of") }) {
+			return errors.New("nothing waits for the conversion webhook")
+		}
+		return nil
+	})
 }
