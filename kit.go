@@ -2,6 +2,7 @@ package reconcilekit
 
 import (
 	"context"
+	"errors"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -80,8 +81,9 @@ type Options struct {
 // Kit syncs and tears down one set for each parent. It is safe for concurrent
 // use on different parents.
 type Kit struct {
-	name     string
-	setName  string
+	name    string
+	setName string
+	// home is nil without a manager.
 	home     cluster.Cluster
 	tracker  *applyset.Tracker
 	checks   waves.Checks
@@ -100,28 +102,55 @@ type Kit struct {
 // New returns a Kit for parents in c, which is a manager or, for a program
 // without one, comes from cluster.New. name is the field manager. It is stored on
 // parents and members; to change it, use applyset.Takeover.
+//
+// Writes go through c's client, with its dry run, wrappers and rate limit. Reads are never from its cache.
 func New(c cluster.Cluster, name string, config Config) (*Kit, error) {
-	k := &Kit{name: name, setName: config.Set, home: c, orphans: newOrphans(), backups: &backups{},
-		remote: config.Remote != nil, kubectlsSet: config.Set == "" && config.Remote == nil}
+	k := &Kit{home: c}
 	var err error
-	k.tracker, err = applyset.New(c, name, applyset.Config{Set: config.Set, Remote: config.Remote, Concurrency: config.Concurrency, Ready: k.ready})
-	if err != nil {
+	if k.tracker, err = applyset.New(c, name, k.trackerConfig(config)); err != nil {
 		return nil, err
 	}
 	if k.parents, err = direct.Client(c, name); err != nil {
 		return nil, err
 	}
-	if k.members = k.parents; config.Remote != nil {
+	if k.inputs, err = newTrackers(c, config); err != nil {
+		return nil, err
+	}
+	return k.complete(name, config)
+}
+
+// NewWithClient is [New] without a manager, as in a unit test. It writes through
+// c, finds kinds with c's RESTMapper, and reads through reader, which must not be
+// a cache. It has no [Kit.Source] and no Events.
+func NewWithClient(c client.Client, reader client.Reader, name string, config Config) (*Kit, error) {
+	if config.Events {
+		return nil, errors.New("reconcilekit: Config.Events needs a manager; use New, not NewWithClient")
+	}
+	k := &Kit{}
+	var err error
+	if k.tracker, err = applyset.NewWithClient(c, reader, name, k.trackerConfig(config)); err != nil {
+		return nil, err
+	}
+	k.parents = direct.Join(c, reader, name)
+	return k.complete(name, config)
+}
+
+func (k *Kit) trackerConfig(config Config) applyset.Config {
+	return applyset.Config{Set: config.Set, Remote: config.Remote, Concurrency: config.Concurrency, Ready: k.ready}
+}
+
+// complete fills in what is the same with a manager and without.
+func (k *Kit) complete(name string, config Config) (_ *Kit, err error) {
+	k.name, k.setName, k.orphans, k.backups = name, config.Set, newOrphans(), &backups{}
+	k.remote, k.kubectlsSet = config.Remote != nil, config.Set == "" && config.Remote == nil
+	if k.members = k.parents; k.remote {
 		if k.members, err = direct.Client(config.Remote.Cluster, name); err != nil {
 			return nil, err
 		}
 	}
 	k.checks = config.Checks.WithStorageClasses(k.members)
 	k.grower = newGrower(k)
-	if k.inputs, err = newTrackers(c, config); err != nil {
-		return nil, err
-	}
-	if k.observer, err = newObserver(c, name, config); err != nil {
+	if k.observer, err = newObserver(k.home, name, config); err != nil {
 		return nil, err
 	}
 	return k, nil

@@ -100,7 +100,7 @@ func (k *Kit) run(ctx context.Context, op operation, parent client.Object, opts 
 	p := &pass{Kit: k, parent: parent, opts: opts, teardownPath: op == tearingDown}
 	p.receipts = receipts{parent: parent, scheme: k.members.Scheme(), opts: &p.opts, progress: &p.progress, save: p.saveProgress}
 	res := Result{op: op, paused: opts.Paused && op != previewing, incomplete: opts.Incomplete && op == syncing, watching: k.orphans.watching()}
-	if p.ref, _, res.err = object.Identify(parent, k.home.GetScheme()); res.err == nil {
+	if p.ref, _, res.err = object.Identify(parent, k.parents.Scheme()); res.err == nil {
 		res.generation = parent.GetGeneration()
 		if res.err = p.loadProgress(ctx, op); res.err == nil {
 			res.Entries, res.err = do(p)
