@@ -145,12 +145,12 @@ func TestACRDThatChangesItsVersionsWorksThroughAManager(t *testing.T) {
 func TestAKindThatChangesItsScopeIsNamedAsTheCause(t *testing.T) {
 	c := kitrig.New(t, unwatched)
 	group := c.NS + ".example.com"
-	crd, gadget := c.Create(rig.CRD(group)), rig.Gadget(group, "g")
+	crd, gadget := c.Create(rig.Set(rig.CRD(group), "spec.scope", "Cluster")), rig.Gadget(group, "g")
 	synced := func() error { _, err := c.Sync(gadget); return err }
 	rig.Eventually(t, synced)
 	c.Delete(crd)
 	rig.Eventually(t, func() error { return c.Are(rig.Gone, crd) })
-	c.Create(rig.Set(rig.CRD(group), "spec.scope", "Cluster"))
+	c.Create(rig.CRD(group))
 	rig.Eventually(t, func() error {
 		if err := synced(); err == nil || !strings.Contains(err.Error(), "only at a restart") {
 			return fmt.Errorf("got %v", err) //nolint:errorlint // it may be nil
