@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/finalizer"
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -20,7 +21,7 @@ import (
 // This file has the three ways to the gate: prune, recreate and teardown.
 
 func (p *pass) gate() *prune.Gate {
-	return &prune.Gate{Client: p.members, Parent: p.parent, Remote: p.remote, Desired: p.set.Desired(), Teardown: p.teardownPath, Options: p.opts.Prune}
+	return &prune.Gate{Client: direct.AroundConversion(p.members), Parent: p.parent, Remote: p.remote, Desired: p.set.Desired(), Teardown: p.teardownPath, Options: p.opts.Prune}
 }
 
 // liveOrder is the order that the members and the parent's record give.

@@ -136,7 +136,7 @@ func TestATakeoverDropsAFieldThatHasAnotherNameInTheDesiredVersion(t *testing.T)
 
 func TestTeardownFinishesWhileTheConversionWebhookIsDown(t *testing.T) {
 	// A list can outlive the webhook, as the server may answer it from its cache.
-	for _, when := range []string{"in the same process", "in a new one", "with no watch"} {
+	for _, when := range []string{"in the same process", "in a new one", "with no watch", "after the list"} {
 		t.Run(when, func(t *testing.T) {
 			c := kitrig.New(t, func(c *kitrig.Case) { c.Unwatched = when == "with no watch" })
 			config, server := serve(t, convert)
