@@ -51,7 +51,8 @@ func (k marks) body(m *member, live *unstructured.Unstructured) *unstructured.Un
 	if live != nil {
 		stored = live.Object
 		fields.Leave(m.ignore, u.Object, stored, k.manager)
-		if object.Annotation(live, digestKey) == m.applied {
+		// To correct the text in a Job would take a second run.
+		if object.Annotation(live, digestKey) == m.applied || m.gvk.GroupKind() == object.Job {
 			body.KeepFolded(u.Object, stored)
 		}
 	}

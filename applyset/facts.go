@@ -40,7 +40,7 @@ func (t *task) cachedFacts(d decide.Desired) decide.Cached {
 		c.MayLoseOwnerRef = t.marks.collected != nil && !t.marks.collected(t.obj)
 		c.BodyKnown = e.Final && e.Writable && len(t.ignore) == 0 && !t.opts.OwnerRefs && t.gvk.GroupKind() != object.Namespace &&
 			len(t.opts.Takeover.Managers) == 0 && t.opts.Takeover.Tool == "" && object.Annotation(t.obj, RevisionAnnotation) == "" &&
-			(!e.Lingering || inplace.SetsLingering(t.content, t.gvk.GroupKind()))
+			!e.Traits.MayLinger(inplace.TraitsOf(t.content, t.gvk.GroupKind()))
 	}
 	return c
 }

@@ -56,7 +56,7 @@ func (t *task) remember(live *unstructured.Unstructured, result report.Entry) re
 func (t *task) judge(ctx context.Context, live *unstructured.Unstructured, serverDrift uint64) report.Entry {
 	e := t.final(live)
 	e.ServerDrift, e.Writable = serverDrift, e.Member && !t.takeover.canFold(live) && !leftovers{t}.held(live) && parentRef{t.marks}.predictable(live)
-	e.Lingering = inplace.SetsLingering(live.Object, t.gvk.GroupKind())
+	e.Traits = inplace.TraitsOf(live.Object, t.gvk.GroupKind())
 	e.Result, e.RecheckAt = t.tracker.readiness(ctx, t.Ref, live)
 	t.cache.Put(&t.State, e)
 	return t.result()

@@ -26,6 +26,8 @@ const (
 	poll = 2 * time.Second
 	// maxRaces bounds how often an object is read again because it changed before our write.
 	maxRaces = 4
+	// maxRejections allows for one at each reading, and for some versions to restate.
+	maxRejections = 2 * maxRaces
 )
 
 // again is the entry of a step after which there is more to decide.
@@ -140,16 +142,17 @@ func (t *task) converge(ctx context.Context) (report.Entry, error) {
 	if t.listed != nil {
 		t.observe(ctx, t.listed)
 	}
-	for races := 0; ; {
+	for races, rejections := 0, 0; ; {
 		d := decide.Next(t.facts())
 		entry, err := t.carryOut(ctx, d)
 		rejected := d.Step == decide.Apply && fail.IsFieldRejection(err) || d.Step != decide.Restate && d.Step != decide.Ask && patcher{t}.inconvertible(err)
 		// A patch passed its dry run, so if it or the apply after it is refused, something has changed.
 		outrun := isRace(err) || d.Step == decide.Patch && fail.IsFieldRejection(err)
 		switch {
-		case rejected && t.state == decide.Present:
+		case rejected && t.state == decide.Present && rejections < maxRejections:
+			rejections++
 			t.rejection = err
-		case rejected, outrun && races < maxRaces:
+		case rejected && t.state == decide.Unread, outrun && races < maxRaces:
 			races++
 			t.observed, t.Fresh, t.distrust = observed{}, false, true
 		case err == nil && entry.Action.Changed() && !t.rechecked && parentRef{t.marks}.wrong(t.member, t.written):

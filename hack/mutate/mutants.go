@@ -76,7 +76,7 @@ var mutants = []mutant{
 	{"an orphan deletion is recorded", "remove.go",
 		`p.progress.Orphan = true`, `p.progress.Orphan = false`, "OrphanDeletion"},
 	{"a replacement is validated before the delete", "applyset/hooks.go",
-		`t.tracker.api.ValidateNew(ctx, t.marks.body(t.member, nil))`, `error(nil)`, "RecreateNeeds"},
+		`t.tracker.api.ValidateNew(ctx, fresh)`, `error(nil)`, "RecreateNeeds"},
 	{"a Secret's value is withheld", "internal/fail/fail.go",
 		`err = withhold(err)`, `_ = withhold(err)`, "NeverEchoed"},
 	{"no reference is written that the collector would misread", "ownerref/ownerref.go",

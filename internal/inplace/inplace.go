@@ -42,9 +42,7 @@ type Patch struct {
 	JSON []byte
 	// Result is what its dry run gave.
 	Result *unstructured.Unstructured
-	// Removed has the paths that go although the apply would have kept them.
-	Removed []string
-	// UndoesEdit says that one of those is another manager's.
+	// UndoesEdit says that it removes a field of another manager's.
 	UndoesEdit bool
 }
 
@@ -64,7 +62,8 @@ func (c Change) Find(dryRun DryRun) (Patch, error) {
 		return Patch{}, err
 	}
 	m := merger{dropped: &fieldpath.Set{}}
-	root := m.merge(&node{owners: own, desired: true}, c.withAccount(own), c.Live.Object)
+	desired, _ := c.spelledOut(own)
+	root := m.merge(&node{owners: own, desired: true}, desired, c.Live.Object)
 	if len(c.Ignored) > 0 {
 		rest := runtime.DeepCopyJSON(root.render(nil).(map[string]any))
 		fields.Leave(c.Ignored, rest, nil, "")
@@ -95,7 +94,7 @@ func (c Change) Find(dryRun DryRun) (Patch, error) {
 	return c.permit(found.patch, gone, s.try(nil).err)
 }
 
-// permit describes what the patch removes, and refuses what may not go.
+// permit refuses a patch that removes what may not go.
 func (c Change) permit(patch Patch, gone removal, refusal error) (Patch, error) {
 	var obstacles []string
 	for n := range gone {
@@ -107,13 +106,12 @@ func (c Change) permit(patch Patch, gone removal, refusal error) (Patch, error) 
 		case len(others) > 0 && (c.NoForce || apierrors.HasStatusCause(refusal, metav1.CauseTypeTooLong)):
 			obstacles = append(obstacles, fmt.Sprintf("%s, which belongs to %q", path, strings.Join(others, ", ")))
 		}
-		patch.Removed, patch.UndoesEdit = append(patch.Removed, strings.TrimPrefix(path, ".")), patch.UndoesEdit || len(others) > 0
+		patch.UndoesEdit = patch.UndoesEdit || len(others) > 0
 	}
 	if len(obstacles) > 0 {
 		slices.Sort(obstacles)
 		return Patch{}, fail.Permanent(c.Ref, "the server refuses the change while the object has %s", strings.Join(obstacles, ", and "))
 	}
-	slices.Sort(patch.Removed)
 	return patch, nil
 }
 

@@ -2,21 +2,29 @@ package inplace
 
 import (
 	"cmp"
+	"hash/crc32"
 	"slices"
+	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
+	"github.com/reconcilekit/reconcilekit/internal/fields"
 )
 
-// This file has the fields that linger: the server accepts an apply that drops
-// one, and puts the old value back. No answer tells of that, so they are known by name.
+// This file has the fields that linger: the server accepts an apply, and keeps a value
+// that only the earlier form called for. No answer tells of that, so they are known by name.
 
-var service = schema.GroupKind{Kind: "Service"}
+var (
+	service   = schema.GroupKind{Kind: "Service"}
+	daemonSet = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
+)
 
 // The two names of a Pod's account. The server fills each from the other, and the first wins.
 const (
@@ -24,27 +32,69 @@ const (
 	oldAccount = "serviceAccount"
 )
 
-// SetsLingering reports whether content has a field that would linger. If a live
-// object has none, or the desired one has it too, [Change.Lingers] need not be asked.
-func SetsLingering(content map[string]any, gk schema.GroupKind) bool {
-	if gk == service {
-		return isHeadless(content)
-	}
-	name, _ := body.PodSpec(content, gk)[account].(string)
-	return name != ""
+var containerLists = []string{"initContainers", "containers"}
+
+// Traits sums up what in an object could linger. It is small enough to keep for each member.
+type Traits struct {
+	account, headless, rolling bool
+	// latest is a checksum of the names of the containers whose image is pulled always by default.
+	latest uint32
 }
 
-// Lingers reports whether the apply would give up a field and yet leave it in force. Then it takes [Change.Find].
+// TraitsOf takes a desired or a live object.
+func TraitsOf(content map[string]any, gk schema.GroupKind) Traits {
+	spec := body.PodSpec(content, gk)
+	name, _ := spec[account].(string)
+	t := Traits{account: name != "", headless: gk == service && isHeadless(content), rolling: gk == daemonSet && !isOnDelete(content)}
+	for _, list := range containerLists {
+		for _, container := range itemsOf(spec, list) {
+			if name, _ := container["name"].(string); isLatest(container) {
+				t.latest += crc32.ChecksumIEEE([]byte(name))
+			}
+		}
+	}
+	return t
+}
+
+// MayLinger is false if an apply of the desired object surely leaves nothing of this one behind.
+func (t Traits) MayLinger(desired Traits) bool {
+	return t.account && !desired.account || t.headless && !desired.headless || t.rolling && !desired.rolling || t.latest != desired.latest
+}
+
+// Lingers reports whether the apply would leave such a value in force. Then it takes [Change.Find].
 func (c Change) Lingers() bool {
-	gk := c.kind()
-	if !c.New || !SetsLingering(c.Live.Object, gk) || SetsLingering(c.Desired.Object, gk) {
+	if !c.New || !TraitsOf(c.Live.Object, c.kind()).MayLinger(TraitsOf(c.Desired.Object, c.kind())) {
 		return false
 	}
 	own, err := c.owners()
-	return err != nil || c.dropsAccount(own) || c.checkClusterIP(own) != nil
+	if err != nil {
+		return true // for Find to report
+	}
+	_, lingers := c.spelledOut(own)
+	return lingers || c.checkClusterIP(own) != nil
 }
 
 func (c Change) kind() schema.GroupKind { return c.Live.GroupVersionKind().GroupKind() }
+
+// spelledOut returns the desired object with an empty value in each field that would linger, and whether there is any.
+func (c Change) spelledOut(own owners) (map[string]any, bool) {
+	gk := c.kind()
+	if !c.New || body.PodSpec(c.Desired.Object, gk) == nil {
+		return c.Desired.Object, false
+	}
+	desired, live := c.Desired.DeepCopy().Object, c.Live.DeepCopy().Object
+	fields.Leave(c.Ignored, live, nil, "")
+	want, have, ownPod := body.PodSpec(desired, gk), body.PodSpec(live, gk), own.field(body.PodSpecPath(gk)...)
+	found := clearAccount(want, have, ownPod)
+	// In a Pod the policy cannot change, although the image can.
+	if gk.Kind != "Pod" && clearPullPolicies(want, have, ownPod) {
+		found = true
+	}
+	if gk == daemonSet && clearRollingUpdate(desired, live, own) {
+		found = true
+	}
+	return desired, found
+}
 
 func accountOf(spec map[string]any) string {
 	name, _ := spec[account].(string)
@@ -52,26 +102,57 @@ func accountOf(spec map[string]any) string {
 	return cmp.Or(name, old)
 }
 
-func (c Change) dropsAccount(own owners) bool {
-	gk := c.kind()
-	desired := body.PodSpec(c.Desired.Object, gk)
-	if !c.New || desired == nil || SetsLingering(c.Desired.Object, gk) || accountOf(desired) == accountOf(body.PodSpec(c.Live.Object, gk)) {
+func clearAccount(want, have map[string]any, own owners) bool {
+	name := accountOf(want)
+	if want[account] == name && name != "" || have[account] == nil || have[account] == name {
 		return false
 	}
-	own = own.field(body.PodSpecPath(gk)...)
-	return own.field(account).onlyUs() || own.field(oldAccount).onlyUs() && len(own.field(account)) == 0
+	ours := own.field(account).onlyUs() || own.field(oldAccount).onlyUs() && len(own.field(account)) == 0
+	if ours {
+		want[account], want[oldAccount] = name, name
+	}
+	return ours
 }
 
-// withAccount returns the desired object, with both names of the account set if one would linger.
-func (c Change) withAccount(own owners) map[string]any {
-	if !c.dropsAccount(own) {
-		return c.Desired.Object
+// isLatest reports whether the image has the tag "latest", or neither a tag nor a digest.
+func isLatest(container map[string]any) bool {
+	image, _ := container["image"].(string)
+	name, _, pinned := strings.Cut(image, "@")
+	_, tag, tagged := strings.Cut(name[strings.LastIndex(name, "/")+1:], ":")
+	return tag == "latest" || !tagged && !pinned
+}
+
+// clearPullPolicies has the default chosen anew where the new image calls for another.
+func clearPullPolicies(want, have map[string]any, own owners) (found bool) {
+	const policy = "imagePullPolicy"
+	for _, list := range containerLists {
+		before := itemsOf(have, list)
+		for _, container := range itemsOf(want, list) {
+			name, _ := container["name"].(string)
+			i := slices.IndexFunc(before, func(old map[string]any) bool { return old["name"] == name })
+			if i < 0 || container[policy] != nil || before[i][policy] == nil || before[i]["image"] == nil || isLatest(container) == isLatest(before[i]) {
+				continue
+			}
+			if len(own.field(list).at(fieldpath.KeyElementByFields("name", name)).field(policy)) == 0 {
+				container[policy], found = "", true
+			}
+		}
 	}
-	desired := c.Desired.DeepCopy().Object
-	spec := body.PodSpec(desired, c.kind())
-	name := accountOf(spec)
-	spec[account], spec[oldAccount] = name, name
-	return desired
+	return found
+}
+
+func isOnDelete(set map[string]any) bool {
+	kind, _, _ := unstructured.NestedString(set, "spec", "updateStrategy", "type")
+	return kind == string(appsv1.OnDeleteDaemonSetStrategyType)
+}
+
+// clearRollingUpdate is for a DaemonSet. The other workloads are refused with that default left in.
+func clearRollingUpdate(desired, live map[string]any, own owners) bool {
+	path := []string{"spec", "updateStrategy", "rollingUpdate"}
+	_, wanted, _ := unstructured.NestedFieldNoCopy(desired, path...)
+	_, there, _ := unstructured.NestedFieldNoCopy(live, path...)
+	return isOnDelete(desired) && !isOnDelete(live) && there && !wanted && len(own.field(path...)) == 0 &&
+		unstructured.SetNestedField(desired, nil, path...) == nil
 }
 
 func isHeadless(svc map[string]any) bool {

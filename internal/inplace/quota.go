@@ -104,7 +104,7 @@ func podUsage(spec map[string]any) amounts {
 		}
 	}
 	add("pod", spec)
-	for _, list := range []string{"initContainers", "containers"} {
+	for _, list := range containerLists {
 		for i, container := range itemsOf(spec, list) {
 			add(fmt.Sprint(list, i, container["restartPolicy"]), container)
 		}

@@ -2,9 +2,11 @@ package converge_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
@@ -66,6 +68,34 @@ func TestBothNamesOfTheAccountFollowTheDesiredObject(t *testing.T) {
 			wantAtRest(c, to)
 		})
 	}
+}
+
+func TestThePullPolicyFollowsTheImageUnlessItIsSomebodysChoice(t *testing.T) {
+	image := func(kind, name string) *rig.Object {
+		spec := rig.YAML(`containers: [{name: app, image: %q}]`, name).Object
+		if kind == "Pod" {
+			return rig.Set(rig.YAML(`{apiVersion: v1, kind: Pod, metadata: {name: web}}`), "spec", spec)
+		}
+		return rig.Set(rolling, podSpec, spec)
+	}
+	c := kitrig.New(t, recreate)
+	c.Options.Order.NoWait = true
+	for _, step := range [][2]string{{"host:1/web", "Always"}, {"host:1/web:1", "IfNotPresent"}, {"web:latest", "Always"}, {"web@sha256:" + strings.Repeat("0", 64), "IfNotPresent"}} {
+		c.Converge(image("Deployment", step[0]))
+		wantSpec(c, rolling, map[string]string{app + ".imagePullPolicy": step[1]})
+	}
+	c.Options.Apply.IgnoreFields = map[schema.GroupKind][]string{{Group: "apps", Kind: "Deployment"}: {podSpec + ".containers[*].imagePullPolicy"}}
+	c.Converge(image("Deployment", "web"))
+	wantSpec(c, rolling, map[string]string{app + ".imagePullPolicy": "IfNotPresent"})
+
+	c.Options.Apply.IgnoreFields = nil
+	jsonPatch(c, rolling, `[{op: add, path: `+appPath+`/imagePullPolicy, value: Never}]`)
+	c.Converge(image("Deployment", "web:2"), image("Pod", "web"))
+	wantSpec(c, rolling, map[string]string{app + ".imagePullPolicy": "Never"})
+
+	pod := c.Get(image("Pod", ""))
+	c.Converge(image("Deployment", "web:2"), image("Pod", "web:2"))
+	wantSame(c, pod)
 }
 
 var headless, addressed = service(`clusterIP: None, ` + httpPort), service(httpPort)

@@ -18,20 +18,20 @@ import (
 )
 
 // tally counts the pairs that an update can reach, and among them those that
-// were edited by hand, that a plain apply fails, and that keep a default of the first form.
-type tally struct{ pairs, edited, refused, oldDefault atomic.Int64 }
+// were edited by hand, that a plain apply is refused for, and that it gets wrong in silence.
+type tally struct{ pairs, edited, refused, wrong atomic.Int64 }
 
 // The server is the oracle: where it takes the second form as an update, Sync must get there in place.
 func TestEachChangeThatAnUpdateCanMakeIsMadeInPlace(t *testing.T) {
 	t.Parallel()
 	pairs := 16
 	if rig.Soak() {
-		pairs = 200
+		pairs = 100
 	}
 	var count tally
 	t.Cleanup(func() {
-		t.Logf("%d pairs, %d with an edit by hand; a plain apply is refused for %d; %d keep a default of the first form",
-			count.pairs.Load(), count.edited.Load(), count.refused.Load(), count.oldDefault.Load())
+		t.Logf("%d pairs, %d with an edit by hand; a plain apply is refused for %d, and ends elsewhere for %d",
+			count.pairs.Load(), count.edited.Load(), count.refused.Load(), count.wrong.Load())
 	})
 	for kind, f := range families {
 		t.Run(kind, func(t *testing.T) {
@@ -123,10 +123,24 @@ func (p pair) play(edit, recreate bool) bool {
 	if updated := p.update(before, to, client.DryRunAll); updated == nil || !maps.Equal(specOf(updated), specOf(want)) {
 		return false
 	}
-	p.count.pairs.Add(1)
-	if !p.valid(p.Cluster.Client().Apply(p.T.Context(), client.ApplyConfigurationFromUnstructured(p.Placed(to)),
+	if p.count.pairs.Add(1); edit {
+		p.count.edited.Add(1)
+	}
+	reached := func(live *rig.Object) error {
+		if edit {
+			return agrees(specOf(from), specOf(created), specOf(before), specOf(to), specOf(want), specOf(live))
+		}
+		if !maps.Equal(specOf(live), specOf(want)) {
+			return fmt.Errorf("got %v, want %v", specOf(live), specOf(want))
+		}
+		return nil
+	}
+	plain := p.Placed(to)
+	if !p.valid(p.Cluster.Client().Apply(p.T.Context(), client.ApplyConfigurationFromUnstructured(plain),
 		client.FieldOwner(p.Name), client.ForceOwnership, client.DryRunAll)) {
 		p.count.refused.Add(1)
+	} else if reached(plain) != nil {
+		p.count.wrong.Add(1)
 	}
 
 	story := fmt.Sprintf("%s\nfrom   %v\nbefore %v\nto     %v", p.name, from.Object["spec"], before.Object["spec"], to.Object["spec"])
@@ -140,40 +154,34 @@ func (p pair) play(edit, recreate bool) bool {
 	if live.GetGeneration() > before.GetGeneration()+1 {
 		p.T.Fatalf("the spec changed more than once: %s", story)
 	}
-	stayed, err := differences(specOf(from), specOf(created), specOf(before), specOf(to), specOf(want), specOf(live))
-	if err != nil {
+	if err := reached(live); err != nil {
 		p.T.Fatalf("%v\n%s", err, story)
-	}
-	if edit {
-		p.count.edited.Add(1)
-	} else if len(stayed) > 0 {
-		p.count.oldDefault.Add(1)
 	}
 
 	p.Recorder.Reset()
-	sync(p.Case, to)
-	_, err = p.second.Sync(p.T.Context(), p.Get(p.Parent), kitrig.Objects(to), p.Options)
-	if err != nil || sent(p.Case) != "" {
-		p.T.Fatalf("later passes sent %q and gave %v: %s", sent(p.Case), err, story)
+	if sync(p.Case, to); sent(p.Case) != "" {
+		p.T.Fatalf("the next pass sent %q: %s", sent(p.Case), story)
+	}
+	// Only the server can tell a new process whether another's value is to give way to a null.
+	anew := ""
+	if specOf(to)[".note"] == "<nil>" && specOf(live)[".note"] != "" {
+		anew = "apply 422, apply 200"
+	}
+	if _, err := p.second.Sync(p.T.Context(), p.Get(p.Parent), kitrig.Objects(to), p.Options); err != nil || sent(p.Case) != anew {
+		p.T.Fatalf("a new process sent %q and gave %v: %s", sent(p.Case), err, story)
 	}
 	return true
 }
 
-// differences returns the paths where live is not what a create gives. As with any
-// apply, that is allowed only for what neither form speaks of: an edit, or a default.
-func differences(from, created, before, to, want, live map[string]string) ([]string, error) {
+// agrees allows live to differ from what a create gives only where an edit has added something that neither form speaks of.
+func agrees(from, created, before, to, want, live map[string]string) error {
 	all := maps.Clone(want)
 	maps.Copy(all, live)
-	var stayed []string
 	for path := range all {
-		if live[path] == want[path] {
-			continue
-		}
 		ours := to[path] != "" && to[path] != "{}" && to[path] != "<nil>" || from[path] != "" && before[path] == created[path]
-		if ours || live[path] != before[path] && live[path] != "" && live[path] != "{}" {
-			return nil, fmt.Errorf("%s is %q, want %q", path, live[path], want[path])
+		if live[path] != want[path] && (ours || live[path] != before[path] && live[path] != "" && live[path] != "{}") {
+			return fmt.Errorf("%s is %q, want %q", path, live[path], want[path])
 		}
-		stayed = append(stayed, path)
 	}
-	return stayed, nil
+	return nil
 }

@@ -57,4 +57,14 @@ func TestAnUpgradeRunsNoJobAndRestartsNoPod(t *testing.T) {
 	if writes := c.Recorder.Writes(); len(writes) != 1 || writes[0].Name != "renamed" {
 		t.Errorf("got the writes %v", writes)
 	}
+
+	// Nor does a Job run again when only its metadata changes later.
+	for i, obj := range desired {
+		desired[i] = rig.Set(obj, "metadata.labels.new", "label")
+	}
+	c.Converge(desired...)
+	for _, before := range stored[1:] {
+		wantSame(c, before)
+	}
+	c.Want(rig.Gone, rig.Job("gone", ""))
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"github.com/reconcilekit/reconcilekit/internal/inplace"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -37,8 +38,8 @@ type Entry struct {
 	Final bool
 	// Writable means that it is a member that is neither terminating nor paused, with no fields to take over.
 	Writable bool
-	// Lingering means that it has a field that an apply alone cannot drop.
-	Lingering bool
+	// Traits tell which changes to it an apply alone may not make.
+	Traits inplace.Traits
 
 	// Result is nil for an object that is simply ready.
 	Result *report.Entry
