@@ -49,6 +49,8 @@ type Cluster struct {
 	config   *rest.Config
 	client   client.Client
 
+	namespaces sync.Map // the names of those made for tests
+
 	mu        sync.Mutex // orders Stop and RestartAPIServer
 	apiServer *apiServer // nil once stopped
 	cleanups  []func() error
@@ -176,9 +178,30 @@ func (c *Cluster) Kubectl(ctx context.Context, args ...string) *exec.Cmd {
 // as long as the cluster, since deleting one costs a request for every kind.
 func (c *Cluster) Namespace(t testing.TB) string {
 	t.Helper()
-	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "test-" + rand.String(10)}}
-	if err := c.client.Create(t.Context(), ns); err != nil {
-		t.Fatalf("create Namespace %s: %v", ns.Name, err)
+	name, err := c.newNamespace(t.Context())
+	if err != nil {
+		t.Fatal(err)
 	}
-	return ns.Name
+	return name
+}
+
+func (c *Cluster) newNamespace(ctx context.Context) (string, error) {
+	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "test-" + rand.String(10)}}
+	c.namespaces.Store(ns.Name, true)
+	if err := c.client.Create(ctx, ns); err != nil {
+		return "", fmt.Errorf("create Namespace %s: %w", ns.Name, err)
+	}
+	return ns.Name, nil
+}
+
+func (c *Cluster) isTestNamespace(name string) bool {
+	_, found := c.namespaces.Load(name)
+	return found
+}
+
+// quietConfig logs no warnings, and sends JSON.
+func (c *Cluster) quietConfig() *rest.Config {
+	cfg := c.Config()
+	cfg.WarningHandlerWithContext, cfg.ContentType = rest.NoWarnings{}, runtime.ContentTypeJSON
+	return cfg
 }

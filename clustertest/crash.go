@@ -101,11 +101,11 @@ func CrashEverywhere(t *testing.T, cfg *rest.Config, opts CrashOptions, setup fu
 }
 
 // sample picks the middle one from each of n equal stretches.
-func sample(all []position, n int) []position {
+func sample[T any](all []T, n int) []T {
 	if n == 0 || n >= len(all) {
 		return all
 	}
-	picked := make([]position, n)
+	picked := make([]T, n)
 	for i := range picked {
 		picked[i] = all[(2*i+1)*len(all)/(2*n)]
 	}

@@ -24,6 +24,7 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
+	addPens(cluster.Client().Scheme())
 	code := m.Run()
 	if err := cluster.Stop(); err != nil {
 		log.Fatal(err)

@@ -1,0 +1,145 @@
+package clustertest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/reconcilekit/reconcilekit/clustertest/internal/state"
+)
+
+func leakTrials(*suite) []trial {
+	return []trial{
+		{"delete", playLeftovers},
+		{"strangers", bystanders(addStrangers).play},
+		{"sibling", bystanders(addSibling).play},
+		{"namesake", bystanders(addNamesake).play},
+	}
+}
+
+func playLeftovers(ctx context.Context, p *play) error {
+	deletion := len(p.steps) - 1
+	for step := range deletion {
+		if _, err := p.advance(ctx, step); err != nil {
+			return err
+		}
+	}
+	if err := p.begin(ctx, deletion); err != nil {
+		return err
+	}
+	_, err := p.judge(ctx, func(now state.Snapshot) []state.Difference {
+		var all []state.Difference
+		for _, obj := range now.Objects {
+			switch {
+			case obj.GetDeletionTimestamp() != nil:
+				all = append(all, state.Difference{ID: p.id(obj), Problem: fmt.Sprintf("never goes: it has the finalizers %q", obj.GetFinalizers())})
+			case obj.GetKind() == externalKind, p.ledger.origin(obj).birth != nil:
+				all = append(all, state.Difference{ID: p.id(obj), Problem: "is left behind"})
+			}
+		}
+		return all
+	})
+	return err
+}
+
+// bystanders adds objects that the parent's whole life must leave as they are.
+type bystanders func(ctx context.Context, p *play) error
+
+func (add bystanders) play(ctx context.Context, p *play) error {
+	if err := add(ctx, p); err != nil {
+		return err
+	}
+	before, err := p.settle(ctx, careful)
+	if err != nil {
+		return err
+	}
+	before.Objects = slices.DeleteFunc(before.Objects, func(obj *unstructured.Unstructured) bool {
+		return slices.ContainsFunc(p.given, func(given *unstructured.Unstructured) bool { return p.id(placed(given, p.namespace)) == p.id(obj) }) ||
+			!p.ledger.origin(obj).created
+	})
+	for step := range p.steps {
+		if err := p.begin(ctx, step); err != nil {
+			return err
+		}
+		now, err := p.settle(ctx, careful)
+		var fight error
+		if errors.As(err, new(restless)) { // perhaps with a bystander's own Reconcile
+			fight = err
+			p.process.stop()
+			now, err = p.settle(ctx, brisk)
+		}
+		if err != nil {
+			return err
+		}
+		// No more patience is called for: what was done to a bystander stays a finding.
+		if found := p.unexcused(Leaks, touched(p, before, now)); len(found) > 0 {
+			return found
+		}
+		if fight != nil {
+			return fight
+		}
+	}
+	return nil
+}
+
+func touched(p *play, before, now state.Snapshot) []state.Difference {
+	all := p.lost(before.Objects, now)
+	if len(all) == 0 {
+		now.Objects = slices.DeleteFunc(now.Objects, func(obj *unstructured.Unstructured) bool { return find(before, obj.GetUID()) == nil })
+		all = new(state.Oracle).Diff(before, now)
+	}
+	for i := range all {
+		all[i].Problem += ", though it is a bystander"
+	}
+	return all
+}
+
+// addStrangers adds one object of each kind of child, with no label and no owner.
+func addStrangers(ctx context.Context, p *play) error {
+	kinds := sets.New[string]()
+	for _, b := range p.births() {
+		if b.sent == nil || b.object.GetNamespace() == "" || kinds.Has(b.object.GetKind()) {
+			continue
+		}
+		stranger := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(b.sent)}
+		delete(stranger.Object, "metadata")
+		stranger.SetGroupVersionKind(b.object.GroupVersionKind())
+		stranger.SetName("stranger")
+		stranger.SetNamespace(strings.ReplaceAll(b.object.GetNamespace(), p.baseline[0].state.Namespace, p.namespace))
+		if p.user.Create(ctx, stranger) == nil { // the server may refuse a copy, as of a Service with a fixed port
+			kinds.Insert(stranger.GetKind())
+		}
+	}
+	if kinds.Len() == 0 {
+		return moot("the controller creates nothing that can be copied")
+	}
+	return nil
+}
+
+// addSibling adds a parent with another name.
+func addSibling(ctx context.Context, p *play) error {
+	for _, b := range p.births() {
+		if b.object.GetGenerateName() == "" && !strings.Contains(b.object.GetName(), p.parent.GetName()) {
+			return moot(fmt.Sprintf("two parents would share %s %s", b.object.GetKind(), b.object.GetName()))
+		}
+	}
+	return populate(ctx, p, p.namespace, "sibling")
+}
+
+// addNamesake adds a parent with the same name in another namespace.
+func addNamesake(ctx context.Context, p *play) error {
+	if p.shared {
+		return moot("two parents might share what lies outside their namespaces")
+	}
+	namespace, err := p.cluster.newNamespace(ctx)
+	if err != nil {
+		return err
+	}
+	return populate(ctx, p, namespace, p.parent.GetName())
+}

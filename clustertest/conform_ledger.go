@@ -1,0 +1,291 @@
+package clustertest
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/yaml"
+)
+
+// ledger records the writes of one run. That tells where to look for its
+// objects, who made each, and what to put in a report.
+type ledger struct {
+	cluster   *Cluster
+	namespace string
+	// activity rises with each change, event and enqueued request.
+	activity atomic.Int64
+
+	mu sync.Mutex
+	// places are where the run has written: in its own namespace a whole
+	// resource, and elsewhere one object.
+	places   sets.Set[place]
+	versions map[schema.GroupResource]string
+	visited  sets.Set[string]
+	// byController has the resources that the controller has written to.
+	byController sets.Set[schema.GroupResource]
+	objects      map[types.UID]*provenance
+	page         page
+}
+
+type place struct {
+	resource        schema.GroupResource
+	namespace, name string
+}
+
+type provenance struct {
+	resourceVersion string
+	created         bool
+	// birth is set if it was the controller that created the object.
+	birth *birth
+}
+
+// birth is an object that the controller created, as it was stored and as it was sent.
+type birth struct {
+	object *unstructured.Unstructured
+	sent   map[string]any
+}
+
+// page is the part of the record that begins anew with each step.
+type page struct {
+	history []string
+	writes  []write
+	births  []birth
+	// changes counts the writes that took effect, by object.
+	changes map[place]int
+}
+
+// write is a request of the controller's.
+type write struct {
+	Request
+	changed bool
+}
+
+func newLedger(cluster *Cluster, namespace string) *ledger {
+	return &ledger{cluster: cluster, namespace: namespace, places: sets.New[place](), versions: map[schema.GroupResource]string{}, visited: sets.New(namespace),
+		byController: sets.New[schema.GroupResource](), objects: map[types.UID]*provenance{}, page: page{changes: map[place]int{}}}
+}
+
+func (l *ledger) stir() { l.activity.Add(1) }
+
+func (l *ledger) tapUser(next http.RoundTripper, req *http.Request) (*http.Response, error) {
+	if r := describe(req); r.IsWrite() && !incidental(r) {
+		return l.send(next, asJSON(req.Context(), req), r, false)
+	}
+	return next.RoundTrip(req)
+}
+
+// send makes a write and records it.
+func (l *ledger) send(next http.RoundTripper, req *http.Request, r Request, byController bool) (*http.Response, error) {
+	l.mu.Lock()
+	l.visited.Insert(r.Namespace) // before its event can come
+	l.mu.Unlock()
+	resp, err := next.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	data, err := readBody(resp)
+	if err != nil {
+		return nil, err
+	}
+	r.Code = resp.StatusCode
+	stored := &unstructured.Unstructured{}
+	if stored.UnmarshalJSON(data) != nil || r.Subresource != "" && r.Subresource != "status" {
+		stored = &unstructured.Unstructured{} // the reply is not the object
+	}
+	r.Name = cmp.Or(r.Name, stored.GetName())
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	changed := r.Code < http.StatusMultipleChoices && l.note(req, r, stored, byController)
+	if changed {
+		l.stir()
+	}
+	if byController {
+		l.byController.Insert(resourceOf(r))
+		l.page.add(write{r, changed})
+	}
+	return resp, nil
+}
+
+// note records a successful write, and reports whether it changed anything.
+func (l *ledger) note(req *http.Request, r Request, stored *unstructured.Unstructured, byController bool) bool {
+	at := place{resource: resourceOf(r), namespace: r.Namespace}
+	if r.Namespace != l.namespace {
+		at.name = r.Name
+	}
+	if r.Namespace == l.namespace || r.Name != "" {
+		l.places.Insert(at)
+	}
+	if l.versions[at.resource] == "" {
+		afterGroup := strings.TrimPrefix(strings.TrimPrefix(req.URL.Path, "/api/"), "/apis/"+r.Group+"/")
+		l.versions[at.resource], _, _ = strings.Cut(afterGroup, "/")
+	}
+	if stored.GetUID() == "" {
+		return true
+	}
+	known := l.provenance(stored.GetUID())
+	if r.Code == http.StatusCreated {
+		known.created = true
+		if byController {
+			known.birth = &birth{stored, sentBody(req)}
+			l.page.births = append(l.page.births, *known.birth)
+		}
+	}
+	before := known.resourceVersion
+	known.resourceVersion = stored.GetResourceVersion()
+	// The update that removes the last finalizer replies with the version that it deleted.
+	return before != known.resourceVersion || r.Verb == "delete" || stored.GetDeletionTimestamp() != nil && len(stored.GetFinalizers()) == 0
+}
+
+func (l *ledger) provenance(uid types.UID) *provenance {
+	if l.objects[uid] == nil {
+		l.objects[uid] = &provenance{}
+	}
+	return l.objects[uid]
+}
+
+// sentBody returns nil for a body that is neither JSON nor YAML.
+func sentBody(req *http.Request) map[string]any {
+	if req.GetBody == nil {
+		return nil
+	}
+	body, err := req.GetBody()
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = body.Close() }()
+	var content map[string]any
+	if data, err := io.ReadAll(body); err != nil || yaml.Unmarshal(data, &content) != nil {
+		return nil
+	}
+	return content
+}
+
+func (p *page) add(w write) {
+	p.writes = append(p.writes, w)
+	p.history = append(p.history, w.String())
+	if w.changed {
+		key := place{resourceOf(w.Request), w.Namespace, w.Name}
+		p.changes[key]++
+	}
+}
+
+func (l *ledger) remark(format string, args ...any) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.page.history = append(l.page.history, "-- "+fmt.Sprintf(format, args...))
+}
+
+func (l *ledger) turnPage() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.page = page{changes: map[place]int{}}
+}
+
+// current returns the page so far. Its slices are only ever appended to.
+func (l *ledger) current() page {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := l.page
+	now.changes = nil
+	return now
+}
+
+// churn returns how many objects the page's writes have changed, and the most changes to one.
+func (l *ledger) churn() (objects, most int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, n := range l.page.changes {
+		most = max(most, n)
+	}
+	return len(l.page.changes), most
+}
+
+// tally returns the page's count of successful writes, and its births.
+func (l *ledger) tally() (writes int, births []birth) {
+	now := l.current()
+	for _, w := range now.writes {
+		if w.Code < http.StatusMultipleChoices {
+			writes++
+		}
+	}
+	return writes, now.births
+}
+
+// history gives the page with repeats folded, and the middle of a long one cut out.
+func (l *ledger) history() []string {
+	var lines []string
+	for rest := l.current().history; len(rest) > 0; {
+		n := 1
+		for n < len(rest) && rest[n] == rest[0] {
+			n++
+		}
+		line := strings.ReplaceAll(rest[0], l.namespace+"/", "")
+		if n > 1 {
+			line += fmt.Sprintf(", %d times", n)
+		}
+		lines, rest = append(lines, line), rest[n:]
+	}
+	const ends = 20
+	if cut := len(lines) - 2*ends; cut > 1 {
+		lines = slices.Replace(lines, ends, ends+cut, fmt.Sprintf("... %d more ...", cut))
+	}
+	return lines
+}
+
+// foreign reports whether the namespace belongs to another test or run.
+func (l *ledger) foreign(namespace string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.cluster.isTestNamespace(namespace) && !l.visited.Has(namespace)
+}
+
+// saw records the state of an object of the run, which somebody else may have written.
+func (l *ledger) saw(obj *unstructured.Unstructured) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if known := l.provenance(obj.GetUID()); revision(obj.GetResourceVersion()) > revision(known.resourceVersion) {
+		known.resourceVersion = obj.GetResourceVersion()
+	}
+}
+
+func (l *ledger) knows(uid types.UID) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.objects[uid] != nil
+}
+
+func (l *ledger) origin(obj *unstructured.Unstructured) provenance {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return *cmp.Or(l.objects[obj.GetUID()], &provenance{})
+}
+
+// whereToLook returns the places, and the API version to ask for in each.
+func (l *ledger) whereToLook() ([]place, map[schema.GroupResource]string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.places.UnsortedList(), maps.Clone(l.versions)
+}
+
+func (l *ledger) reachesOut() bool {
+	places, _ := l.whereToLook()
+	return slices.ContainsFunc(places, func(at place) bool { return at.namespace != l.namespace })
+}
+
+func (l *ledger) written() []schema.GroupResource {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(l.byController), func(a, b schema.GroupResource) int { return cmp.Compare(a.String(), b.String()) })
+}

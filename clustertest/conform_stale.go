@@ -1,0 +1,154 @@
+package clustertest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/clustertest/internal/state"
+)
+
+func staleTrials(s *suite) []trial {
+	all := []trial{
+		{"old-parent", func(ctx context.Context, p *play) error { return playOldParent(ctx, p, false) }},
+		{"old-parent-terminating", func(ctx context.Context, p *play) error { return playOldParent(ctx, p, true) }},
+	}
+	for _, resource := range sample(s.laggable, s.Samples) {
+		name := "lag-" + resource.Resource
+		all = append(all, trial{name, lagging{resource, singly(len(s.steps))}.play})
+		if resource != s.parentResource { // else the controller would not see the next step either
+			for _, pairs := range pairings(len(s.steps)) {
+				all = append(all, trial{name + "-and-move-on" + pairs.suffix, lagging{resource, pairs.strides}.play})
+			}
+		}
+	}
+	return all
+}
+
+// lagging keeps the controller's writes to one resource from its cache, for a stride at a time.
+type lagging struct {
+	resource schema.GroupResource
+	strides  []stride
+}
+
+func (l lagging) play(ctx context.Context, p *play) error {
+	for _, at := range l.strides {
+		watches := p.process.watches
+		watches.lagAfterWrite(l.resource)
+		p.ledger.turnPage()
+		for step := at.first; step <= at.last; step++ {
+			if err := p.hurry(ctx, step); err != nil {
+				return err
+			}
+			if _, err := p.settle(ctx, brisk); err != nil {
+				return err
+			}
+			if watches.lag.isShut() {
+				p.process.wake()
+				if _, err := p.settle(ctx, brisk); err != nil {
+					return err
+				}
+			}
+		}
+		watches.catchUp()
+		_, err := p.judge(ctx, func(now state.Snapshot) []state.Difference {
+			return append(p.oracle.Diff(p.baseline[at.last].state, now), surplus(p, at, now)...)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// surplus finds the duplicates and wrong deletes that the controller has since
+// made good: each shows as one creation more than in the undisturbed run.
+func surplus(p *play, at stride, now state.Snapshot) []state.Difference {
+	want, got := map[state.ID]int{}, map[state.ID]int{}
+	for _, step := range p.baseline[at.first : at.last+1] {
+		for _, b := range step.births {
+			want[p.oracle.ID(step.state.Namespace, b.object)]++
+		}
+	}
+	for _, b := range p.ledger.current().births {
+		got[p.id(b.object)]++
+	}
+	var all []state.Difference
+	for _, obj := range now.Objects {
+		if id := p.id(obj); got[id] > want[id] {
+			all = append(all, state.Difference{ID: id, Problem: fmt.Sprintf("was created %d times, want %d", got[id], want[id])})
+			delete(got, id)
+		}
+	}
+	return all
+}
+
+// playOldParent replaces the parent, and then restarts the controller with a cache that shows the old one.
+func playOldParent(ctx context.Context, p *play, terminating bool) error {
+	var now state.Snapshot
+	var err error
+	deletion := len(p.steps) - 1
+	for step := range deletion {
+		if now, err = p.advance(ctx, step); err != nil {
+			return err
+		}
+	}
+	old := p.liveParent(now)
+	if old == nil || terminating && len(old.GetFinalizers()) == 0 {
+		return moot("the parent is never seen terminating")
+	}
+	if terminating {
+		p.process.stop()
+	}
+	if err := p.begin(ctx, deletion); err != nil {
+		return err
+	}
+	if terminating {
+		old = old.DeepCopy()
+		if err := p.user.Get(ctx, client.ObjectKeyFromObject(old), old); apierrors.IsNotFound(err) {
+			return moot("the parent is never seen terminating")
+		} else if err != nil {
+			return err
+		}
+		if err := p.start(ctx); err != nil {
+			return err
+		}
+	}
+	if now, err = p.expect(ctx, p.baseline[deletion].state); err != nil {
+		return err
+	}
+	if p.liveParent(now) != nil {
+		return moot("the parent never goes")
+	}
+	if err := p.begin(ctx, 0); err != nil {
+		return err
+	}
+	before, err := p.settle(ctx, careful)
+	if err != nil {
+		return err
+	}
+	return showOldParent(ctx, p, old, before)
+}
+
+func showOldParent(ctx context.Context, p *play, old *unstructured.Unstructured, before state.Snapshot) error {
+	p.ledger.turnPage()
+	p.ledger.remark("the parent was deleted and created again, but the next cache starts with the old one")
+	watches := newWatchTap(p.ledger)
+	watches.rewind(p.parentResource, old.GetResourceVersion())
+	if err := p.startWith(ctx, watches); err != nil {
+		return err
+	}
+	if _, err := p.settle(ctx, brisk); err != nil {
+		return err
+	}
+	watches.catchUp()
+	_, err := p.judge(ctx, func(now state.Snapshot) []state.Difference {
+		return slices.Concat(p.lost(before.Objects, now), p.oracle.Diff(before, now))
+	})
+	return err
+}

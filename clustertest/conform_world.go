@@ -1,0 +1,185 @@
+package clustertest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/clustertest/internal/state"
+)
+
+const externalKind = "External"
+
+// world is the cluster as one run sees it. It reads the run's objects, and stands in for the nodes.
+type world struct {
+	suite  *suite
+	ledger *ledger
+	// readied has the generation at which each workload was marked ready.
+	readied map[types.UID]int64
+}
+
+// survey is the run's objects on the server.
+type survey map[schema.GroupResource][]*unstructured.Unstructured
+
+func (s survey) objects() []*unstructured.Unstructured {
+	all := slices.Concat(slices.Collect(maps.Values(s))...)
+	slices.SortFunc(all, func(a, b *unstructured.Unstructured) int {
+		return cmp.Or(cmp.Compare(a.GetKind(), b.GetKind()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	return all
+}
+
+func newWorld(s *suite, l *ledger) *world {
+	return &world{suite: s, ledger: l, readied: map[types.UID]int64{}}
+}
+
+func (w *world) survey(ctx context.Context) (survey, error) {
+	live := survey{}
+	places, versions := w.ledger.whereToLook()
+	for _, at := range places {
+		api := w.suite.dynamic.Resource(at.resource.WithVersion(versions[at.resource])).Namespace(at.namespace)
+		var opts metav1.ListOptions
+		if at.name != "" {
+			opts.FieldSelector = "metadata.name=" + at.name
+		}
+		list, err := api.List(ctx, opts)
+		if apierrors.IsNotFound(err) {
+			continue // its CRD is gone
+		}
+		if err != nil {
+			return nil, fmt.Errorf("list %s: %w", at.resource, err)
+		}
+		for i := range list.Items {
+			w.ledger.saw(&list.Items[i])
+			live[at.resource] = append(live[at.resource], &list.Items[i])
+		}
+	}
+	return live, nil
+}
+
+// snapshot is the part of live that is the controller's or the user's doing.
+func (w *world) snapshot(ctx context.Context, live survey) (state.Snapshot, error) {
+	s := state.Snapshot{Namespace: w.ledger.namespace}
+	for _, obj := range live.objects() {
+		if obj.GetKind() == "ServiceAccount" && obj.GetName() == "default" {
+			continue
+		}
+		if _, simulated := workloadKindOf(obj); simulated && w.ledger.origin(obj).birth != nil {
+			obj = obj.DeepCopy()
+			delete(obj.Object, "status")
+		}
+		s.Objects = append(s.Objects, obj)
+	}
+	if w.suite.External == nil {
+		return s, nil
+	}
+	external, err := w.suite.External(ctx, s.Namespace)
+	if err != nil {
+		return s, fmt.Errorf("Operator.External: %w", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(external)) {
+		s.Objects = append(s.Objects, &unstructured.Unstructured{Object: map[string]any{
+			"kind": externalKind, "metadata": map[string]any{"name": name}, "value": external[name],
+		}})
+	}
+	return s, nil
+}
+
+func workloadKindOf(obj *unstructured.Unstructured) (workloadKind, bool) {
+	gvk := obj.GroupVersionKind()
+	for _, w := range workloadKinds() {
+		if w.kind == gvk.Kind && w.resource.Group == gvk.Group {
+			return w, true
+		}
+	}
+	return workloadKind{}, false
+}
+
+// ready marks the controller's new workloads ready, and reports whether there were any.
+func (w *world) ready(ctx context.Context, live survey) (found bool, err error) {
+	for _, obj := range live.objects() {
+		kind, ok := workloadKindOf(obj)
+		generation, done := w.readied[obj.GetUID()]
+		if !ok || done && generation == obj.GetGeneration() || w.ledger.origin(obj).birth == nil {
+			continue
+		}
+		w.readied[obj.GetUID()], found = obj.GetGeneration(), true
+		r := rollout{kind, client.ObjectKeyFromObject(obj), obj.GetUID(), obj.GetGeneration()}
+		if err := w.suite.cluster.markReady(ctx, kind, r.key, r.stillWanted); client.IgnoreNotFound(err) != nil && !errors.Is(err, errFinal) {
+			return false, err
+		}
+	}
+	return found, nil
+}
+
+// collecting names an object that kube-controller-manager has yet to deal with, or returns "".
+func (w *world) collecting(live survey) string {
+	all := state.Snapshot{Objects: live.objects()}
+	for _, obj := range all.Objects {
+		var pending bool
+		if obj.GetDeletionTimestamp() == nil {
+			pending = slices.ContainsFunc(obj.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+				return w.ledger.knows(owner.UID) && find(all, owner.UID) == nil
+			})
+		} else {
+			pending = obj.GetKind() == "Namespace" || slices.ContainsFunc(obj.GetFinalizers(), func(name string) bool {
+				return slices.Contains(builtInFinalizers, name)
+			})
+		}
+		if pending {
+			return obj.GetKind() + " " + obj.GetName()
+		}
+	}
+	return ""
+}
+
+var builtInFinalizers = []string{
+	metav1.FinalizerDeleteDependents, metav1.FinalizerOrphanDependents,
+	"kubernetes.io/pvc-protection", "customresourcecleanup.apiextensions.k8s.io",
+}
+
+// clear deletes all that the run created, finalizers or not.
+func (w *world) clear(ctx context.Context) error {
+	c := w.suite.cluster.client
+	noFinalizers := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))
+	return wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, startTimeout, true, func(ctx context.Context) (bool, error) {
+		live, err := w.survey(ctx)
+		done := true
+		for _, obj := range live.objects() {
+			if !w.ledger.origin(obj).created {
+				continue
+			}
+			// Only outside the run's namespace can a straggler be in the next run's way.
+			done = done && obj.GetNamespace() == w.ledger.namespace
+			if len(obj.GetFinalizers()) > 0 {
+				err = errors.Join(err, client.IgnoreNotFound(c.Patch(ctx, obj, noFinalizers)))
+			}
+			if obj.GetDeletionTimestamp() == nil {
+				err = errors.Join(err, client.IgnoreNotFound(c.Delete(ctx, obj, client.PropagationPolicy(metav1.DeletePropagationBackground))))
+			}
+		}
+		return done, err
+	})
+}
+
+// kindOf falls back on the resource's name, which serves a report as well.
+func (w *world) kindOf(resource schema.GroupResource) string {
+	_, versions := w.ledger.whereToLook()
+	gvk, err := w.suite.cluster.client.RESTMapper().KindFor(resource.WithVersion(versions[resource]))
+	if err != nil {
+		return resource.String()
+	}
+	return gvk.Kind
+}

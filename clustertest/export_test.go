@@ -1,0 +1,29 @@
+package clustertest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+)
+
+// Rehearsed is an Operator whose undisturbed runs are done.
+type Rehearsed struct{ suite *suite }
+
+// Rehearse and Try are Conform in two parts that return their failures.
+func Rehearse(ctx context.Context, cluster *Cluster, op Operator) (Rehearsed, error) {
+	s, err := newSuite(cluster, op)
+	if err == nil {
+		err = s.learn(ctx)
+	}
+	return Rehearsed{s}, err
+}
+
+func (r Rehearsed) Try(ctx context.Context, check Check, name string) error {
+	plan := checks[slices.IndexFunc(checks, func(c checkPlan) bool { return c.name == check })]
+	for _, trial := range plan.trials(r.suite) {
+		if trial.name == name {
+			return r.suite.try(ctx, check, trial.play)
+		}
+	}
+	return fmt.Errorf("%s has no trial %s", check, name)
+}
