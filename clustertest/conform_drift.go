@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/reconcilekit/reconcilekit/clustertest/internal/state"
 )
@@ -125,9 +127,12 @@ func editable(child *unstructured.Unstructured, sent map[string]any) []state.Lea
 			set.Insert(strings.Replace(leaf.Path, "stringData", "data", 1))
 		}
 	}
+	keys := listKeys(child)
 	leaves := slices.DeleteFunc(state.Leaves(child.Object), func(leaf state.Leaf) bool {
 		top, _, _ := strings.Cut(leaf.Pointer[1:], "/")
-		return !set.Has(leaf.Path) || altered(child.GetKind(), leaf) == nil ||
+		// To edit an item's key is to add another item, which a controller may rightly leave.
+		isKey := slices.ContainsFunc(keys, func(key string) bool { return strings.HasSuffix(leaf.Path, "]."+key) })
+		return !set.Has(leaf.Path) || isKey || altered(child.GetKind(), leaf) == nil ||
 			slices.Contains([]string{"apiVersion", "kind", "metadata", "status"}, top)
 	})
 	rank := func(leaf state.Leaf) int {
@@ -141,6 +146,28 @@ func editable(child *unstructured.Unstructured, sent map[string]any) []state.Lea
 	}
 	slices.SortStableFunc(leaves, func(a, b state.Leaf) int { return cmp.Compare(rank(a), rank(b)) })
 	return leaves
+}
+
+// listKeys names the fields by which the server tells the items of the child's lists apart.
+func listKeys(child *unstructured.Unstructured) []string {
+	keys := sets.New[string]()
+	for _, entry := range child.GetManagedFields() {
+		var owned fieldpath.Set
+		if entry.FieldsV1 == nil {
+			continue
+		}
+		if raw, err := entry.FieldsV1.MarshalJSON(); err != nil || owned.FromJSON(bytes.NewReader(raw)) != nil {
+			continue
+		}
+		owned.Iterate(func(path fieldpath.Path) {
+			if item := path[len(path)-1].Key; item != nil {
+				for _, key := range *item {
+					keys.Insert(key.Name)
+				}
+			}
+		})
+	}
+	return keys.UnsortedList()
 }
 
 // altered returns another value for the leaf, or nil.

@@ -77,6 +77,11 @@ func (add bystanders) play(ctx context.Context, p *play) error {
 		if err != nil {
 			return err
 		}
+		if changedMoreThanParent(p) && fight == nil {
+			// A second parent may share what was changed, and rightly follow it.
+			before.Objects = slices.DeleteFunc(now.Objects, func(obj *unstructured.Unstructured) bool { return find(before, obj.GetUID()) == nil })
+			continue
+		}
 		// No more patience is called for: what was done to a bystander stays a finding.
 		if found := p.unexcused(Leaks, touched(p, before, now)); len(found) > 0 {
 			return found
@@ -86,6 +91,12 @@ func (add bystanders) play(ctx context.Context, p *play) error {
 		}
 	}
 	return nil
+}
+
+func changedMoreThanParent(p *play) bool {
+	return p.step > 0 && slices.ContainsFunc(p.ledger.current().byUser, func(r Request) bool {
+		return resourceOf(r) != p.parentResource || r.Name != p.parent.GetName()
+	})
 }
 
 func touched(p *play, before, now state.Snapshot) []state.Difference {

@@ -61,6 +61,8 @@ type page struct {
 	history []string
 	writes  []write
 	births  []birth
+	// byUser has the writes that are not the controller's.
+	byUser []Request
 	// changes counts the writes that took effect, by object.
 	changes map[place]int
 }
@@ -114,6 +116,8 @@ func (l *ledger) send(next http.RoundTripper, req *http.Request, r Request, byCo
 	if byController {
 		l.byController.Insert(resourceOf(r))
 		l.page.add(write{r, changed})
+	} else {
+		l.page.byUser = append(l.page.byUser, r)
 	}
 	return resp, nil
 }

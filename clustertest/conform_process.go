@@ -129,6 +129,8 @@ func (s silence) WithName(string) logr.LogSink   { return s }
 
 func (p *process) down() bool { return p.ctx.Err() != nil }
 
+func (p *process) hindered() bool { return p.down() || p.workers.isShut() || p.watches.lag.isShut() }
+
 // stop returns when no write of this process can still land.
 func (p *process) stop() {
 	p.wire.kill()

@@ -140,7 +140,7 @@ func (s *settling) look(ctx context.Context) (now state.Snapshot, waitingFor str
 		s.hastened = &now
 		return now, "each requeue changes something", nil
 	}
-	collecting := p.world.collecting(live)
+	collecting := p.world.collecting(live, p.process.hindered())
 	if collecting == "" {
 		await(s.patience.turns, never)
 	}

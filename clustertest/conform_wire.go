@@ -35,7 +35,10 @@ func (w *wire) roundTrip(next http.RoundTripper, req *http.Request) (*http.Respo
 	defer w.open.Add(-1)
 	r := describe(req)
 	switch {
-	case r.IsWrite() && !incidental(r):
+	case r.IsWrite() && incidental(r):
+		// An Event that a crash cuts off would be logged as an error.
+		return next.RoundTrip(req.WithContext(context.WithoutCancel(req.Context())))
+	case r.IsWrite():
 		// The write must have landed or failed before another process starts.
 		return w.write(next, asJSON(context.WithoutCancel(req.Context()), req), r)
 	case r.Verb == "list":

@@ -125,7 +125,8 @@ func (w *world) ready(ctx context.Context, live survey) (found bool, err error) 
 }
 
 // collecting names an object that kube-controller-manager has yet to deal with, or returns "".
-func (w *world) collecting(live survey) string {
+// While the controller is hindered, a terminating object may be waiting for it instead.
+func (w *world) collecting(live survey, hindered bool) string {
 	all := state.Snapshot{Objects: live.objects()}
 	for _, obj := range all.Objects {
 		var pending bool
@@ -133,7 +134,7 @@ func (w *world) collecting(live survey) string {
 			pending = slices.ContainsFunc(obj.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
 				return w.ledger.knows(owner.UID) && find(all, owner.UID) == nil
 			})
-		} else {
+		} else if !hindered {
 			pending = obj.GetKind() == "Namespace" || slices.ContainsFunc(obj.GetFinalizers(), func(name string) bool {
 				return slices.Contains(builtInFinalizers, name)
 			})

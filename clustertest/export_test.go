@@ -4,7 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
+
+// Attach lets a child process use its parent's control plane.
+func Attach(cfg *rest.Config, c client.Client) *Cluster { return &Cluster{config: cfg, client: c} }
 
 // Rehearsed is an Operator whose undisturbed runs are done.
 type Rehearsed struct{ suite *suite }
