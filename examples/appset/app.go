@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"github.com/reconcilekit/reconcilekit/examples/internal/operator"
 	"github.com/reconcilekit/reconcilekit/finalizer"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -46,6 +47,11 @@ func (r *appReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.R
 	return ctrl.Result{}, err
 }
 
+// appOf wakes the App that a ConfigMap is named after, so that an edit or a deletion is undone.
+func appOf(_ context.Context, configMap client.Object) []ctrl.Request {
+	return []ctrl.Request{{NamespacedName: client.ObjectKeyFromObject(configMap)}}
+}
+
 func (r *appReconciler) deploy(ctx context.Context, app *App) error {
 	deployed := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: app.Name}}
 	action, err := controllerutil.CreateOrUpdate(ctx, r, deployed, func() error {
@@ -61,6 +67,9 @@ func (r *appReconciler) deploy(ctx context.Context, app *App) error {
 }
 
 func (r *appReconciler) undeploy(ctx context.Context, app *App) error {
+	if err := operator.Confirm(ctx, r.live, app); err != nil {
+		return err
+	}
 	deployed := &corev1.ConfigMap{}
 	// The cache may not have seen the ConfigMap yet, and there is no second chance.
 	err := r.live.Get(ctx, client.ObjectKeyFromObject(app), deployed)

@@ -16,15 +16,18 @@ import (
 
 func main() {
 	flag.Parse()
-	operator.Main(addTypes, ctrl.Options{}, func(mgr ctrl.Manager) error {
-		sets := &setReconciler{Client: mgr.GetClient(), owners: ownerref.Owners{Client: mgr.GetClient()}}
-		return errors.Join(
-			ctrl.NewControllerManagedBy(mgr).For(&AppSet{}).
-				Watches(&App{}, sets.owners.Handler(&AppSet{})).
-				Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(sets.readersOf)).
-				Complete(sets),
-			ctrl.NewControllerManagedBy(mgr).For(&App{}).
-				Complete(&appReconciler{Client: mgr.GetClient(), live: mgr.GetAPIReader()}),
-		)
-	})
+	operator.Main(addTypes, ctrl.Options{}, setup)
+}
+
+func setup(mgr ctrl.Manager) error {
+	sets := &setReconciler{Client: mgr.GetClient(), owners: ownerref.Owners{Client: mgr.GetClient()}}
+	return errors.Join(
+		ctrl.NewControllerManagedBy(mgr).For(&AppSet{}).
+			Watches(&App{}, sets.owners.Handler(&AppSet{})).
+			Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(sets.readersOf)).
+			Complete(sets),
+		ctrl.NewControllerManagedBy(mgr).For(&App{}).
+			Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(appOf)).
+			Complete(&appReconciler{Client: mgr.GetClient(), live: mgr.GetAPIReader()}),
+	)
 }

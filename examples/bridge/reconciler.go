@@ -73,6 +73,9 @@ func (r *reconciler) sync(ctx context.Context, app *Application) (report.Status,
 		// Acting on a miss in the cache could make a second Release under the other name.
 		release, err = r.find(ctx, r.live, app)
 	}
+	if err == nil && (release == nil || release.Spec != app.Spec.Spec) {
+		err = operator.Confirm(ctx, r.live, app)
+	}
 	if release == nil && err == nil {
 		app.Status.Phase = ""
 		release, err = r.create(ctx, app)
@@ -145,6 +148,9 @@ func (r *reconciler) deleteRelease(ctx context.Context, app *Application) (repor
 		return report.Status{Done: err == nil}, err
 	}
 	if release.DeletionTimestamp == nil {
+		if err := operator.Confirm(ctx, r.live, app); err != nil {
+			return report.Status{}, err
+		}
 		unchanged := client.Preconditions{UID: &release.UID, ResourceVersion: &release.ResourceVersion}
 		if err := r.Delete(ctx, release, unchanged); client.IgnoreNotFound(err) != nil {
 			return report.Status{}, fmt.Errorf("delete Release %s/%s: %w", r.target(app), release.Name, err)

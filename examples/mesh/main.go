@@ -36,12 +36,12 @@ func setup(mgr ctrl.Manager, api remote.Client) error {
 			return err
 		}
 		meshes.Watches(kind, handler.EnqueueRequestsFromMapFunc(wakeMesh))
-		err = newController(mgr, kind).Watches(&Mesh{}, wakeContents(c, kind)).Complete(&reconciler{c, api, kind})
+		err = newController(mgr, kind).Watches(&Mesh{}, wakeContents(c, kind)).Complete(&reconciler{c, mgr.GetAPIReader(), api, kind})
 		if err != nil {
 			return err
 		}
 	}
-	return meshes.Complete(&reconciler{c, api, &Mesh{}})
+	return meshes.Complete(&reconciler{c, mgr.GetAPIReader(), api, &Mesh{}})
 }
 
 // newController caps the backoff, since no event tells of the end of an outage.

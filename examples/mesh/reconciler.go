@@ -28,6 +28,7 @@ const (
 // reconciler mirrors the resources of one kind.
 type reconciler struct {
 	client.Client
+	live client.Reader
 	api  remote.Client
 	kind resource
 }
@@ -42,7 +43,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	var outcome report.Status
 	if obj.GetDeletionTimestamp() == nil {
 		outcome, err = r.mirror(ctx, obj)
-	} else {
+	} else if err = operator.Confirm(ctx, r.live, obj); err == nil {
 		// Only a Mesh has the first finalizer; the others skip that step.
 		outcome, err = finalizer.Run(ctx, r, obj,
 			finalizer.Step{Name: contentsFinalizer, Run: func(ctx context.Context) (report.Status, error) {

@@ -14,10 +14,10 @@ kind: ClusterRole
 metadata:
   name: bridge-operator
 rules:
-  # patch is for the finalizer.
+  # patch is for the finalizer; get confirms an Application before its Release is written.
   - apiGroups: [bridge.example.com]
     resources: [applications]
-    verbs: [list, watch, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [bridge.example.com]
     resources: [applications/status]
     verbs: [update]

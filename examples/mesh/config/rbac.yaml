@@ -14,13 +14,13 @@ kind: ClusterRole
 metadata:
   name: mesh-operator
 rules:
-  # patch is for the finalizers.
+  # patch is for the finalizers; get confirms a resource before its clean-up.
   - apiGroups: [mesh.example.com]
     resources: [meshes]
-    verbs: [list, watch, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [mesh.example.com]
     resources: [virtualnodes, virtualservices]
-    verbs: [list, watch, patch, delete]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [mesh.example.com]
     resources: [meshes/status, virtualnodes/status, virtualservices/status]
     verbs: [update]
