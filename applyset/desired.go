@@ -173,8 +173,11 @@ func (d *desired) expect(ctx context.Context, t *memberType) (namespaced bool) {
 	}
 	t.crdDue = object.Serves(crd, t.gvk.Version)
 	if !d.pass.opts.updates(crd) || object.Annotation(crd, OwnershipAnnotation) != "" {
-		_, err := d.kinds.find(ctx, t.gvk.GroupKind().WithVersion(""))
-		t.crdDue = t.crdDue && err != nil // one that exists without this version stays so
+		// One that exists without this version stays so. But it may have been established since the first look.
+		if _, err := d.kinds.find(ctx, t.gvk.GroupKind().WithVersion("")); err == nil && t.crdDue {
+			_, err = d.kinds.api.Find(ctx, t.gvk)
+			t.crdDue = err == nil
+		}
 	}
 	_, namespaced = object.Defines(crd)
 	return namespaced

@@ -15,6 +15,8 @@ import (
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/clustertest"
@@ -221,4 +223,21 @@ func TestObjectsWaitForTheSetsOwnAPIServiceAndConversionWebhook(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestASharedCRDThatIsServedInMidPassIsWaitedFor(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	group := c.NS + ".example.com"
+	gadget, crd := rig.Gadget(group, "gadget"), rig.CRD(group, "ownership=shared")
+	c.Converge(gadget, crd)
+	c.Restart()
+	var asked atomic.Bool
+	c.Inject(func(req clustertest.Request, _ func() error) error {
+		if req.Verb == "discover" && !asked.Swap(true) {
+			return apierrors.NewNotFound(schema.GroupResource{}, "")
+		}
+		return nil
+	})
+	entry(t, pass(t, c.Syncing(gadget, crd)), report.Pending, gadget)
+	c.Converge(gadget, crd)
 }
