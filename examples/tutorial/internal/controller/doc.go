@@ -1,0 +1,2 @@
+// Package controller is the operator that docs/tutorial.md builds.
+package controller
