@@ -66,7 +66,7 @@ func (r *restarts) begin(ctx context.Context) error {
 	for _, w := range r.workloads {
 		live, err := w.live(ctx)
 		switch {
-		case !p.progress.Restarts && err != nil && !apierrors.IsForbidden(err):
+		case !p.progress.Restarts && isPassing(err):
 			return err
 		case live == nil:
 		case !p.progress.Restarts:
@@ -80,6 +80,11 @@ func (r *restarts) begin(ctx context.Context) error {
 	// The last release erases this field, so coming back from a rollback restarts nothing either.
 	p.progress.Restarts = p.opts.RestartOnChange
 	return nil
+}
+
+// isPassing reports whether a retry alone may mend err.
+func isPassing(err error) bool {
+	return err != nil && !report.IsPermanent(err) && !apierrors.IsForbidden(err)
 }
 
 // observing notes what becomes of the ConfigMaps and Secrets that go through apply.
@@ -159,7 +164,7 @@ func (r *restarts) expect(ctx context.Context, obj client.Object) report.Entry {
 	}
 	wait, err := r.expectFor(ctx, w)
 	// What no retry mends is reported after the apply, which may be just what mends it.
-	if err != nil && !report.IsPermanent(err) && !apierrors.IsForbidden(err) {
+	if isPassing(err) {
 		return fail.Entry(ref, err)
 	}
 	return wait

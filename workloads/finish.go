@@ -3,6 +3,7 @@ package workloads
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -44,7 +45,9 @@ func (g *Grower) Finish(ctx context.Context, parent client.Object) (report.Entri
 	// A record that came with a copy of another parent is only erased.
 	if s.Parent == parent.GetUID() {
 		ref := report.Ref{Group: object.StatefulSet.Group, Kind: object.StatefulSet.Kind, Namespace: s.StatefulSet.GetNamespace(), Name: s.StatefulSet.GetName()}
-		if entry, err := g.bringBack(ctx, parent, ref, s, sealOf(record)); err != nil || entry.Waiting {
+		if entry, err := g.bringBack(ctx, parent, ref, s, sealOf(record)); errors.Is(err, report.ErrStale) {
+			return nil, fail.On(parentRef, err)
+		} else if err != nil || entry.Waiting {
 			entry, err = outcome(ref, entry, err)
 			return report.Entries{entry}, err
 		}

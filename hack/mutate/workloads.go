@@ -1,0 +1,22 @@
+package main
+
+func init() {
+	mutants = append(mutants, []mutant{
+		{"data that a workload newly uses is no change", "workloads/baseline.go",
+			`case was != "" && was != now:`, `case was != now:`, "./workloads UsingOtherKeys"},
+		{"a restart rests on live reads", "workloads/restart.go",
+			`switch v, err = examine(ctx, r.Client, ref, live); {`, `switch v, err = examine(ctx, r.inputs(), ref, live); {`, "./workloads LaggingReader"},
+		{"turning restarts on again restarts nothing", "restart.go",
+			`p.progress.Restarts = p.opts.RestartOnChange`, `p.progress.Restarts = true`, "./test/workloads OnlyAChangeOfData"},
+		{"an edit that is about to be undone restarts nothing", "restart.go",
+			`early || err != nil {`, `err != nil {`, "./test/workloads EditThatIsUndone"},
+		{"a resize leaves the Pods running", "workloads/grow.go",
+			`metav1.DeletePropagationOrphan`, `metav1.DeletePropagationBackground`, "./workloads VolumesGrow"},
+		{"a resize spares a neighbour's claims", "workloads/claims.go",
+			`ours && isOrdinal(ordinal) &&`, `ours && ordinal != "" &&`, "./workloads VolumesGrow"},
+		{"a resize's record must be vouched for", "workloads/finish.go",
+			`ours != seal &&`, `ours == "" &&`, "./workloads NoClaimVouchesFor"},
+		{"a teardown finishes a resize first", "remove.go",
+			`p.grower.Finish(ctx, p.parent)`, `report.Entries(nil), error(nil)`, "./test/workloads DeletedDuringAResize"},
+	}...)
+}
