@@ -8,6 +8,8 @@
 //   - prune deletes what is no longer desired, through one guarded gate.
 //   - finalizer keeps the parent until its clean-ups are done.
 //   - ownerref records ownership across namespaces and clusters, for children outside a set.
+//   - inputs wakes a parent when something that it has read changes.
+//   - workloads restarts Pods on a change of configuration, grows volumes, and explains a wait.
 //
 // Make a [Kit] with [New], and give its [Kit.Source] to your controller. Call
 // [Kit.Sync] while the parent lives and [Kit.Teardown] once it is being deleted.
