@@ -72,6 +72,9 @@ func (p *printer) change(e report.Entry) bool {
 	for _, field := range e.Diff {
 		fmt.Fprintln(p.w, "      "+field)
 	}
+	if e.Restarts != "" {
+		fmt.Fprintln(p.w, "      ! restarts Pods: "+e.Restarts)
+	}
 	return true
 }
 
