@@ -71,6 +71,10 @@ type Options struct {
 	// Incomplete says that more objects are yet to be rendered. Sync applies
 	// these, but neither prunes nor reports Ready.
 	Incomplete bool
+	// Collect leaves the teardown to the garbage collector: members get an ownerRef,
+	// and the parent no finalizer, so it can be deleted while the operator is down. A
+	// member that is kept gets no ownerRef, and one that cannot have one is refused.
+	Collect bool
 	// Paused stops Sync and Teardown from touching any member.
 	Paused bool
 	// Generate returns the data for a Secret with [GenerateAnnotation]. It may be

@@ -48,6 +48,8 @@ type Result struct {
 	paused, incomplete, stale, watching bool
 	// unchecked means that the readiness of some object was not asked for.
 	unchecked bool
+	// collected means that the teardown is the garbage collector's.
+	collected bool
 	// copied is the remark at the end of err on a key that the parent has too.
 	copied string
 }
@@ -123,6 +125,8 @@ func (r Result) summary() (reason, message string) {
 		return "Paused", "reconciliation is paused"
 	case r.stale:
 		return reason, "the parent has changed, and is read again"
+	case r.collected:
+		return "Deleted", "the members are left to the garbage collector"
 	case r.Done() && r.op == tearingDown:
 		return "Deleted", "no member is left"
 	case r.Done():

@@ -39,6 +39,7 @@ func (k *Kit) Sync(ctx context.Context, parent client.Object, desired []client.O
 		}
 		local := append(p.local.skipped(), p.local.release(ctx, p)...)
 		entries, err := p.sync(ctx)
+		entries, err = collection{p}.handOver(ctx, entries, err)
 		return append(entries, local...), err
 	})
 }
@@ -102,7 +103,9 @@ func (k *Kit) run(ctx context.Context, op operation, parent client.Object, opts 
 	res := Result{op: op, paused: opts.Paused && op != previewing, incomplete: opts.Incomplete && op == syncing, watching: k.orphans.watching()}
 	if p.ref, _, res.err = object.Identify(parent, k.parents.Scheme()); res.err == nil {
 		res.generation = parent.GetGeneration()
-		if res.err = p.loadProgress(ctx, op); res.err == nil {
+		if res.collected = op == tearingDown && (collection{p}).tearsDown(); res.collected {
+			res.paused = false
+		} else if res.err = p.loadProgress(ctx, op); res.err == nil {
 			res.Entries, res.err = do(p)
 		}
 		res.generation, res.set = parent.GetGeneration(), p.set
@@ -139,7 +142,13 @@ func (p *pass) open(ctx context.Context, desired []client.Object) (err error) {
 	if keep := p.opts.Prune.Keep; p.opts.Prune.Orphan || keep != "" && keep != prune.KeepNever {
 		apply.OwnerRefs = false // the garbage collector would not ask
 	}
+	if p.opts.Collect {
+		apply.Collected = collection{p}.takes
+	}
 	if p.set, err = p.tracker.Open(ctx, p.parent, desired, apply); err != nil {
+		return err
+	}
+	if err := (collection{p}).check(); err != nil {
 		return err
 	}
 	p.plan, err = waves.Sort(p.members.Scheme(), p.set.Desired(), waves.Options{Stages: p.opts.Order.Stages, NoWait: p.opts.Order.NoWait})
@@ -188,7 +197,7 @@ func (p *pass) begin(ctx context.Context) error {
 	hold := func() error { return finalizer.Add(ctx, p.parents, p.parent, name) }
 	// A finalizer without a record reads as damage, so it comes second, unless
 	// another tool's record is there: taking that over writes to members.
-	if p.opts.Apply.Takeover.Tool != "" && p.kubectlsSet && object.HasAnnotation(p.parent, keys.Tooling) && !slices.Contains(p.parent.GetFinalizers(), name) {
+	if p.opts.Apply.Takeover.Tool != "" && p.kubectlsSet && object.HasAnnotation(p.parent, keys.Tooling) && !slices.Contains(p.parent.GetFinalizers(), name) && !(collection{p}).hasTakenOver() {
 		// A teardown could not finish if the other tool's members cannot be listed.
 		if _, err := p.set.Members(ctx); err != nil {
 			return err
@@ -200,8 +209,10 @@ func (p *pass) begin(ctx context.Context) error {
 	if err := p.set.Record(ctx); err != nil {
 		return err
 	}
-	if err := hold(); err != nil {
-		return err
+	if !p.opts.Collect {
+		if err := hold(); err != nil {
+			return err
+		}
 	}
 	p.progress.Stages = mergeStages(p.progress.Stages, p.opts.Order.Stages)
 	if err := p.restarts.begin(ctx); err != nil {

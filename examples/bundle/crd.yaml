@@ -82,9 +82,9 @@ spec:
                   description: Stops all writes to the members, their teardown included.
                   type: boolean
                 deletionPolicy:
-                  description: What becomes of the members when the Bundle is deleted. The default is Delete.
+                  description: What becomes of the members when the Bundle is deleted. The default is Delete. Collect leaves them to the garbage collector.
                   type: string
-                  enum: [Delete, Orphan]
+                  enum: [Delete, Orphan, Collect]
             status:
               type: object
               properties:

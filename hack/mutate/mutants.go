@@ -12,7 +12,7 @@ var mutants = []mutant{
 	{"the record is widened before a member is written", "applyset/pass.go",
 		`if g.wanted() && g.err == nil {`, `if g.wanted() && len(p.parent.record.Scope) == 0 {`, "ComeBeforeTheFirstMember"},
 	{"the finalizer comes before the first member", "sync.go",
-		"\t}\n\tif err := hold(); err != nil {", "\t}\n\tif err := error(nil); err != nil {", "ComeBeforeTheFirstMember"},
+		`if !p.opts.Collect {`, `if false {`, "ComeBeforeTheFirstMember"},
 	{"only a pair that can be listed is recorded", "applyset/pass.go",
 		`if g.wanted() && g.err == nil {`, `if g.wanted() {`, "ForbiddenKind"},
 	{"a pair is dropped only when a live list shows it empty", "applyset/inventory.go",

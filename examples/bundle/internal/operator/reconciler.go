@@ -75,6 +75,7 @@ func options(bundle *Bundle) reconcilekit.Options {
 
 		RestartOnChange: spec.RestartOnChange,
 		GrowVolumes:     spec.GrowVolumes,
+		Collect:         spec.DeletionPolicy == "Collect",
 	}
 }
 
