@@ -31,14 +31,14 @@ const asProgram = "EXAMPLETEST_AS_PROGRAM"
 var serviceAccount string
 
 // Main is the TestMain of an example. It sets [rig.Cluster].
-func Main(m *testing.M, main func(), addTypes func(*runtime.Scheme)) {
+func Main(m *testing.M, main func(), addTypes func(*runtime.Scheme), moreCRDs ...string) {
 	if os.Getenv(asProgram) != "" {
 		go interruptAtEOF()
 		main()
 		os.Exit(0)
 	}
 	log.SetLogger(logr.Discard())
-	if err := run(m, addTypes); err != nil {
+	if err := run(m, addTypes, moreCRDs); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -52,10 +52,10 @@ func interruptAtEOF() {
 	}
 }
 
-func run(m *testing.M, addTypes func(*runtime.Scheme)) (err error) {
+func run(m *testing.M, addTypes func(*runtime.Scheme), moreCRDs []string) (err error) {
 	ctx := context.Background()
 	rig.Cluster, err = clustertest.Start(ctx, clustertest.Options{
-		CRDs:           []string{"config/crds.yaml"},
+		CRDs:           append([]string{"config/crds.yaml"}, moreCRDs...),
 		APIServerFlags: []string{"--enable-admission-plugins=OwnerReferencesPermissionEnforcement"},
 	})
 	if err != nil {

@@ -11,6 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/clustertest"
+	"github.com/reconcilekit/reconcilekit/examples/migration/after"
 	"github.com/reconcilekit/reconcilekit/examples/migration/before"
 	"github.com/reconcilekit/reconcilekit/examples/migration/render"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
@@ -20,6 +22,9 @@ import (
 func TestOnEnvtest(t *testing.T) {
 	cfg := rig.Envtest(t, "../config/crds.yaml", "../testdata")
 	t.Run("before", func(t *testing.T) { runManaged(t, cfg, "before", before.Setup) })
+	// The one new line. These tests set the StatefulSet's status themselves.
+	cfg = clustertest.StandIn(cfg, clustertest.StandInOptions{})
+	t.Run("after", func(t *testing.T) { runManaged(t, cfg, "after", after.Setup) })
 }
 
 func runManaged(t *testing.T, cfg *rest.Config, namespace string, setup func(ctrl.Manager) error) {

@@ -11,6 +11,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/reconcilekit/reconcilekit"
+	"github.com/reconcilekit/reconcilekit/clustertest/fakeclient"
+	"github.com/reconcilekit/reconcilekit/examples/migration/after"
 	"github.com/reconcilekit/reconcilekit/examples/migration/before"
 	"github.com/reconcilekit/reconcilekit/examples/migration/render"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
@@ -23,6 +26,12 @@ var onFake = map[string]fakeSetUp{
 	"before": func(_ *testing.T, builder *fake.ClientBuilder) (client.Client, reconcile.Reconciler) {
 		c := builder.Build()
 		return c, &before.Reconciler{Client: c}
+	},
+	"after": func(t *testing.T, builder *fake.ClientBuilder) (client.Client, reconcile.Reconciler) {
+		c := fakeclient.Wrap(builder.Build())
+		kit, err := reconcilekit.NewWithClient(c, c, "database-operator", reconcilekit.Config{})
+		rig.Must(t, err)
+		return c, &after.Reconciler{Client: c, Kit: kit}
 	},
 }
 

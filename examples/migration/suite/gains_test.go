@@ -1,0 +1,43 @@
+package suite
+
+import (
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/reconcilekit/reconcilekit/examples/migration/render"
+	"github.com/reconcilekit/reconcilekit/internal/rig"
+)
+
+// TestWhatOnlyTheLaterVersionDoes shows that each case tells the versions apart.
+func TestWhatOnlyTheLaterVersionDoes(t *testing.T) {
+	for name, does := range map[string]func(f *fixture, reconcileOnce func() error) bool{
+		"refuses somebody else's object": func(f *fixture, reconcileOnce func() error) bool {
+			theirs := render.ConfigMap(f.db)
+			theirs.Data["db.conf"] = "theirs"
+			rig.Must(f, f.Create(f.Context(), theirs))
+			return reconcileOnce() != nil && f.read(theirs) == nil && theirs.Data["db.conf"] == "theirs"
+		},
+		"reports a lost password": func(f *fixture, reconcileOnce func() error) bool {
+			f.expect(f.controls(render.Secret(f.db)))
+			rig.Must(f, f.Delete(f.Context(), render.Secret(f.db)))
+			return reconcileOnce() != nil && f.reports("Failed")() == nil
+		},
+		"obeys a keep marker": func(f *fixture, reconcileOnce func() error) bool {
+			service := render.MetricsService(f.db)
+			f.expect(f.controls(service))
+			f.edit(service, func() { metav1.SetMetaDataAnnotation(&service.ObjectMeta, "helm.sh/resource-policy", "keep") })
+			f.edit(f.db, func() { f.db.Spec.Metrics = false })
+			return reconcileOnce() == nil && f.read(service) == nil
+		},
+	} {
+		for version, setUp := range onFake {
+			t.Run(version+"/"+name, func(t *testing.T) {
+				if got := does(newFake(t, setUp, interceptor.Funcs{})); got != (version == "after") {
+					t.Errorf("got %v", got)
+				}
+			})
+		}
+	}
+}
