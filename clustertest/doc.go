@@ -1,6 +1,10 @@
-// Package clustertest runs a real Kubernetes control plane for tests, counts a
-// client's requests and injects faults into them. It works with any
-// controller-runtime reconciler, and needs nothing else from reconcilekit.
+// Package clustertest runs a real Kubernetes control plane for tests, and finds
+// bugs in controllers. It works with any controller-runtime controller, and needs
+// nothing else from reconcilekit.
+//
+// Start with [Conform]. Given a controller and a parent's life cycle, it looks for
+// needless writes, unrepaired drift, leaks, and what goes wrong after a crash, on
+// a stale cache or when events are missed.
 //
 // [Start] runs etcd, kube-apiserver and kube-controller-manager. Unlike under
 // plain envtest, owner references, foreground deletion and the deletion of a
@@ -9,7 +13,7 @@
 // KUBEBUILDER_ASSETS or the user's cache; if they are missing, the error from
 // Start says how to get them.
 //
-// Three tools work on a *rest.Config:
+// Three smaller tools work on a *rest.Config:
 //
 //   - A [Recorder] shows what a client asked for, such as that an idle reconcile
 //     wrote nothing.
