@@ -125,8 +125,13 @@ func TestAnAdoptedHeadlessServiceStaysHeadless(t *testing.T) {
 			c := newCase(t, recreate)
 			c.Options.Apply.Adopt, c.Options.Apply.Takeover.Managers = true, managers
 			before := c.Create(headless)
+			// The pass is cut off between taking over the fields and the apply that gives them up.
+			read := false
 			c.Inject(func(req clustertest.Request, _ func() error) error {
-				if req.Verb == "apply" && req.Name == "web" {
+				if req.Name != "web" {
+					return nil
+				}
+				if read = read || req.Verb == "get"; read && req.Verb == "apply" {
 					return apierrors.NewServiceUnavailable("said the test")
 				}
 				return nil
