@@ -77,6 +77,7 @@ func TestTheMarkersPermitAWebsitesWholeLife(t *testing.T) {
 	await := func(what string, done func() bool) {
 		check := func(context.Context) (bool, error) { return done(), nil }
 		if wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, check) != nil {
+			must(t, client.IgnoreNotFound(c.Get(ctx, key, site)))
 			t.Fatalf("waited in vain until %s: %v", what, site.Status.Conditions)
 		}
 	}
