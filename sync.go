@@ -1,6 +1,7 @@
 package reconcilekit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -31,7 +32,7 @@ func (k *Kit) Sync(ctx context.Context, parent client.Object, desired []client.O
 			return nil, nil
 		}
 		resize, err := k.grower.Finish(ctx, parent)
-		if err := errors.Join(err, p.open(ctx, desired)); err != nil || resize != nil {
+		if err := cmp.Or(err, p.open(ctx, desired)); err != nil || resize != nil {
 			return resize, err
 		}
 		if err := p.begin(ctx); err != nil {
