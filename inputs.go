@@ -26,9 +26,14 @@ func (k *Kit) Inputs(parent client.Object) client.Reader {
 type trackers struct{ home, members *inputs.Tracker }
 
 func newTrackers(c cluster.Cluster, config Config) (t trackers, err error) {
-	t.home, err = inputs.New(c, inputs.Config{})
-	if t.members = t.home; err == nil && config.Remote != nil {
-		t.members, err = inputs.New(c, inputs.Config{Remote: config.Remote.Cluster})
+	members := inputs.Config{Namespaces: config.Namespaces}
+	if config.Remote == nil {
+		t.home, err = inputs.New(c, members)
+		return trackers{t.home, t.home}, err
+	}
+	members.Remote = config.Remote.Cluster
+	if t.home, err = inputs.New(c, inputs.Config{}); err == nil {
+		t.members, err = inputs.New(c, members)
 	}
 	return t, err
 }

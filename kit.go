@@ -36,6 +36,9 @@ type Config struct {
 	Set string
 	// Remote puts the members in another cluster than the parent.
 	Remote *applyset.Remote
+	// Namespaces confines the Kit: it reads, writes and watches in no others of the
+	// members' cluster, and refuses a member there. With none, all are allowed.
+	Namespaces []string
 	// Concurrency bounds the applies in flight in one call. 0 means 16.
 	Concurrency int
 	// Checks replace the built-in readiness of their kinds. They run
@@ -101,6 +104,9 @@ type Kit struct {
 	remote           bool
 	// kubectlsSet is true for the set that the KEP's keys on a parent describe.
 	kubectlsSet bool
+	// life ends with Close.
+	life context.Context
+	end  context.CancelFunc
 }
 
 // New returns a Kit for parents in c, which is a manager or, for a program
@@ -140,12 +146,13 @@ func NewWithClient(c client.Client, reader client.Reader, name string, config Co
 }
 
 func (k *Kit) trackerConfig(config Config) applyset.Config {
-	return applyset.Config{Set: config.Set, Remote: config.Remote, Concurrency: config.Concurrency, Ready: k.ready}
+	return applyset.Config{Set: config.Set, Remote: config.Remote, Namespaces: config.Namespaces, Concurrency: config.Concurrency, Ready: k.ready}
 }
 
 // complete fills in what is the same with a manager and without.
 func (k *Kit) complete(name string, config Config) (_ *Kit, err error) {
 	k.name, k.setName, k.orphans, k.backups = name, config.Set, newOrphans(), &backups{}
+	k.life, k.end = context.WithCancel(context.Background())
 	k.remote, k.kubectlsSet = config.Remote != nil, config.Set == "" && config.Remote == nil
 	if k.members = k.parents; k.remote {
 		if k.members, err = direct.Client(config.Remote.Cluster, name); err != nil {
@@ -159,6 +166,10 @@ func (k *Kit) complete(name string, config Config) (_ *Kit, err error) {
 	}
 	return k, nil
 }
+
+// Close ends the Kit's watches and goroutines, as when its remote cluster is
+// removed. It changes nothing on any cluster. A Kit that lives as long as its manager needs no Close.
+func (k *Kit) Close() { k.end() }
 
 // ID returns the ID of parent's set, as needed for applyset.Takeover's Sets.
 func (k *Kit) ID(parent client.Object) (string, error) { return k.tracker.ID(parent) }

@@ -31,6 +31,7 @@ type observer struct {
 	recorder  events.EventRecorder
 	changes   *prometheus.CounterVec
 	calls     *prometheus.HistogramVec
+	throttled *prometheus.CounterVec
 }
 
 func newObserver(c cluster.Cluster, name string, config Config) (*observer, error) {
@@ -41,8 +42,8 @@ func newObserver(c cluster.Cluster, name string, config Config) (*observer, erro
 	if config.Metrics == nil {
 		return o, nil
 	}
-	// No label holds a parent, a kind or a message, so the series are few.
-	var errChanges, errCalls error
+	// No label holds a parent or a message, so the series are few.
+	var errChanges, errCalls, errThrottled error
 	o.changes, errChanges = register(config.Metrics, prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "reconcilekit_changes_total", Help: "Objects that were created, configured, recreated, deleted, kept or failed.",
 	}, []string{"name", "set", "action"}))
@@ -50,7 +51,10 @@ func newObserver(c cluster.Cluster, name string, config Config) (*observer, erro
 		Name: "reconcilekit_call_duration_seconds", Help: "Calls of Sync and Teardown, by the reason of their condition.",
 		Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
 	}, []string{"name", "set", "operation", "reason"}))
-	return o, errors.Join(errChanges, errCalls)
+	o.throttled, errThrottled = register(config.Metrics, prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "reconcilekit_throttled_total", Help: "Writes that were put off, as the field does not stay as desired.",
+	}, []string{"name", "set", "kind", "field", "manager"}))
+	return o, errors.Join(errChanges, errCalls, errThrottled)
 }
 
 // register lets several Kits share a registry.
@@ -79,6 +83,9 @@ func (o *observer) start(op operation, parent client.Object) func(Result) {
 				if e.Action.Changed() || e.Action == report.Failed {
 					o.changes.WithLabelValues(o.name, o.set, string(e.Action)).Inc()
 				}
+				if e.Fight != nil {
+					o.throttled.WithLabelValues(o.name, o.set, e.Ref.Kind, e.Fight.Field, e.Fight.Manager).Inc()
+				}
 			}
 		}
 		if o.recorder != nil && !object.IsNil(parent) {
@@ -93,14 +100,17 @@ func (o *observer) record(parent client.Object, res Result) {
 	}
 	count := 0
 	for _, e := range res.Entries {
-		if !e.Action.Changed() {
+		severity := corev1.EventTypeNormal
+		if e.Action == report.Throttled {
+			severity = corev1.EventTypeWarning
+		} else if !e.Action.Changed() {
 			continue
 		}
 		// Events that differ only in their note would be merged, so each names its member.
 		if count++; count <= maxEvents {
 			note := sentence(e.String(), strings.Join(fields.DiffPaths(e.Diff), ", "))
 			emit(&corev1.ObjectReference{Kind: e.Ref.Kind, Namespace: e.Ref.Namespace, Name: e.Ref.Name},
-				corev1.EventTypeNormal, strings.ToUpper(string(e.Action[:1]))+string(e.Action[1:]), note)
+				severity, strings.ToUpper(string(e.Action[:1]))+string(e.Action[1:]), note)
 		}
 	}
 	if count > maxEvents {

@@ -93,7 +93,7 @@ func liveStages(stored, wanted []string) []string {
 // process may put back a missing one while an earlier wave is unready.
 func (p *pass) noteRollout(ctx context.Context, entries report.Entries) error {
 	if slices.ContainsFunc(entries, func(e report.Entry) bool {
-		return e.Action == report.Held || e.Action == report.Pending || e.Action == report.Paused || e.Action == report.Deleted
+		return e.Action == report.Held || e.Action == report.Pending || e.Action == report.Paused || e.Action == report.Deleted || e.Action == report.Throttled
 	}) {
 		return nil
 	}

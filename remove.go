@@ -31,12 +31,13 @@ func (p *pass) liveOrder() waves.Options {
 
 func (p *pass) prune(ctx context.Context) (report.Entries, error) {
 	gate := p.gate()
+	dropped, remove := p.set.Pruner(p.receipts.erasing(withoutPolling(gate.Delete)))
 	list := func(ctx context.Context) (_ []client.Object, err error) {
-		gate.Live, err = p.set.Dropped(ctx)
+		gate.Live, err = dropped(ctx)
 		gate.Live = p.local.mark(gate.Live)
 		return gate.Live, err
 	}
-	return waves.Backward(ctx, p.members.Scheme(), list, p.receipts.erasing(withoutPolling(gate.Delete)), p.liveOrder())
+	return waves.Backward(ctx, p.members.Scheme(), list, remove, p.liveOrder())
 }
 
 // withoutPolling drops the delay of each wait that a member's change will end. [Result.Requeue]

@@ -23,6 +23,8 @@ import (
 // idle pass free, and what catches a deletion with --cascade=orphan.
 func (k *Kit) Source(parentType client.Object) source.Source {
 	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		ctx, cancel := context.WithCancel(ctx)
+		context.AfterFunc(k.life, cancel)
 		if err := k.tracker.Source(parentType).Start(ctx, queue); err != nil {
 			return err
 		}
@@ -42,7 +44,7 @@ func (k *Kit) Source(parentType client.Object) source.Source {
 				queue.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(parent)})
 			}
 		}
-		_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 			AddFunc:    saw,
 			UpdateFunc: func(_, obj any) { saw(obj) },
 			DeleteFunc: func(obj any) {
@@ -50,8 +52,15 @@ func (k *Kit) Source(parentType client.Object) source.Source {
 				k.backups.forget(obj)
 			},
 		})
-		k.orphans.watch(gvk.GroupKind())
-		return err
+		if err != nil {
+			return err
+		}
+		k.orphans.watch(gvk.GroupKind(), true)
+		context.AfterFunc(ctx, func() {
+			k.orphans.watch(gvk.GroupKind(), false)
+			_ = informer.RemoveEventHandler(handler) // it fails only for a handler of another informer
+		})
+		return nil
 	})
 }
 
@@ -74,10 +83,12 @@ func newOrphans() *orphans {
 	return &orphans{kinds: sets.New[schema.GroupKind](), deleting: map[types.UID]bool{}, awaited: map[types.UID]time.Time{}}
 }
 
-func (o *orphans) watch(gk schema.GroupKind) {
+func (o *orphans) watch(gk schema.GroupKind, on bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.kinds.Insert(gk)
+	if o.kinds.Delete(gk); on {
+		o.kinds.Insert(gk)
+	}
 }
 
 func (o *orphans) watching() bool {

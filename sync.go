@@ -207,13 +207,11 @@ func (p *pass) begin(ctx context.Context) error {
 			return err
 		}
 	}
+	if !p.opts.Collect {
+		p.set.Finalizer = name
+	}
 	if err := p.set.Record(ctx); err != nil {
 		return err
-	}
-	if !p.opts.Collect {
-		if err := hold(); err != nil {
-			return err
-		}
 	}
 	p.progress.Stages = mergeStages(p.progress.Stages, p.opts.Order.Stages)
 	if err := p.restarts.begin(ctx); err != nil {

@@ -19,6 +19,7 @@ func (t *task) facts() decide.Facts {
 		return f // an idle pass pays for no more
 	}
 	f.Desired.Update, f.MustAsk = t.opts.updates(t.obj), asker{t}.due()
+	f.Throttled, f.ReadFirst = brake{t}.engaged(), f.ReadFirst || brake{t}.unexplained()
 	if t.state == decide.Present {
 		f.Live = t.liveFacts(f.Desired)
 	}

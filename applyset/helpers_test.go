@@ -42,6 +42,7 @@ type bench struct {
 	home    cluster.Cluster
 	tracker *applyset.Tracker
 	fault   atomic.Pointer[fault]
+	mute    rig.Mute
 }
 
 func newBench(t *testing.T, config applyset.Config) *bench {
@@ -55,6 +56,7 @@ func newBench(t *testing.T, config applyset.Config) *bench {
 		}
 		return nil
 	}))
+	b.mute.Wrap(cfg, "configmaps")
 	var err error
 	b.home, err = cluster.New(cfg, func(o *cluster.Options) {
 		o.Scheme, o.Cache.DefaultNamespaces = b.Client.Scheme(), map[string]cache.Config{b.NS: {}}

@@ -7,8 +7,10 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,34 +26,59 @@ import (
 // inventory finds the members, for those that are not desired to be pruned.
 type inventory struct{ *pass }
 
-// listing is one live list of one pair.
+// listing is the members of one pair.
 type listing struct {
 	record.Pair
+	// members may lack the desired ones, unless it is live.
 	members map[report.Ref]client.Object
 	// unproven have the label without the marker.
 	unproven []client.Object
-	// version is "" for a kind that is gone.
+	// live means that it comes from a list, and that nothing was deleted since.
+	live bool
+	// version is the list's, or "" for a kind that is gone.
 	version string
 	err     error
 }
 
-// listAll fails if any pair cannot be listed: unknown is not empty.
-func (v inventory) listAll(ctx context.Context) ([]*listing, error) {
-	var all []*listing
-	for _, pair := range record.Sorted(v.parent.record.Scope) {
-		all = append(all, &listing{Pair: pair, members: map[report.Ref]client.Object{}})
+// manyNamespaces is from how many on one list of all namespaces is tried, in place of a list of each.
+const manyNamespaces = 10
+
+// list fails if any pair cannot be listed: unknown is not empty.
+func (v inventory) list(ctx context.Context, pairs []record.Pair) ([]*listing, error) {
+	var all, each []*listing
+	byKind := map[schema.GroupKind]map[string]*listing{}
+	for _, pair := range pairs {
+		l := &listing{Pair: pair, live: true, members: map[report.Ref]client.Object{}}
+		if all = append(all, l); byKind[l.Kind] == nil {
+			byKind[l.Kind] = map[string]*listing{}
+		}
+		byKind[l.Kind][l.Namespace] = l
 	}
-	forEach(v.pass, all, func(l *listing) {
-		q := kube.Query{Kind: l.Kind.WithVersion(""), Namespace: l.Namespace, Options: v.marks.selector()}
-		l.version, l.err = v.tracker.api.List(ctx, q, func(obj client.Object) {
-			if ref := refOf(l.Kind, obj); v.marks.isMember(ref, obj) && record.PairOf(ref) == l.Pair {
-				l.members[ref] = obj
-			} else {
-				l.unproven = append(l.unproven, obj)
-			}
-		})
-	})
+	for kind, byNamespace := range byKind {
+		if len(byNamespace) < manyNamespaces || apierrors.IsForbidden(v.fill(ctx, record.Pair{Kind: kind}, byNamespace)) {
+			each = slices.AppendSeq(each, maps.Values(byNamespace))
+		}
+	}
+	forEach(v.pass, each, func(l *listing) { _ = v.fill(ctx, l.Pair, map[string]*listing{l.Namespace: l}) }) // l has the error
 	return all, v.failures(all)
+}
+
+// fill lists one pair, or a kind in all namespaces, into the listings by namespace.
+func (v inventory) fill(ctx context.Context, from record.Pair, into map[string]*listing) error {
+	q := kube.Query{Kind: from.Kind.WithVersion(""), Namespace: from.Namespace, Options: v.marks.selector()}
+	version, err := v.tracker.api.List(ctx, q, func(obj client.Object) {
+		switch l, ref := into[obj.GetNamespace()], refOf(from.Kind, obj); {
+		case l == nil:
+		case v.marks.isMember(ref, obj):
+			l.members[ref] = obj
+		default:
+			l.unproven = append(l.unproven, obj)
+		}
+	})
+	for _, l := range into {
+		l.version, l.err = version, err
+	}
+	return err
 }
 
 func (v inventory) failures(all []*listing) error {
@@ -80,7 +107,7 @@ func sorted(members map[report.Ref]client.Object) (objs []client.Object) {
 }
 
 func (v inventory) members(ctx context.Context) ([]client.Object, error) {
-	all, err := v.listAll(ctx)
+	all, err := v.list(ctx, record.Sorted(v.parent.record.Scope))
 	if err != nil {
 		return nil, err
 	}
@@ -105,30 +132,6 @@ func (v inventory) undesired() []report.Ref {
 		}
 	}
 	return slices.SortedFunc(maps.Keys(refs), report.Ref.Compare)
-}
-
-func (v inventory) dropped(ctx context.Context) ([]client.Object, error) {
-	defer observer(v).releaseWatches()
-	if inUse, nothingElse := v.onlyInUse(); nothingElse && !v.takeover.pending() {
-		return inUse, nil
-	}
-	if err := v.mayPrune(ctx); err != nil {
-		return nil, err
-	}
-	all, err := v.listAll(ctx)
-	if err == nil {
-		err = v.parent.confirm(ctx)
-	}
-	if err == nil {
-		err = v.reclaim(ctx, all)
-	}
-	if err == nil {
-		err = v.narrow(ctx, all)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return v.withoutDesired(all), nil
 }
 
 // mayPrune makes sure that the desired list can be relied on, and that the record covers it.
@@ -184,28 +187,41 @@ func (v inventory) onlyInUse() ([]client.Object, bool) {
 	return stubs, true
 }
 
-// narrow brings the record and the cache in line with the lists.
-func (v inventory) narrow(ctx context.Context, all []*listing) error {
-	next := record.Scope{}
-	for _, l := range all {
-		if len(l.members) > 0 || v.groups[l.Pair].wanted() {
-			next.Insert(l.Pair)
+// remember brings the cache in line with a live listing.
+func (v inventory) remember(l *listing, cached map[report.Ref]*cache.Entry) {
+	g := v.groups[l.Pair]
+	gone := sets.KeySet(cached)
+	for _, name := range g.others {
+		gone.Insert(l.Ref(name))
+	}
+	for ref := range gone {
+		if l.members[ref] == nil && !v.desired.has(ref) {
+			v.cache.Gone(ref, g.index, l.version)
 		}
 	}
-	if err := v.parent.write(ctx, next); err != nil {
-		return err
+	v.found(l)
+	v.cache.Listed(l.Pair, g.index)
+}
+
+// found gives each member in l an entry.
+func (v inventory) found(l *listing) {
+	entries := make(map[report.Ref]*cache.Entry, len(l.members))
+	for ref, obj := range l.members {
+		entries[ref] = v.entryOf(obj, nil)
 	}
-	v.cache.Narrow(next, v.desired.has)
-	for _, l := range all {
-		g := v.groups[l.Pair]
-		if g.others = nil; !next.Has(l.Pair) {
-			continue
+	v.cache.Found(entries, v.desired.has)
+	v.groups[l.Pair].others = nil
+}
+
+// cachedByPair returns the entries of the undesired members.
+func (v inventory) cachedByPair() map[record.Pair]map[report.Ref]*cache.Entry {
+	byPair := map[record.Pair]map[report.Ref]*cache.Entry{}
+	for ref, e := range v.cache.Undesired(v.cached, v.desired.has) {
+		pair := record.PairOf(ref)
+		if byPair[pair] == nil {
+			byPair[pair] = map[report.Ref]*cache.Entry{}
 		}
-		entries := make(map[report.Ref]*cache.Entry, len(l.members))
-		for ref, obj := range l.members {
-			entries[ref] = v.entryOf(obj, nil)
-		}
-		v.cache.Listed(l.Pair, g.index, l.version, entries)
+		byPair[pair][ref] = e
 	}
-	return nil
+	return byPair
 }

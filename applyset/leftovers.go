@@ -21,7 +21,9 @@ import (
 // manager's entry is all the state there is, and outlasts the option.
 type leftovers struct{ *task }
 
-func (l leftovers) manager() string { return l.tracker.name + "-leftovers" }
+func leftoversManager(name string) string { return name + "-leftovers" }
+
+func (l leftovers) manager() string { return leftoversManager(l.tracker.name) }
 
 // held reports whether live has any.
 func (l leftovers) held(live *unstructured.Unstructured) bool {

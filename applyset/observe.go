@@ -20,7 +20,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
-	"github.com/reconcilekit/reconcilekit/applyset/internal/watch"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -36,7 +35,7 @@ type group struct {
 	index *cache.Index
 	// err says why the pair cannot be listed.
 	err error
-	// others are names that the watch has shown since the last list. Some are not desired.
+	// others are names that the watch shows, and that may not be desired.
 	others []string
 }
 
@@ -57,6 +56,13 @@ type observer struct{ *pass }
 
 func (o observer) observe(ctx context.Context) {
 	o.cached = o.cache.Load(states(o.desired.all))
+	o.began = time.Now()
+	o.streaks = o.cache.Streaks(o.began, o.parent.obj.GetGeneration(), func(ref report.Ref) uint64 {
+		if m := o.desired.byRef[ref]; m != nil {
+			return m.hash
+		}
+		return 0
+	})
 	o.groups = map[record.Pair]*group{}
 	for pair := range o.parent.record.Scope {
 		o.groups[pair] = &group{Pair: pair}
@@ -78,44 +84,59 @@ func (o observer) observe(ctx context.Context) {
 	}
 	forEach(o.pass, slices.Collect(maps.Values(o.groups)), func(g *group) { o.observeGroup(ctx, g) })
 	forEach(o.pass, unowned, func(m *member) { o.observeUnowned(ctx, m) })
+	o.releaseWatches()
 }
 
-// watch returns nil, nil if the pass has to do with live reads.
-func (o observer) watch(ctx context.Context, key watch.Key, required bool) (*cache.Index, error) {
-	if o.marks.parentUID == "" {
-		return nil, nil
-	}
-	index, err := o.tracker.watches.Acquire(ctx, key, o.marks.id)
+// withoutWatch reports whether the pass goes on from live reads after a failure to watch.
+func (o observer) withoutWatch(ctx context.Context, err error, required bool) bool {
 	if err == nil || errors.Is(err, kube.ErrNotServed) || required && apierrors.IsForbidden(err) {
-		return index, err
+		return false
 	}
-	log.FromContext(ctx).V(1).Info("Polling, as a watch could not be started", "kind", key.Kind.String(), "cause", err.Error())
+	log.FromContext(ctx).V(1).Info("Polling, as a watch could not be started", "cause", err.Error())
 	o.tracker.wake(o.marks.id, unwatched)
-	return nil, nil
+	return true
 }
 
-// observeUnowned watches a shared or external object by name, since it bears no label of ours.
+// watch gives g its index, or its error, or neither.
+func (o observer) watch(ctx context.Context, g *group) {
+	if o.marks.parentUID == "" {
+		return
+	}
+	var version string
+	if g.wanted() {
+		version = g.members[0].gvk.Version
+	}
+	complete := o.parent.record.Scope.Has(g.Pair) && !o.cache.Knows(g.Pair)
+	if g.index, g.err = o.tracker.watches.Members(ctx, o.marks.id, g.Pair, version, complete); o.withoutWatch(ctx, g.err, g.wanted()) {
+		g.err = nil
+	}
+}
+
+// observeUnowned uses other watches for a shared or external object, since it bears no label of ours.
 func (o observer) observeUnowned(ctx context.Context, m *member) {
-	m.Exists = true
-	if m.index, m.err = o.watch(ctx, watch.Key{Kind: m.gvk.GroupKind(), Namespace: m.Ref.Namespace, Name: m.Ref.Name}, false); m.index != nil {
+	if m.Exists = true; o.marks.parentUID == "" {
+		return
+	}
+	if m.index, m.err = o.tracker.watches.Unowned(ctx, o.marks.id, m.Ref); m.index != nil {
 		m.index.CheckUnowned(&m.State)
+	} else if o.withoutWatch(ctx, m.err, false) {
+		m.err = nil
 	}
 }
 
 func (o observer) observeGroup(ctx context.Context, g *group) {
-	g.index, g.err = o.watch(ctx, watch.Key{Kind: g.Kind, Namespace: g.Namespace}, g.wanted())
+	o.watch(ctx, g)
 	for _, m := range g.members {
 		m.index = g.index
 	}
+	known := false
+	if g.index != nil {
+		checked := o.cache.Check(g.Pair, g.index, o.parent.record.Scope.Has(g.Pair), states(g.members))
+		g.others, known = checked.Others, checked.Known && o.useSummaries(g, checked.Summaries)
+	}
 	// A teardown has nothing to compare, and lists when it deletes.
-	if g.err == nil && len(o.desired.all) > 0 {
-		var known bool
-		if g.index != nil {
-			g.others, known = o.cache.Check(g.Pair, g.index, o.parent.record.Scope.Has(g.Pair), states(g.members))
-		}
-		if !known {
-			g.err = o.list(ctx, g)
-		}
+	if g.err == nil && !known && len(o.desired.all) > 0 {
+		g.err = o.list(ctx, g)
 	}
 	if g.err != nil {
 		for _, m := range g.members {
@@ -131,7 +152,7 @@ func (o observer) list(ctx context.Context, g *group) error {
 		q.Kind = g.members[0].gvk
 	}
 	found := map[report.Ref]*cache.Entry{}
-	version, err := o.tracker.api.List(ctx, q, func(obj client.Object) {
+	_, err := o.tracker.api.List(ctx, q, func(obj client.Object) {
 		ref := refOf(g.Kind, obj)
 		if o.marks.isMember(ref, obj) {
 			found[ref] = o.entryOf(obj, g.index)
@@ -146,7 +167,8 @@ func (o observer) list(ctx context.Context, g *group) error {
 	if err != nil {
 		return fmt.Errorf("listing %s: %w", g.Pair, err)
 	}
-	o.cache.Listed(g.Pair, g.index, version, found)
+	o.cache.Found(found, o.desired.has)
+	o.cache.Listed(g.Pair, g.index)
 	return nil
 }
 
@@ -164,21 +186,26 @@ func (o observer) examine(ctx context.Context, m *member, live *unstructured.Uns
 			return
 		}
 	}
-	m.listed = live.DeepCopy() // which lets go of the rest of its page
+	m.listed = live
 }
 
 // releaseWatches ends the use of those that neither the record nor a desired object needs.
 func (o observer) releaseWatches() {
-	needed := sets.New[*cache.Index]()
+	needed := make([]*cache.Index, 0, len(o.groups))
 	for pair, g := range o.groups {
 		if g.wanted() || o.parent.record.Scope.Has(pair) {
-			needed.Insert(g.index)
+			needed = append(needed, g.index)
 		}
 	}
+	unowned := sets.New[report.Ref]()
 	for _, m := range o.desired.all {
 		if m.ownership != decide.Member {
-			needed.Insert(m.index)
+			unowned.Insert(m.Ref)
 		}
 	}
-	o.tracker.watches.Release(o.marks.id, needed)
+	o.cache.Undesired(o.cached, o.desired.has) // an entry must not outlast the watch's interest in its object
+	o.tracker.watches.Release(o.marks.id, needed, unowned)
+	if !o.tracker.sets.Holds(o.cache) {
+		o.tracker.forget(o.marks.id, o.parent.obj) // the parent went while we were joining watches
+	}
 }

@@ -1,12 +1,12 @@
 package applyset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -101,8 +101,8 @@ func (o optional) excuse(ctx context.Context, m *member, err error) report.Entry
 	case !m.optional:
 	case strings.Contains(err.Error(), "custom resource definition is terminating"): // the server gives no other sign
 		return polled.entry(m)
-	case apierrors.IsNotFound(err):
-		return o.confirm(ctx, m.gvk.GroupKind()).entry(m)
+	case kube.IsNoResource(err):
+		return cmp.Or(o.confirm(ctx, m.gvk.GroupKind()), polled).entry(m) // discovery lags behind
 	}
 	return report.Entry{}
 }

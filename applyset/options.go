@@ -43,6 +43,9 @@ type Config struct {
 	Set string
 	// Remote puts the members in another cluster than the parent.
 	Remote *Remote
+	// Namespaces, if any, are the only ones in which members are read, written and
+	// watched. A member in another is refused. Cluster-scoped kinds are not affected.
+	Namespaces []string
 	// Concurrency bounds the requests in flight in one call. 0 means 16.
 	Concurrency int
 	// Ready judges each applied object; nil finds all ready. It is called

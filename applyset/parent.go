@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
@@ -70,10 +72,13 @@ func ignoreNotServed(err error) error {
 	return err
 }
 
-// write records scope. It sends nothing if the parent has it already.
-func (p *parent) write(ctx context.Context, scope record.Scope) error {
-	before := p.obj.GetResourceVersion()
-	if err := patch.Send(ctx, p.tracker.parents, p.obj, p.record.Patch(scope)); errors.Is(err, report.ErrStale) {
+// write records scope, and adds the finalizer if one is given. It sends nothing if the parent has both already.
+func (p *parent) write(ctx context.Context, scope record.Scope, finalizer string) error {
+	before, change := p.obj.GetResourceVersion(), p.record.Patch(scope)
+	if all := p.obj.GetFinalizers(); finalizer != "" && !slices.Contains(all, finalizer) {
+		change.Finalizers = ptr.To(append(slices.Clip(all), finalizer))
+	}
+	if err := patch.Send(ctx, p.tracker.parents, p.obj, change); errors.Is(err, report.ErrStale) {
 		return cmp.Or(p.confirm(ctx), err) // confirm forgets a parent that is gone
 	} else if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -39,6 +40,9 @@ type pass struct {
 	groups   map[record.Pair]*group
 	// cached counts the desired objects that had an entry when the pass began.
 	cached int
+	// streaks is as of began.
+	streaks map[report.Ref]cache.Streak
+	began   time.Time
 
 	widened bool
 	// failed is set once an apply has failed, which rules out a prune.
@@ -79,19 +83,26 @@ func (p *pass) widen(ctx context.Context) error {
 	if p.widened {
 		return nil
 	}
-	if err := p.takeover.run(ctx); err != nil {
-		return err
-	}
-	wide := p.parent.record.Scope.Clone()
+	wanted := record.Scope{}
 	for pair, g := range p.groups {
 		// A pair that cannot be listed could never be dropped again.
 		if g.wanted() && g.err == nil {
-			wide.Insert(pair)
+			wanted.Insert(pair)
 		}
 	}
-	err := p.parent.write(ctx, wide)
-	if err == nil && !p.cache.Confirmed.Load() {
+	rec := p.parent.record
+	if err := rec.CheckSize(rec.Scope.Union(wanted)); err != nil {
+		return fail.Permanent(p.parent.ref, "%w", err)
+	}
+	if err := p.takeover.run(ctx); err != nil {
+		return err
+	}
+	err := p.parent.write(ctx, rec.Scope.Union(wanted), p.hooks.Finalizer)
+	if err == nil && !p.cache.Confirmed.Load() && !p.tracker.hearsOfDeletion(ctx, p.parent.ref, p.marks.parentUID) {
 		err = p.parent.confirm(ctx) // else a pass that runs after the parent is gone would leave a cache behind
+	}
+	if err == nil {
+		p.cache.Confirmed.Store(true)
 	}
 	p.widened = err == nil
 	return err
@@ -132,6 +143,10 @@ func (p *pass) run(ctx context.Context, objs []client.Object, turn decide.Turn, 
 
 // forEach runs do concurrently, within the Tracker's limit.
 func forEach[T any](p *pass, all []T, do func(T)) {
+	if len(all) == 1 {
+		do(all[0])
+		return
+	}
 	var tasks errgroup.Group
 	tasks.SetLimit(p.tracker.config.Concurrency)
 	for _, one := range all {

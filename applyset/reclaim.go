@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
@@ -18,20 +19,16 @@ import (
 // reclaim adds to the lists each dropped member that was stripped of its marker,
 // as by kubectl replace, and marks it again. Only its cached UID can tell it
 // from a stranger. A released object still has its marker.
-func (v inventory) reclaim(ctx context.Context, all []*listing) error {
-	listed := membersOf(all)
-	missing := map[record.Pair]map[string]types.UID{}
-	for ref, e := range v.cache.Undesired(v.cached, v.desired.has) {
-		if pair := record.PairOf(ref); listed[ref] == nil {
-			if missing[pair] == nil {
-				missing[pair] = map[string]types.UID{}
-			}
-			missing[pair][ref.Name] = e.UID
-		}
-	}
+func (v inventory) reclaim(ctx context.Context, all []*listing, cached map[record.Pair]map[report.Ref]*cache.Entry) error {
 	forEach(v.pass, all, func(l *listing) {
-		if l.err = nil; missing[l.Pair] != nil && l.version != "" {
-			l.err = v.reclaimIn(ctx, l, missing[l.Pair])
+		missing := map[string]types.UID{}
+		for ref, e := range cached[l.Pair] {
+			if l.members[ref] == nil && !e.Deleted {
+				missing[ref.Name] = e.UID
+			}
+		}
+		if l.err = nil; len(missing) > 0 && l.version != "" {
+			l.err = v.reclaimIn(ctx, l, missing)
 		}
 	})
 	var failures report.Entries

@@ -32,12 +32,15 @@ func (t *task) final(live *unstructured.Unstructured) *cache.Entry {
 	if live != nil {
 		e = t.entryOf(live, t.index)
 		e.Member = t.marks.isMember(t.Ref, live)
-		if t.ownership != decide.Member {
-			e.Watch = t.index.ID()
+		if e.Watch != 0 && t.ownership == decide.Member {
+			t.index.Expect(live, false, time.Now())
 		}
 		if t.Cached != nil && t.Cached.Live != nil {
 			e.Live = live.DeepCopy() // a readiness check may edit what it is given
 		}
+	}
+	if t.ownership != decide.Member {
+		e.Watch = t.index.ID()
 	}
 	e.Desired, e.Applied, e.Final = t.hash, t.applied, true
 	return e

@@ -23,6 +23,8 @@ type Set struct {
 	// object is known to be valid as a new one. It may delete live, as
 	// prune.Gate.Replace does. With a zero entry, the update's error is reported.
 	Replace func(ctx context.Context, desired, live client.Object, dryRun bool) report.Entry
+	// Finalizer, if set, is put on the parent by Record, in the same write as the record.
+	Finalizer string
 
 	pass *pass
 }
@@ -119,7 +121,19 @@ func (s *Set) Undesired() []report.Ref { return inventory{s.pass}.undesired() }
 // and the gate leaves them be. Otherwise it fails if a lookup, a list or an apply
 // of this pass has failed.
 func (s *Set) Dropped(ctx context.Context) ([]client.Object, error) {
-	return inventory{s.pass}.dropped(ctx)
+	return (&pruner{inventory: inventory{s.pass}}).dropped(ctx)
+}
+
+// Pruner returns the two functions for waves.Backward: one like [Set.Dropped], and
+// remove, which is usually a prune.Gate's Delete. Since it sees what remove does, it
+// can go by the watches of [Tracker.Source] where they are proof enough. A kind
+// still leaves the record only after a live list.
+func (s *Set) Pruner(remove func(context.Context, []client.Object) (report.Entries, error)) (
+	dropped func(context.Context) ([]client.Object, error),
+	guarded func(context.Context, []client.Object) (report.Entries, error),
+) {
+	r := &pruner{inventory: inventory{s.pass}, delete: remove}
+	return r.dropped, r.remove
 }
 
 // Erase removes the record from the parent, unless that is being deleted, and

@@ -3,8 +3,10 @@ package applyset
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -21,8 +24,8 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 // whatever the member's kind. Give it to the builder's WatchesRawSource. If the
 // parent's CRD is not installed yet, its Start waits for that.
 //
-// Watches start as kinds appear and end with the controller. They hold only the
-// names and resourceVersions of this Tracker's members. What is cached about
+// Watches start as kinds appear, and end with the context that the source is started
+// with. They hold only the metadata of this Tracker's members. What is cached about
 // a parent is freed when the manager's cache sees it go.
 func (t *Tracker) Source(parentType client.Object) source.Source {
 	return source.Func(func(ctx context.Context, q queue) error {
@@ -33,7 +36,8 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 		if err != nil {
 			return err
 		}
-		t.queues.Store(gvk.GroupKind(), q)
+		c := &controller{queue: q, parentType: parentType}
+		t.controllers.Store(gvk.GroupKind(), c)
 		t.watches.Start(ctx)
 		t.absent.Start(ctx)
 
@@ -41,7 +45,7 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 		if err != nil {
 			return err
 		}
-		_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(gone any) {
+		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(gone any) {
 			if unknown, ok := gone.(toolscache.DeletedFinalStateUnknown); ok {
 				gone = unknown.Obj
 			}
@@ -49,13 +53,46 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 				t.forget(t.id(refOf(gvk.GroupKind(), parent)), parent)
 			}
 		}})
-		return err
+		if err != nil {
+			return err
+		}
+		c.listening.Store(true)
+		context.AfterFunc(ctx, func() {
+			c.listening.Store(false)
+			_ = informer.RemoveEventHandler(handler) // it fails only for a handler of another informer
+		})
+		return nil
 	})
+}
+
+// controller is one that has started a Source.
+type controller struct {
+	queue      queue
+	parentType client.Object
+	// listening is true while the deletions of its parents are heard of.
+	listening atomic.Bool
+}
+
+func (t *Tracker) controllerOf(parent report.Ref) *controller {
+	c, _ := t.controllers.Load(object.GroupKind(parent))
+	found, _ := c.(*controller)
+	return found
 }
 
 func (t *Tracker) wake(set string, after time.Duration) {
 	parent, cached := t.sets.Parent(set)
-	if q, ok := t.queues.Load(object.GroupKind(parent)); ok && cached {
-		q.(queue).AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Namespace: parent.Namespace, Name: parent.Name}}, after)
+	if c := t.controllerOf(parent); cached && c != nil {
+		c.queue.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Namespace: parent.Namespace, Name: parent.Name}}, after)
 	}
+}
+
+// hearsOfDeletion reports whether the manager's cache has the parent, and so will tell when it goes.
+func (t *Tracker) hearsOfDeletion(ctx context.Context, ref report.Ref, uid types.UID) bool {
+	c := t.controllerOf(ref)
+	if c == nil || !c.listening.Load() {
+		return false
+	}
+	cached := c.parentType.DeepCopyObject().(client.Object)
+	err := t.home.GetCache().Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, cached)
+	return err == nil && cached.GetUID() == uid
 }

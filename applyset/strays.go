@@ -37,9 +37,9 @@ func (s *strays) covers(in search) bool {
 	return s.listed[in] || s.listed[search{parent: in.parent, child: in.child}]
 }
 
-// load lists a kind, unless that was done: in all namespaces if that is meant and
+// load lists a kind, unless that was done: in all namespaces if that is
 // permitted, else in the parent's. check is asked first, and returns false to skip the kind.
-func (s *strays) load(ctx context.Context, api kube.API, in search, wide bool, check func() (bool, error)) error {
+func (s *strays) load(ctx context.Context, api kube.API, in search, check func() (bool, error)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.covers(in) {
@@ -55,7 +55,7 @@ func (s *strays) load(ctx context.Context, api kube.API, in search, wide bool, c
 		}
 		return err
 	}
-	if _, refused := s.listed[everywhere]; wide && !refused {
+	if _, refused := s.listed[everywhere]; !refused {
 		err := s.list(ctx, api, everywhere)
 		if !apierrors.IsForbidden(err) {
 			return err

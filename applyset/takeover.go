@@ -15,7 +15,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
-	"github.com/reconcilekit/reconcilekit/applyset/internal/watch"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
@@ -153,7 +152,7 @@ func (t *takeover) findStrays(ctx context.Context) ([]report.Ref, error) {
 		return nil, nil
 	}
 	for _, in := range t.searches {
-		err := t.tracker.strays.load(ctx, t.tracker.api, in, true, func() (bool, error) { return t.served(ctx, in.child) })
+		err := t.tracker.strays.load(ctx, t.tracker.api, in, func() (bool, error) { return t.served(ctx, in.child) })
 		if err != nil {
 			return nil, fail.On(t.parent.ref, fmt.Errorf("looking for children of the kind %s: %w", in.child, err))
 		}
@@ -198,13 +197,13 @@ func (t *takeover) recordStrays(ctx context.Context) error {
 		wide.Insert(pair)
 		t.watchPair(ctx, pair)
 	}
-	return t.parent.write(ctx, wide)
+	return t.parent.write(ctx, wide, "")
 }
 
 func (t *takeover) watchPair(ctx context.Context, pair record.Pair) {
 	if t.groups[pair] == nil {
 		t.groups[pair] = &group{Pair: pair}
-		t.groups[pair].index, _ = observer{t.pass}.watch(ctx, watch.Key{Kind: pair.Kind, Namespace: pair.Namespace}, false)
+		observer{t.pass}.watch(ctx, t.groups[pair])
 	}
 }
 

@@ -94,6 +94,8 @@ func (t *task) fromCache() report.Entry {
 	switch d := decide.Next(t.facts()); {
 	case t.absence != notAbsent && t.awaitsCRD():
 		return t.absence.entry(t.member)
+	case t.optional && kube.IsNoResource(t.err):
+		return polled.entry(t.member) // its CRD is going away just now
 	case d.Reason == decide.Unchanged:
 		return t.result()
 	case d.Step == decide.Refuse && errors.Is(t.err, kube.ErrNotServed):
@@ -108,6 +110,7 @@ func (t *task) fromCache() report.Entry {
 
 // run brings the object to its desired state, reading it only when it must.
 func (t *task) run(ctx context.Context) report.Entry {
+	known := t.Cached != nil
 	entry, err := t.converge(ctx)
 	t.listed, t.content = nil, nil
 	if err != nil {
@@ -126,6 +129,7 @@ func (t *task) run(ctx context.Context) report.Entry {
 		entry.Action = report.Configured
 	}
 	t.taken.explain(ctx, t, &entry)
+	brake{t}.count(entry, known)
 	if entry.Waiting && entry.RetryAfter == 0 && t.index == nil && entry.Action != report.Held {
 		entry.RetryAfter = poll
 	}
@@ -202,6 +206,9 @@ func (t *task) carryOut(ctx context.Context, d decide.Decision) (report.Entry, e
 	case decide.Replace:
 		return t.replace(ctx, d.Reason)
 	case decide.Wait:
+		if d.Reason == decide.Throttled {
+			return brake{t}.wait(ctx), nil
+		}
 		return t.wait(d.Reason), nil
 	}
 	return again, t.foreign

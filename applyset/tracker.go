@@ -20,6 +20,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -31,6 +32,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/absent"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/watch"
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
@@ -53,8 +55,8 @@ type Tracker struct {
 	watches *watch.Pool
 	absent  absent.Kinds
 	strays  strays
-	// queues has the controllers' queues, by the parent's GroupKind.
-	queues sync.Map
+	// controllers has a controller for each GroupKind of parent.
+	controllers sync.Map
 }
 
 // New returns a Tracker for parents in c, which is a manager or comes from
@@ -93,7 +95,10 @@ func newTracker(home cluster.Cluster, parents client.Client, name string, config
 	if config.Concurrency < 0 {
 		return nil, errors.New("applyset: Concurrency must not be negative")
 	}
-	config.Concurrency = cmp.Or(config.Concurrency, 16)
+	if i := slices.IndexFunc(config.Namespaces, func(name string) bool { return !record.IsNamespace(name) }); i >= 0 {
+		return nil, fmt.Errorf("applyset: Namespaces has %q, which is no namespace's name", config.Namespaces[i])
+	}
+	config.Concurrency, config.Namespaces = cmp.Or(config.Concurrency, 16), slices.Clone(config.Namespaces)
 	target, members := home, parents
 	if r := config.Remote; r != nil {
 		if r.Cluster == nil || r.Origin == "" || r.Target == "" {
@@ -106,11 +111,11 @@ func newTracker(home cluster.Cluster, parents client.Client, name string, config
 	}
 	t := &Tracker{name: name, config: config, home: home, parents: parents, scheme: members.Scheme(), hasher: body.NewHasher()}
 	if target == nil {
-		t.api = kube.ForClient(members)
-	} else if t.api, err = kube.ForCluster(target, members); err != nil {
+		t.api = kube.ForClient(members, config.Namespaces)
+	} else if t.api, err = kube.ForCluster(target, members, config.Namespaces); err != nil {
 		return nil, err
 	}
-	t.watches = watch.NewPool(t.api, name, t.wake)
+	t.watches = &watch.Pool{API: t.api, Manager: name, Limits: watch.DefaultLimits, Wake: t.wake, Summarise: t.summarise}
 	t.absent.API, t.absent.Wake = t.api, t.wake
 	return t, nil
 }
@@ -118,7 +123,7 @@ func newTracker(home cluster.Cluster, parents client.Client, name string, config
 // forget frees the cache and the watches of a parent's set.
 func (t *Tracker) forget(id string, parent client.Object) {
 	t.sets.Forget(id, parent.GetUID(), func() {
-		t.watches.Release(id, nil)
+		t.watches.Release(id, nil, nil)
 		t.absent.Forget(id)
 	})
 }

@@ -22,31 +22,34 @@ func startCreateOrUpdate(ctx context.Context, s setting) (process, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := o.mgr.GetClient()
 	o.pass = func(ctx context.Context, parent *corev1.ConfigMap, desired []client.Object) (bool, reconcile.Result, error) {
-		for _, want := range desired {
-			live, mutate := mutation(want)
-			live.SetNamespace(want.GetNamespace())
-			live.SetName(want.GetName())
-			_, err := controllerutil.CreateOrUpdate(ctx, c, live, func() error {
-				mutate()
-				live.SetLabels(want.GetLabels())
-				if metav1.IsControlledBy(live, parent) {
-					return nil
-				}
-				return controllerutil.SetControllerReference(parent, live, c.Scheme())
-			})
-			if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) {
-				return false, reconcile.Result{RequeueAfter: 10 * time.Millisecond}, nil // the cache is behind
-			}
-			if err != nil {
-				return false, reconcile.Result{}, fmt.Errorf("create or update %s: %w", want.GetName(), err)
-			}
-		}
-		return true, reconcile.Result{}, nil
+		return createOrUpdate(ctx, o.mgr.GetClient(), parent, desired)
 	}
 	return o, o.start(ctx, builder.ControllerManagedBy(o.mgr).
 		Owns(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).Owns(&rbacv1.Role{}).Owns(&appsv1.Deployment{}))
+}
+
+func createOrUpdate(ctx context.Context, c client.Client, parent client.Object, desired []client.Object) (finished bool, _ reconcile.Result, _ error) {
+	for _, want := range desired {
+		live, mutate := mutation(want)
+		live.SetNamespace(want.GetNamespace())
+		live.SetName(want.GetName())
+		_, err := controllerutil.CreateOrUpdate(ctx, c, live, func() error {
+			mutate()
+			live.SetLabels(want.GetLabels())
+			if metav1.IsControlledBy(live, parent) {
+				return nil
+			}
+			return controllerutil.SetControllerReference(parent, live, c.Scheme())
+		})
+		if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) {
+			return false, reconcile.Result{RequeueAfter: 10 * time.Millisecond}, nil // the cache is behind
+		}
+		if err != nil {
+			return false, reconcile.Result{}, fmt.Errorf("create or update %s: %w", want.GetName(), err)
+		}
+	}
+	return true, reconcile.Result{}, nil
 }
 
 // mutation returns an empty object of want's type, and a function that sets its
@@ -59,6 +62,16 @@ func mutation(want client.Object) (client.Object, func()) {
 	case *corev1.Secret:
 		live := &corev1.Secret{}
 		return live, func() { live.Data = want.Data }
+	case *corev1.ServiceAccount:
+		return &corev1.ServiceAccount{}, func() {}
+	case *corev1.Service:
+		live := &corev1.Service{}
+		return live, func() {
+			if live.ResourceVersion == "" {
+				want.Spec.DeepCopyInto(&live.Spec)
+			}
+			live.Spec.Selector, live.Spec.Ports[0].Port = want.Spec.Selector, want.Spec.Ports[0].Port
+		}
 	case *rbacv1.Role:
 		live := &rbacv1.Role{}
 		return live, func() { live.Rules = want.Rules }

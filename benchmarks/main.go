@@ -1,6 +1,6 @@
 // Command benchmarks measures reconcilekit beside its peers on a local control
 // plane, and says which of the library's targets are met. The method is in
-// docs/performance.md; -help lists the flags.
+// README.md; -help lists the flags.
 package main
 
 import (
@@ -29,9 +29,11 @@ var parts = []struct {
 	name string
 	run  func(*bench, context.Context) error
 }{
+	{"fleet", (*bench).compareFleets},
 	{"peers", (*bench).comparePeers},
 	{"members", (*bench).scaleMembers},
-	{"parents", (*bench).scaleParents},
+	{"parents", (*bench).scaleFleet},
+	{"large", (*bench).scaleMemberSize},
 	{"heap", (*bench).scalePayload},
 	{"algorithms", (*bench).scaleAlgorithms},
 }

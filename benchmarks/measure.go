@@ -13,7 +13,7 @@ import (
 )
 
 // stepTimeout only keeps a contender that hangs from hanging the benchmark.
-const stepTimeout = 5 * time.Minute
+const stepTimeout = 20 * time.Minute
 
 // measure times an action, and counts its requests until it has settled. With
 // several passes, the time is their median and the rest their mean, rounded up.

@@ -60,12 +60,16 @@ type job struct {
 	outcome chan error
 }
 
-// newOperator's cache holds only what has the given label.
-func newOperator(s setting, cached labels.Set) (*operator, error) {
-	mgr, err := manager.New(s.link.config(), manager.Options{
+// newManager's cache holds only what has the given label.
+func newManager(l *link, cached labels.Set) (manager.Manager, error) {
+	return manager.New(l.config(), manager.Options{
 		Metrics: metricsserver.Options{BindAddress: "0"},
 		Cache:   cache.Options{DefaultLabelSelector: cached.AsSelector(), DefaultTransform: cache.TransformStripManagedFields()},
 	})
+}
+
+func newOperator(s setting, cached labels.Set) (*operator, error) {
+	mgr, err := newManager(s.link, cached)
 	return &operator{setting: s, mgr: mgr, jobs: map[client.ObjectKey]job{}, exited: make(chan error, 1)}, err
 }
 
@@ -161,15 +165,28 @@ func (o *operator) teardown(w workload) (action, error) {
 	}, nil
 }
 
-func (o *operator) settle(ctx context.Context) error {
+// untilQuiet returns once an operator's count of what it has done stands still, with nothing under way.
+func untilQuiet(ctx context.Context, activity func() (done int64, idle bool)) error {
 	last := int64(-1)
 	err := wait.PollUntilContextCancel(ctx, quiet, true, func(context.Context) (bool, error) {
-		before, ended, begun := last, o.ended.Load(), o.begun.Load()
-		last = begun + ended + o.link.requests.Load()
-		return last == before && begun == ended, nil
+		before := last
+		var idle bool
+		last, idle = activity()
+		return last == before && idle, nil
 	})
 	if err != nil {
 		return fmt.Errorf("wait for the operator to fall idle: %w", err)
+	}
+	return nil
+}
+
+func (o *operator) settle(ctx context.Context) error {
+	err := untilQuiet(ctx, func() (int64, bool) {
+		ended, begun := o.ended.Load(), o.begun.Load()
+		return begun + ended + o.link.requests.Load(), begun == ended
+	})
+	if err != nil {
+		return err
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

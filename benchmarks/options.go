@@ -13,13 +13,13 @@ import (
 )
 
 type options struct {
-	args                                    []string
-	parts, contenders, steps                []string
-	delays                                  []time.Duration
-	runs, idlePasses                        int
-	members, parents, perNamespace, objects int
-	propagation                             metav1.DeletionPropagation
-	profileDir, write                       string
+	args                      []string
+	parts, contenders, steps  []string
+	delays                    []time.Duration
+	runs, idlePasses          int
+	members, parents, objects int
+	propagation               metav1.DeletionPropagation
+	profileDir, write         string
 }
 
 func parseOptions(args []string) (options, error) {
@@ -49,12 +49,11 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&o.runs, "runs", 3, "runs to take the median of")
 	flags.IntVar(&o.idlePasses, "idle-passes", 101, "idle passes in each run of a contender that has watches")
 	flags.IntVar(&o.members, "members", 500, "members of the set, a multiple of 5; the members part goes on to 10 times as many")
-	flags.IntVar(&o.parents, "parents", 100, "parents of 10 members; the parents part goes on to 10 times as many")
-	flags.IntVar(&o.perNamespace, "per-namespace", 10, "parents in each namespace")
+	flags.IntVar(&o.parents, "parents", 1000, "parents in the fleet; the parents part goes on to 10 times as many")
 	flags.IntVar(&o.objects, "objects", 1000, "objects to sort and diff; the algorithms part goes on to 100 times as many")
 	policy := flags.String("propagation", "Background", "every contender's deletion policy, Background or Foreground")
 	flags.StringVar(&o.profileDir, "cpuprofile", "", "write a CPU profile of each measured step to this `directory`")
-	flags.StringVar(&o.write, "write", "", "rewrite the tables in this Markdown `file`, and the chart beside it")
+	flags.StringVar(&o.write, "write", "", "rewrite the tables and the chart in the checkout at this `directory`")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
@@ -63,7 +62,7 @@ func parseOptions(args []string) (options, error) {
 	switch {
 	case flags.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
-	case min(o.runs, o.idlePasses, o.members, o.parents, o.perNamespace) < 1:
+	case min(o.runs, o.idlePasses, o.members, o.parents) < 1:
 		return o, errors.New("every count must be at least 1")
 	case o.members%5 != 0:
 		return o, errors.New("-members must be a multiple of 5")

@@ -38,7 +38,7 @@ func (b *bench) runPeer(ctx context.Context, p *plane, c contender, id key, step
 	if err != nil {
 		return err
 	}
-	t := trial{bench: b, contender: c, setting: setting{plane: p}, id: id, work: []workload{newWorkload(namespace, "set", id.size)}}
+	t := trial{bench: b, contender: c, setting: setting{plane: p}, id: id, work: newWorkload(namespace, "set", id.size)}
 	if err := t.run(ctx, steps...); err != nil {
 		return err
 	}

@@ -1,30 +1,42 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
-// writeDoc puts the sections between their markers in the document, and the chart beside it.
+const chartFile = "performance.svg"
+
+// pages are the documents that hold the tables, by their path in the checkout.
+var pages = []string{"docs/performance.md", "benchmarks/README.md"}
+
+// writeDoc puts each section between its markers in one of the pages, and the chart beside the first.
 func (b *bench) writeDoc(sections []section) error {
-	content, err := os.ReadFile(b.write)
-	if err != nil {
-		return err
+	docs := make([]string, len(pages))
+	for i, page := range pages {
+		content, err := os.ReadFile(filepath.Join(b.write, page))
+		if err != nil {
+			return err
+		}
+		docs[i] = string(content)
 	}
-	chart := strings.TrimSuffix(b.write, filepath.Ext(b.write)) + ".svg"
-	image := fmt.Sprintf("![Times of the first apply and the idle pass, as in the tables below](%s)\n", filepath.Base(chart))
-	doc := string(content)
+	image := fmt.Sprintf("![Times of the first apply and the idle pass, as in the tables below](%s)\n", chartFile)
 	for _, s := range append(sections, section{"chart", image}) {
-		if doc, err = splice(doc, s); err != nil {
-			return fmt.Errorf("%s: %w", b.write, err)
+		i := max(slices.IndexFunc(docs, func(doc string) bool { return strings.Contains(doc, "<!-- bench:"+s.name+" -->") }), 0)
+		var err error
+		if docs[i], err = splice(docs[i], s); err != nil {
+			return fmt.Errorf("%s: %w", pages[i], err)
 		}
 	}
-	if err := os.WriteFile(chart, []byte(b.chart()), 0o644); err != nil {
-		return err
+	err := os.WriteFile(filepath.Join(b.write, filepath.Dir(pages[0]), chartFile), []byte(b.chart()), 0o644)
+	for i, page := range pages {
+		err = errors.Join(err, os.WriteFile(filepath.Join(b.write, page), []byte(docs[i]), 0o644))
 	}
-	return os.WriteFile(b.write, []byte(doc), 0o644)
+	return err
 }
 
 func splice(doc string, s section) (string, error) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/xml"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -51,24 +52,24 @@ func TestTargetVerdicts(t *testing.T) {
 }
 
 func TestWriteDoc(t *testing.T) {
-	page, err := os.ReadFile("../docs/performance.md")
-	if err != nil {
-		t.Fatal(err)
-	}
 	b, dir := uniform(t), t.TempDir()
-	b.write = filepath.Join(dir, "page.md")
-	if err := os.WriteFile(b.write, page, 0o600); err != nil {
-		t.Fatal(err)
+	b.write = dir
+	for _, name := range pages {
+		page, err := os.ReadFile(filepath.Join("..", name))
+		copied := filepath.Join(dir, name)
+		if err := errors.Join(err, os.MkdirAll(filepath.Dir(copied), 0o700), os.WriteFile(copied, page, 0o600)); err != nil {
+			t.Fatal(err)
+		}
 	}
 	for range 2 {
 		if err := b.writeDoc(b.sections()); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if page, err = os.ReadFile(b.write); err != nil || strings.Count(string(page), b.targetTable()) != 1 {
+	if page, err := os.ReadFile(filepath.Join(dir, "benchmarks", "README.md")); err != nil || strings.Count(string(page), b.targetTable()) != 1 {
 		t.Errorf("the page should hold the targets once (error: %v):\n%s", err, page)
 	}
-	svg, err := os.ReadFile(filepath.Join(dir, "page.svg"))
+	svg, err := os.ReadFile(filepath.Join(dir, "docs", chartFile))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,7 +18,7 @@ type sample struct {
 	seconds, requests, writes, allocated float64
 	// retained is for each member. It, watches and goroutines are taken after the first apply.
 	retained, watches, goroutines float64
-	// resident is the peak of a contender in another process.
+	// resident is the peak of a contender in another process, or of the heap as a fleet starts.
 	resident float64
 }
 

@@ -1,14 +1,8 @@
 package main
 
-import (
-	"context"
-	"fmt"
-)
+import "context"
 
-const (
-	growth           = 10
-	membersPerParent = 10
-)
+const growth = 10
 
 // scaling is a part that runs the library on a small and a large case.
 type scaling struct {
@@ -22,10 +16,6 @@ func (b *bench) byMembers() scaling {
 	return scaling{"members", [2]int{b.members, b.members * growth}, "members"}
 }
 
-func (b *bench) byParents() scaling {
-	return scaling{"parents", [2]int{b.parents, b.parents * growth}, fmt.Sprintf("parents of %d members", membersPerParent)}
-}
-
 func byPayload() scaling {
 	return scaling{"heap", [2]int{100, 50_000}, "bytes in each ConfigMap and Secret"}
 }
@@ -35,39 +25,24 @@ func (s scaling) key(step string, size int) key {
 }
 
 func (b *bench) scaleMembers(ctx context.Context) error {
-	return b.scale(ctx, b.byMembers(), b.runs, func(p *plane, members int) ([]workload, error) {
+	return b.scale(ctx, b.byMembers(), b.runs, func(p *plane, members int) (workload, error) {
 		namespace, err := p.newNamespace(ctx)
-		return []workload{newWorkload(namespace, "set", members)}, err
-	})
-}
-
-func (b *bench) scaleParents(ctx context.Context) error {
-	return b.scale(ctx, b.byParents(), b.runs, func(p *plane, parents int) (work []workload, err error) {
-		var namespace string
-		for i := range parents {
-			if i%b.perNamespace == 0 {
-				if namespace, err = p.newNamespace(ctx); err != nil {
-					return nil, err
-				}
-			}
-			work = append(work, newWorkload(namespace, fmt.Sprintf("set%05d", i), membersPerParent))
-		}
-		return work, nil
+		return newWorkload(namespace, "set", members), err
 	})
 }
 
 // scalePayload runs once, since the heap does not depend on the machine's speed.
 func (b *bench) scalePayload(ctx context.Context) error {
-	return b.scale(ctx, byPayload(), 1, func(p *plane, bytes int) ([]workload, error) {
+	return b.scale(ctx, byPayload(), 1, func(p *plane, bytes int) (workload, error) {
 		namespace, err := p.newNamespace(ctx)
 		w := newWorkload(namespace, "set", b.members)
 		w.configBytes, w.secretBytes = bytes, bytes
-		return []workload{w}, err
+		return w, err
 	})
 }
 
 // scale gives each run a new control plane, which is quicker than emptying one.
-func (b *bench) scale(ctx context.Context, s scaling, runs int, plan func(p *plane, size int) ([]workload, error)) error {
+func (b *bench) scale(ctx context.Context, s scaling, runs int, plan func(p *plane, size int) (workload, error)) error {
 	for round := range runs {
 		err := b.onNewPlane(ctx, func(p *plane) error {
 			if err := b.warmPlane(ctx, p); err != nil {

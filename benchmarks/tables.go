@@ -15,10 +15,12 @@ type section struct{ name, text string }
 func (b *bench) sections() []section {
 	return []section{
 		{"machine", b.machine()},
+		{"fleet", b.fleetTables()},
 		{"times", b.timeTables()},
 		{"requests", b.requestTable()},
 		{"memory", b.memoryTable()},
 		{"scaling", b.scalingTable()},
+		{"growth", b.growthTable()},
 		{"algorithms", b.algorithmTable()},
 		{"targets", b.targetTable()},
 	}
@@ -47,17 +49,53 @@ func (b *bench) peerTable(corner string, delay time.Duration, cell func(key) str
 	return markdown(header, rows)
 }
 
+func (b *bench) timeCell(k key) string {
+	all := b.values(k, seconds)
+	mid := median(all)
+	if len(all) == 1 {
+		return duration(mid) + " (1 run)"
+	}
+	return fmt.Sprintf("%s ±%.0f%%", duration(mid), 100*max(slices.Max(all)-mid, mid-slices.Min(all))/mid)
+}
+
+func (b *bench) fleetTables() string {
+	var tables []string
+	for _, f := range b.fleets() {
+		if len(b.samples[f.key(plainLoop, drift)]) == 0 {
+			continue
+		}
+		var rows [][]string
+		add := func(title string, cell func(who string) string) {
+			rows = append(rows, []string{title, cell(library), cell(plainLoop)})
+		}
+		for _, step := range fleetSteps {
+			add(stepTitles[step], func(who string) string {
+				return b.timeCell(f.key(who, step)) + ", " + count(b.median(f.key(who, step), requests)) + " requests"
+			})
+		}
+		add("Heap per member", func(who string) string { return bytesize(b.median(f.key(who, restart), retained)) })
+		add("Peak heap in a restart", func(who string) string { return bytesize(b.median(f.key(who, restart), resident)) })
+		tables = append(tables, markdown([]string{f.title(), library, "CreateOrUpdate"}, rows))
+	}
+	return strings.Join(tables, "\n")
+}
+
+func (b *bench) growthTable() string {
+	var rows [][]string
+	for _, f := range []fleet{b.fleets()[0], b.bigFleet()} {
+		at := func(step string, of field) float64 { return b.median(f.key(library, step), of) }
+		if n := float64(f.parents); !math.IsNaN(at(restart, seconds)) {
+			rows = append(rows, []string{count(n), duration(at(first, seconds) / n), duration(at(idle, seconds) / n), duration(at(restart, seconds) / n),
+				count(at(restart, requests)), bytesize(at(restart, retained)), count(at(restart, watchCount)), count(at(restart, goroutineCount))})
+		}
+	}
+	return markdown([]string{"Parents", "First apply per parent", "Idle pass per parent", "Restart per parent", "Its requests", "Heap per member", "Watches", "Goroutines"}, rows)
+}
+
 func (b *bench) timeTables() string {
 	var tables []string
 	for _, delay := range b.delays {
-		table := b.peerTable(fmt.Sprintf("%s members %s", count(float64(b.members)), linkName(delay)), delay, func(k key) string {
-			all := b.values(k, seconds)
-			mid := median(all)
-			if len(all) == 1 {
-				return duration(mid) + " (1 run)"
-			}
-			return fmt.Sprintf("%s ±%.0f%%", duration(mid), 100*max(slices.Max(all)-mid, mid-slices.Min(all))/mid)
-		})
+		table := b.peerTable(fmt.Sprintf("%s members %s", count(float64(b.members)), linkName(delay)), delay, b.timeCell)
 		if table != "" {
 			tables = append(tables, table)
 		}
@@ -110,7 +148,6 @@ func (b *bench) scalingTable() string {
 		}
 	}
 	add(b.byMembers(), func(size int) int { return size })
-	add(b.byParents(), func(size int) int { return size * membersPerParent })
 	add(byPayload(), func(int) int { return b.members })
 	return markdown([]string{"Case", "Runs", "First apply per member", "Its requests", "Idle pass per member", "Heap per member", "Watches", "Goroutines"}, rows)
 }

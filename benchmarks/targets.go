@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"strings"
 )
 
 // target is a bound on a measured value.
@@ -26,6 +27,28 @@ func (b *bench) targets() []target {
 	atMost := func(bound, value float64, format func(float64) string, what string, args ...any) {
 		targets = append(targets, target{fmt.Sprintf(what, args...), value, false, bound, format})
 	}
+	for _, f := range b.fleets() {
+		over := func(step string, of field) float64 {
+			return b.median(f.key(library, step), of) / b.median(f.key(plainLoop, step), of)
+		}
+		atMost(40, b.worst(f.key(library, restart), requests), count, "%s: requests in a restart", f.title())
+		atMost(1.5, over(restart, seconds), times, "%s: restart, time over CreateOrUpdate", f.title())
+		atMost(1.5, over(drift, seconds), times, "%s: restart with drift, time over CreateOrUpdate", f.title())
+		atMost(0.5, over(restart, retained), times, "%s: heap over CreateOrUpdate", f.title())
+	}
+	usual, big := b.fleets()[0], b.bigFleet()
+	grown := func(step string, of field) float64 {
+		return b.median(big.key(library, step), of) / b.median(usual.key(library, step), of)
+	}
+	parents := fmt.Sprintf("%s to %s parents", count(float64(usual.parents)), count(float64(big.parents)))
+	for _, step := range []string{first, idle, restart} {
+		atMost(1.3, grown(step, seconds)/growth, times, "%s: %s per parent", parents, strings.ToLower(stepTitles[step]))
+	}
+	atMost(1.3, grown(restart, retained), times, "%s: heap per member", parents)
+	atMost(1, grown(restart, watchCount), times, "%s: watches", parents)
+	atMost(1, grown(restart, goroutineCount), times, "%s: goroutines", parents)
+	atMost(64e6, b.worst(largeMembers().key(library, restart), resident), bytesize, "Restart with 100 members of 1 MB: peak heap")
+
 	for _, delay := range b.delays {
 		at := func(who, step string) key { return peerKey(who, step, delay, b.members) }
 		where := linkName(delay)
@@ -49,15 +72,11 @@ func (b *bench) targets() []target {
 	ratio := func(s scaling, step string, f field) float64 {
 		return b.median(s.key(step, s.sizes[1]), f) / b.median(s.key(step, s.sizes[0]), f)
 	}
-	for _, s := range []scaling{b.byMembers(), b.byParents()} {
-		atMost(1.3, ratio(s, first, seconds)/growth, times, "%s: first apply per member", span(s))
-		atMost(1.3, ratio(s, idle, seconds)/growth, times, "%s: idle pass per member", span(s))
-		atMost(1.3, ratio(s, first, retained), times, "%s: heap per member", span(s))
-	}
-	parents := b.byParents()
-	atMost(1, ratio(parents, first, watchCount), times, "%s: watches", span(parents))
-	atMost(1, ratio(parents, first, goroutineCount), times, "%s: goroutines", span(parents))
-	for _, s := range []scaling{b.byMembers(), b.byParents(), byPayload()} {
+	members := b.byMembers()
+	atMost(1.3, ratio(members, first, seconds)/growth, times, "%s: first apply per member", span(members))
+	atMost(1.3, ratio(members, idle, seconds)/growth, times, "%s: idle pass per member", span(members))
+	atMost(1.3, ratio(members, first, retained), times, "%s: heap per member", span(members))
+	for _, s := range []scaling{members, byPayload()} {
 		most := max(b.median(s.key(first, s.sizes[0]), retained), b.median(s.key(first, s.sizes[1]), retained))
 		atMost(2000, most, bytesize, "%s: most heap per member", span(s))
 	}

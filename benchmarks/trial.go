@@ -26,7 +26,7 @@ type trial struct {
 	setting setting
 	// id is the key of the samples, but for the step.
 	id   key
-	work []workload
+	work workload
 
 	process process
 	// seen is the cluster after the last step.
@@ -74,7 +74,7 @@ func (t *trial) warmUp(ctx context.Context) error {
 	}
 	small := newWorkload(namespace, "warm-up", 5)
 	if t.operator {
-		err = each(ctx, append([]workload{small}, t.work...), func(ctx context.Context, w workload) error {
+		err = each(ctx, []workload{small, t.work}, func(ctx context.Context, w workload) error {
 			return t.setting.plane.Client().Create(ctx, parentOf(w))
 		})
 		if err != nil {
@@ -109,26 +109,17 @@ func (t *trial) applyUntimed(ctx context.Context, w workload) error {
 	return t.process.settle(ctx)
 }
 
-// measureApply measures passes over all parents.
-func (t *trial) measureApply(ctx context.Context, passes int) (s sample, err error) {
-	acts := make([]action, len(t.work))
-	for i, w := range t.work {
-		if acts[i], err = t.process.apply(w); err != nil {
-			return s, err
-		}
+func (t *trial) measureApply(ctx context.Context, passes int) (sample, error) {
+	act, err := t.process.apply(t.work)
+	if err != nil {
+		return sample{}, err
 	}
-	all := acts[0]
-	if len(acts) > 1 {
-		all = func(ctx context.Context) error {
-			return each(ctx, acts, func(ctx context.Context, act action) error { return act(ctx) })
-		}
-	}
-	return t.measure(ctx, t.id, t.setting.link, passes, all, t.process.settle)
+	return t.measure(ctx, t.id, t.setting.link, passes, act, t.process.settle)
 }
 
 // accept records a sample if the cluster is as desired, and just so many members were changed.
 func (t *trial) accept(ctx context.Context, s sample, changed int) error {
-	now, err := t.setting.plane.verify(ctx, t.work...)
+	now, err := t.setting.plane.verify(ctx, t.work)
 	if err == nil {
 		err = expectCount("members changed", now.changedSince(t.seen), changed)
 	}
@@ -137,8 +128,6 @@ func (t *trial) accept(ctx context.Context, s sample, changed int) error {
 	}
 	return err
 }
-
-func (t *trial) members() int { return len(t.work) * t.work[0].members }
 
 func (t *trial) first(ctx context.Context) error {
 	before := liveHeap()
@@ -149,20 +138,20 @@ func (t *trial) first(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.retained = (liveHeap() - before) / float64(t.members())
+	s.retained = (liveHeap() - before) / float64(t.work.members)
 	s.watches, s.goroutines = float64(t.setting.link.openWatches.Load()), goroutines()
-	return t.accept(ctx, s, t.members())
+	return t.accept(ctx, s, t.work.members)
 }
 
 // rollOut makes the Deployments ready, and lets an operator take that in.
 func (t *trial) rollOut(ctx context.Context) error {
-	if err := t.setting.plane.markReady(ctx, t.work[0]); err != nil || !t.operator {
+	if err := t.setting.plane.markReady(ctx, t.work); err != nil || !t.operator {
 		return err
 	}
 	if err := t.process.settle(ctx); err != nil {
 		return err
 	}
-	return t.applyUntimed(ctx, t.work[0])
+	return t.applyUntimed(ctx, t.work)
 }
 
 func (t *trial) idle(ctx context.Context) error {
@@ -181,7 +170,7 @@ func (t *trial) idle(ctx context.Context) error {
 }
 
 func (t *trial) change(ctx context.Context) error {
-	t.work[0].revision++
+	t.work.revision++
 	s, err := t.measureApply(ctx, 1)
 	if err != nil {
 		return err
@@ -202,7 +191,7 @@ func (t *trial) restart(ctx context.Context) error {
 			return err
 		}
 		began := time.Now()
-		act, err := t.process.apply(t.work[0])
+		act, err := t.process.apply(t.work)
 		if err != nil {
 			return err
 		}
@@ -222,7 +211,7 @@ func (t *trial) teardown(ctx context.Context) error {
 	if t.noTeardown {
 		return nil
 	}
-	act, err := t.process.teardown(t.work[0])
+	act, err := t.process.teardown(t.work)
 	if err != nil {
 		return err
 	}
@@ -231,7 +220,7 @@ func (t *trial) teardown(ctx context.Context) error {
 		grace = 0
 	}
 	s, err := t.measure(ctx, t.id, t.setting.link, 1, act, func(ctx context.Context) error {
-		return errors.Join(t.setting.plane.verifyGone(ctx, t.work[0], grace), t.process.settle(ctx))
+		return errors.Join(t.setting.plane.verifyGone(ctx, t.work, grace), t.process.settle(ctx))
 	})
 	if err == nil {
 		t.samples[t.id] = append(t.samples[t.id], s)

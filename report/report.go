@@ -57,11 +57,12 @@ const (
 	Kept       Action = "kept" // released instead of deleted
 
 	Unchanged Action = "unchanged"
-	InUse     Action = "in-use"  // a dropped Namespace or CRD that a desired object needs
-	Pending   Action = "pending" // its turn has come, but nothing can be done yet
-	Held      Action = "held"    // its turn has not come
-	Stuck     Action = "stuck"   // terminating for longer than the timeout
-	Skipped   Action = "skipped" // desired, but not meant for this cluster; Message says why
+	InUse     Action = "in-use"    // a dropped Namespace or CRD that a desired object needs
+	Pending   Action = "pending"   // its turn has come, but nothing can be done yet
+	Held      Action = "held"      // its turn has not come
+	Stuck     Action = "stuck"     // terminating for longer than the timeout
+	Skipped   Action = "skipped"   // desired, but not meant for this cluster; Message says why
+	Throttled Action = "throttled" // it never stays as desired, so its next write is put off
 	Paused    Action = "paused"
 	Failed    Action = "failed"
 )
@@ -102,9 +103,20 @@ type Entry struct {
 	// Restarts says why the change restarts Pods, and is empty if it does not. A
 	// preview fills it, for built-in workloads.
 	Restarts string
+	// Fight is set with the action Throttled.
+	Fight *Fight
 	// Err is an [*Error]. With an action other than Failed, the write went
 	// through but the object reports failure, as a failed Job does.
 	Err error
+}
+
+// Fight names a field that does not stay as desired.
+type Fight struct {
+	// Field is a path, or "object" if no one field is the cause.
+	Field string
+	// Manager is the other field manager. It is "" if the field or the object is
+	// removed, or if it is the desired value that keeps changing.
+	Manager string
 }
 
 // String returns one line for people. It includes the time since a deletion

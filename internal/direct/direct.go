@@ -3,6 +3,7 @@ package direct
 
 import (
 	"context"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
@@ -21,6 +22,12 @@ func Config(c cluster.Cluster) *rest.Config {
 	}
 	cfg.WarningHandler, cfg.WarningHandlerWithContext = nil, rest.NoWarnings{}
 	return cfg
+}
+
+// WithDeadline bounds one request, so that one that is never answered cannot hold a
+// worker. The server itself gives up after a minute.
+func WithDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, 70*time.Second)
 }
 
 // Marker returns the field manager for patches that stand in for an apply. The
@@ -49,22 +56,32 @@ type joined struct {
 }
 
 func (j joined) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	ctx, cancel := WithDeadline(ctx)
+	defer cancel()
 	return j.reader.Get(ctx, key, obj, opts...)
 }
 
 func (j joined) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	ctx, cancel := WithDeadline(ctx)
+	defer cancel()
 	return j.reader.List(ctx, list, opts...)
 }
 
 func (j joined) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	ctx, cancel := WithDeadline(ctx)
+	defer cancel()
 	return j.Client.Create(j.quiet(ctx, obj), obj, opts...)
 }
 
 func (j joined) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+	ctx, cancel := WithDeadline(ctx)
+	defer cancel()
 	return j.Client.Patch(j.quiet(ctx, obj), obj, patch, opts...)
 }
 
 func (j joined) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
+	ctx, cancel := WithDeadline(ctx)
+	defer cancel()
 	return j.Client.Delete(j.quiet(ctx, obj), obj, opts...)
 }
 

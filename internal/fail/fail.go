@@ -95,6 +95,7 @@ var harmless = regexp.MustCompile(strings.Join([]string{
 	`User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*"( in the namespace "[^"]*")?`,
 	`(namespaces|secrets) "[^"]*" (not found|already exists)`,
 	`unable to create new content in namespace \S+ because it is being terminated`,
+	`the namespace "[^"]*" is not in Config.Namespaces`,
 	`exceeded quota: [\w.-]+`,
 	`\.\w+: field not declared in schema`,
 	`the object has been modified`,

@@ -32,7 +32,12 @@ func Compare(h body.Hasher, want, live map[string]any, manager string) Drift {
 	gk := (&unstructured.Unstructured{Object: want}).GroupVersionKind().GroupKind()
 	// The values of a Secret are not in its digest, so only this comparison tells that one was emptied.
 	c := comparison{h: h, live: live, builtIn: object.IsBuiltIn(gk.Group), exact: gk == object.Secret}
-	// These are never listed as owned.
+	c.object(place{own: ours}, withoutIdentity(want), live)
+	return c.Drift
+}
+
+// withoutIdentity returns a shallow copy without the fields that are never listed as owned.
+func withoutIdentity(want map[string]any) map[string]any {
 	want = maps.Clone(want)
 	delete(want, "apiVersion")
 	delete(want, "kind")
@@ -43,8 +48,7 @@ func Compare(h body.Hasher, want, live map[string]any, manager string) Drift {
 		}
 		want["metadata"] = meta
 	}
-	c.object(place{own: ours}, want, live)
-	return c.Drift
+	return want
 }
 
 type comparison struct {
@@ -221,11 +225,13 @@ func holdsQuantities(key string) bool {
 
 func sameQuantity(want, got any) bool {
 	a, b := fmt.Sprint(want), fmt.Sprint(got)
-	// A long exponent would take minutes to compare.
-	if len(a) > 20 || len(b) > 20 || strings.ContainsAny(a+b, "eE") {
+	if !isShortQuantity(a) || !isShortQuantity(b) {
 		return false
 	}
 	x, errX := resource.ParseQuantity(a)
 	y, errY := resource.ParseQuantity(b)
 	return errX == nil && errY == nil && x.Cmp(y) == 0
 }
+
+// isShortQuantity rules out a long exponent, which would take minutes to compare.
+func isShortQuantity(text string) bool { return len(text) <= 20 && !strings.ContainsAny(text, "eE") }

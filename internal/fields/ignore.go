@@ -43,7 +43,7 @@ func leave(path Path, want, live any, own ownership) {
 		wanted, _ := want.([]any)
 		items, _ := live.([]any)
 		for i, item := range wanted {
-			if fields, _ := item.(map[string]any); at.key == "" || fields[at.key] != nil && fmt.Sprint(fields[at.key]) == at.value {
+			if at.selects(item) {
 				twin := twinOf(item, i, items, at.key)
 				// An item that is new to a live object is created with the field, as a new object is.
 				if twin != nil || live == nil {
@@ -65,6 +65,12 @@ func leave(path Path, want, live any, own ownership) {
 	if value, present := fields[at.key]; present && wanted != nil && (own.atomic || own.ours != nil) {
 		wanted[at.key] = ownedPart(value, own.ours)
 	}
+}
+
+// selects reports whether s stands for that item of a list.
+func (s segment) selects(item any) bool {
+	fields, _ := item.(map[string]any)
+	return s.list && (s.key == "" || fields[s.key] != nil && fmt.Sprint(fields[s.key]) == s.value)
 }
 
 // twinOf finds the live item for a desired one: by the path's key, else by name, else by position.

@@ -1,7 +1,6 @@
 package kit_test
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"testing"
@@ -48,7 +47,7 @@ func TestRequestBudgets(t *testing.T) {
 	sync := func() (kitResult, error) { return c.Sync(desired...) }
 
 	rig.Must(t, kitrig.Done(pass(t, sync)))
-	wantTally(t, c, tally{"list": 3, "watch": 3, "patch parent": 2, "apply": n})
+	wantTally(t, c, tally{"list": 3, "watch": 3, "patch parent": 1, "apply": n})
 	wantIdle(t, c, desired...)
 
 	desired[0] = rig.Set(desired[0], "data.key", "changed")
@@ -66,23 +65,24 @@ func TestRequestBudgets(t *testing.T) {
 
 	c.Restart()
 	pass(t, sync)
-	wantTally(t, c, tally{"list": 6, "watch": 3, "get parent": 1})
+	wantTally(t, c, tally{"list": 6, "watch": 3})
 	wantIdle(t, c, desired...)
 
 	desired = desired[:n-3]
-	pass(t, sync) // two steps, and so three lists of the scope, and one more for each pair that lost a member
-	wantTally(t, c, tally{"list": 9 + 3, "get parent": 1, "delete": 3})
+	pass(t, sync)
+	wantTally(t, c, tally{"get parent": 1, "delete": 3})
 	wantIdle(t, c, desired...)
 
+	current(t, c, desired...)
 	c.Delete(c.Parent)
 	c.Until(c.Teardown, kitrig.Done)
-	wantTally(t, c, tally{"list": 3 + 3 + 2 + 3, "get parent": 1, "patch parent": 3, "delete": n - 3})
+	wantTally(t, c, tally{"list": 3, "get parent": 1, "patch parent": 3, "delete": n - 3})
 }
 
 func TestWithoutAManagerAnUnchangedPassOnlyLists(t *testing.T) {
 	c := kitrig.New(t, unwatched)
 	pass(t, c.Syncing(fleet()...))
-	wantTally(t, c, tally{"list": 3, "patch parent": 2, "apply": n})
+	wantTally(t, c, tally{"list": 3, "patch parent": 1, "apply": n})
 	c.Restart()
 	pass(t, c.Syncing(fleet()...))
 	wantTally(t, c, tally{"list": 3, "get parent": 1})
@@ -113,15 +113,7 @@ func TestAHeldObjectIsAwaitedByWatchNotByPolling(t *testing.T) {
 	if after := res.Requeue().RequeueAfter; after < 30*time.Second {
 		t.Fatalf("it polls every %v", after)
 	}
-	for c.Queue.Len() > 0 {
-		req, _ := c.Queue.Get()
-		c.Queue.Done(req)
-	}
+	drain(c)
 	c.Unhold(held)
-	rig.Eventually(t, func() error {
-		if c.Queue.Len() == 0 {
-			return errors.New("the parent is not woken")
-		}
-		return nil
-	})
+	awaitWake(c)
 }

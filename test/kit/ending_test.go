@@ -107,7 +107,7 @@ func TestReplacingTheParentNeverRunsAJobAgainInSilence(t *testing.T) {
 	})
 	t.Run("a new one asks", func(t *testing.T) {
 		c := replaced(t)
-		for allowed := range 3 { // it dies after each write to the parent in turn
+		for allowed := range 2 { // it dies after each write to the parent in turn
 			c.Restart()
 			left := min(allowed, 1)
 			c.Inject(func(req clustertest.Request, send func() error) error {

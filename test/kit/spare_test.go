@@ -332,7 +332,7 @@ func TestOrphanDeletionReleasesTheMembers(t *testing.T) {
 	preview := func() (kitResult, error) { return c.Kit.PreviewTeardown(t.Context(), c.Get(c.Parent), c.Options) }
 	c.Until(preview, wantKept)
 	// The first pass gets no further than recording it, and the next process has seen no event.
-	c.Inject(refuse("list", "configmaps"))
+	c.Inject(refuse("patch", "configmaps"))
 	_, _ = c.Fails(c.Teardown)
 	c.Inject(nil)
 	c.Restart()

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/inplace"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -22,16 +23,19 @@ type Entry struct {
 	UID types.UID
 	// Version is "" for an object that is missing, or whose create may or may not have landed.
 	Version string
-	// Watch was running before this version was read, so it will report any later one.
-	Watch WatchID
 	// Desired is this process's hash of the desired object and options that the live one was judged against, or 0.
+	// For an undesired member, it is of the parent's version when the gate last saw it.
 	Desired uint64
 	// Applied is the stored digest of that desired object, or else the one on the live object.
 	Applied string
 	// ServerDrift sums up the ways in which the server's reply differed from what was applied.
 	ServerDrift uint64
 
+	// Watch was running before this version was read, so it will report any later one.
+	Watch  WatchID
 	Member bool
+	// Deleted means that the server has accepted our delete of this UID.
+	Deleted bool
 	// Outdated means that Desired was not applied: the object was terminating or paused in an older form.
 	Outdated bool
 	// Final means that Result holds while Desired and Version stay the same.
@@ -47,6 +51,16 @@ type Entry struct {
 	RecheckAt time.Time
 	// Live is there only if the caller has asked for it, and never for a Secret.
 	Live *unstructured.Unstructured
+}
+
+// Summary stands in for a member's body from the time that a watch lists it until its parent's first pass.
+type Summary struct {
+	// Entry lacks only the desired object.
+	Entry      Entry
+	APIVersion string
+	Fields     fields.Fingerprint
+	// Managers are the others that own fields.
+	Managers []string
 }
 
 // State is what the cache says about one desired object during one pass.

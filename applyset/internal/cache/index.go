@@ -1,45 +1,78 @@
 package cache
 
 import (
-	"iter"
 	"slices"
 	"sync"
+	"time"
+	"unique"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // WatchID lets an entry name a watch without holding a dead one in memory. 0 is none.
-type WatchID uint64
+type WatchID uint32
 
-// Unowned stands in for the set's ID in the index of a watch on an object that is no member.
-const Unowned = "-"
-
-// Index is what one watch has shown.
+// Index is what one watch has shown, beginning with a consistent list.
 type Index struct {
 	id WatchID
 
 	mu sync.RWMutex
 	// version is the point in the cluster's history that the index reflects.
 	version string
-	objects map[place]map[string]watched
-	setOf   map[types.NamespacedName]string
-	// terminating counts such objects by set.
-	terminating map[string]int
+	// kind has the API version that the watch is open on.
+	kind    schema.GroupVersionKind
+	objects map[name]*watched
+	// members has the same objects by set, unless they are in none.
+	members map[place][]*watched
+	// terminating counts such members by set.
+	terminating map[interned]int
+
+	// summaries has each listed member whose set has yet to look at this index. The
+	// value is nil if the member has changed since, or could not be summed up.
+	summaries map[*watched]*Summary
+	// incomplete has the places with a member that the watch may not see. It is nil until those were looked for.
+	incomplete sets.Set[place]
+	// vanished has the places that lost a member before their set had looked.
+	vanished sets.Set[place]
+
+	// expected is the oldest write of ours that was not shown when it was noted.
+	expected expectation
 }
 
+// interned is a string that many objects share.
+type interned = unique.Handle[string]
+
+type name struct {
+	namespace interned
+	name      string
+}
+
+func nameOf(key types.NamespacedName) name { return name{unique.Make(key.Namespace), key.Name} }
+
 // place is one set's part of a namespace.
-type place struct{ set, namespace string }
+type place struct{ set, namespace interned }
+
+func placeOf(set, namespace string) place { return place{unique.Make(set), unique.Make(namespace)} }
 
 // watched is all that an index holds of an object.
 type watched struct {
-	version     string
+	name string
+	// version is "" for an object outside any set that is gone.
+	version string
+	// metadata is from packMetadata.
+	metadata string
+	set      interned
+	// position is its index in members.
+	position    int32
 	terminating bool
 }
 
 // NewIndex returns an empty index.
 func NewIndex(id WatchID) *Index {
-	return &Index{id: id, objects: map[place]map[string]watched{}, setOf: map[types.NamespacedName]string{}, terminating: map[string]int{}}
+	return &Index{id: id, objects: map[name]*watched{}, members: map[place][]*watched{}, terminating: map[interned]int{}, vanished: sets.New[place]()}
 }
 
 // ID returns 0 for a nil index.
@@ -50,6 +83,13 @@ func (x *Index) ID() WatchID {
 	return x.id
 }
 
+// Opened notes the API version of a new stream.
+func (x *Index) Opened(kind schema.GroupVersionKind) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.kind = kind
+}
+
 // Advance notes that the watch has delivered everything up to version.
 func (x *Index) Advance(version string) {
 	x.mu.Lock()
@@ -57,63 +97,154 @@ func (x *Index) Advance(version string) {
 	x.version = version
 }
 
-// Update notes an object, which is in no set or gone if set is "". It returns
-// the sets that this concerns, and whether more such news is to be expected.
-func (x *Index) Update(obj client.Object, set string) (affected []string, deleting bool) {
+// Listed notes a member from the first list. summary may be nil.
+func (x *Index) Listed(obj client.Object, set string, summary *Summary) {
+	w := newWatched(obj, set)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	name := client.ObjectKeyFromObject(obj)
-	x.version = obj.GetResourceVersion()
-	if old, known := x.setOf[name]; known {
-		at := place{old, name.Namespace}
-		if x.objects[at][name.Name].terminating {
-			if x.terminating[old]--; x.terminating[old] == 0 {
-				delete(x.terminating, old)
-			}
-			deleting = x.terminating[old] > 0
-		}
-		delete(x.setOf, name)
-		if delete(x.objects[at], name.Name); len(x.objects[at]) == 0 {
-			delete(x.objects, at)
-		}
-		affected = append(affected, old)
+	key := nameOf(client.ObjectKeyFromObject(obj))
+	x.remove(key) // a list that is begun again repeats itself
+	x.add(key, w)
+	if x.summaries == nil {
+		x.summaries = map[*watched]*Summary{}
 	}
-	if set == "" {
+	x.summaries[w] = summary
+}
+
+// Update notes an event. The object is in no set, or gone, if set is "". It returns
+// the sets that this concerns, and whether more deletions are to be expected.
+func (x *Index) Update(obj client.Object, set string) (affected []string, deleting bool) {
+	var w *watched
+	if set != "" {
+		w = newWatched(obj, set)
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.version = obj.GetResourceVersion()
+	key := nameOf(client.ObjectKeyFromObject(obj))
+	_, unclaimed := x.summaries[x.objects[key]]
+	if old := x.remove(key); old != nil {
+		affected, deleting = []string{old.set.Value()}, old.terminating && x.terminating[old.set] > 0
+		if unclaimed && set != old.set.Value() {
+			x.vanished.Insert(place{old.set, key.namespace}) // it may only have lost a label
+		}
+	}
+	if w == nil {
 		return affected, deleting
 	}
-	at := place{set, name.Namespace}
-	if x.objects[at] == nil {
-		x.objects[at] = map[string]watched{}
+	if x.add(key, w); unclaimed {
+		x.summaries[w] = nil
 	}
-	deleting = obj.GetDeletionTimestamp() != nil
-	x.setOf[name], x.objects[at][name.Name] = set, watched{x.version, deleting}
-	if deleting {
-		x.terminating[set]++
-	}
-	return slices.Compact(append(affected, set)), deleting
+	return slices.Compact(append(affected, set)), w.terminating
 }
 
-// CheckUnowned compares the state of an object that is no member with its watch.
-func (x *Index) CheckUnowned(state *State) {
+func newWatched(obj client.Object, set string) *watched {
+	return &watched{name: obj.GetName(), version: obj.GetResourceVersion(), metadata: packMetadata(obj), set: unique.Make(set),
+		terminating: obj.GetDeletionTimestamp() != nil}
+}
+
+func (x *Index) add(key name, w *watched) {
+	at := place{w.set, key.namespace}
+	w.position = int32(len(x.members[at]))
+	x.objects[key], x.members[at] = w, append(x.members[at], w)
+	if w.terminating {
+		x.terminating[w.set]++
+	}
+}
+
+func (x *Index) remove(key name) *watched {
+	w := x.objects[key]
+	if w == nil {
+		return nil
+	}
+	delete(x.objects, key)
+	delete(x.summaries, w)
+	at := place{w.set, key.namespace}
+	all := x.members[at]
+	last := len(all) - 1
+	all[w.position], all[last].position = all[last], w.position
+	if x.members[at] = slices.Delete(all, last, last+1); last == 0 {
+		delete(x.members, at)
+	}
+	if w.terminating {
+		if x.terminating[w.set]--; x.terminating[w.set] == 0 {
+			delete(x.terminating, w.set)
+		}
+	}
+	return w
+}
+
+// member returns the object of that name if it is in the place. x must be locked.
+func (x *Index) member(at place, objName string) *watched {
+	if w := x.objects[name{at.namespace, objName}]; w != nil && w.set == at.set {
+		return w
+	}
+	return nil
+}
+
+// Unseen notes all the members that lack the label by which the watch selects, by set and namespace.
+func (x *Index) Unseen(members map[string][]string) {
+	incomplete := sets.New[place]()
+	for set, namespaces := range members {
+		for _, namespace := range namespaces {
+			incomplete.Insert(placeOf(set, namespace))
+		}
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.incomplete = incomplete
+}
+
+// claim hands over the summaries of a place by name, and reports whether the index is known to have all its members.
+func (x *Index) claim(at place) (summaries map[string]*Summary, complete bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	summaries = map[string]*Summary{}
+	for _, w := range x.members[at] {
+		summaries[w.name] = x.summaries[w]
+		delete(x.summaries, w)
+	}
+	if len(x.summaries) == 0 {
+		x.summaries = nil // a map never shrinks
+	}
+	return summaries, x.incomplete != nil && !x.incomplete.Has(at) && !x.vanished.Has(at)
+}
+
+// ahead reports whether the watch has yet to reach e, and so will report anything after it. x must be locked.
+func (x *Index) ahead(e *Entry) bool { return e.Watch == x.id && newer(e.Version, x.version) }
+
+// expectation is a write to, or a delete of, one version of one object.
+type expectation struct {
+	key     name
+	version string
+	deleted bool
+	since   time.Time
+}
+
+// Expect notes that the watch owes an event: for that version, or for its deletion. x may be nil.
+func (x *Index) Expect(obj client.Object, deleted bool, now time.Time) {
+	if x == nil {
+		return
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.shown() {
+		x.expected = expectation{nameOf(client.ObjectKeyFromObject(obj)), obj.GetResourceVersion(), deleted, now}
+	}
+}
+
+// Behind returns for how long the watch has owed an event, or 0.
+func (x *Index) Behind(now time.Time) time.Duration {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	x.compare(x.objects[place{Unowned, state.Ref.Namespace}], slices.Values([]*State{state}))
+	if x.shown() {
+		return 0
+	}
+	return now.Sub(x.expected.since)
 }
 
-// compare fills in Fresh and Exists, and counts the states that are among objects. x must be locked.
-func (x *Index) compare(objects map[string]watched, states iter.Seq[*State]) (found int) {
-	for state := range states {
-		obj, exists := objects[state.Ref.Name]
-		if state.Exists = exists; exists {
-			found++
-		}
-		if e := state.Cached; e != nil {
-			state.Fresh = e.Version == obj.version
-			// A watch that has yet to reach our own write will report anything after it.
-			if !state.Fresh && e.Watch == x.id && newer(e.Version, x.version) {
-				state.Fresh, state.Exists = true, true
-			}
-		}
-	}
-	return found
+func (x *Index) shown() bool {
+	e := x.expected
+	w := x.objects[e.key]
+	return !newer(e.version, x.version) && (!e.deleted || w == nil || w.version != e.version)
 }

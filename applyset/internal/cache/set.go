@@ -3,9 +3,11 @@ package cache
 import (
 	"iter"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
@@ -14,7 +16,7 @@ import (
 
 // Set is what earlier passes learnt about one set.
 type Set struct {
-	// Confirmed is set once the parent was seen on the server.
+	// Confirmed is set once the parent was seen on the server, or in the informer that will report its deletion.
 	Confirmed atomic.Bool
 
 	id     string
@@ -23,23 +25,25 @@ type Set struct {
 
 	mu      sync.Mutex
 	entries map[report.Ref]*Entry
-	// listed has the pairs whose members, as of that list, are all in entries.
-	listed map[record.Pair]listing
+	// known has the pairs of which each member has an entry, or is in the pair's index. The
+	// value is the last index that the set has looked at.
+	known map[record.Pair]WatchID
+	// gone has the objects that are known to have left the set, until their index shows that too.
+	gone map[report.Ref]departure
 	// scope is the last one recorded, for when the record is damaged.
-	scope record.Scope
+	scope []record.Pair
+	// streaks has the members that were written more than once of late.
+	streaks map[report.Ref]Streak
 }
 
-// listing says where in a watch's history a list was made.
-type listing struct {
-	watch   WatchID
-	version string
-}
-
-// Scope returns the scope that was last recorded, or nil. Do not modify it.
+// Scope returns the scope that was last recorded, or nil.
 func (s *Set) Scope() record.Scope {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.scope
+	if s.scope == nil {
+		return nil
+	}
+	return record.Scope{}.Insert(s.scope...)
 }
 
 // SetScope notes the recorded scope. Unless it was just written, it may be from
@@ -48,7 +52,7 @@ func (s *Set) SetScope(scope record.Scope, written bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if written || s.scope == nil {
-		s.scope = scope
+		s.scope = scope.UnsortedList()
 	}
 }
 
@@ -72,44 +76,159 @@ func (s *Set) Put(state *State, e *Entry) {
 	s.entries[state.Ref] = e
 }
 
-// Listed notes all the members that a list of one pair has found. An entry that
-// is there for the same object stays, as it may know more.
-func (s *Set) Listed(p record.Pair, index *Index, version string, members map[report.Ref]*Entry) {
+// Found notes members that exist. An entry that is there for the same object stays
+// if it may know more: it is of a desired object, or of the same version.
+func (s *Set) Found(members map[report.Ref]*Entry, desired func(report.Ref) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.listed[p] = listing{index.ID(), version}
 	for ref, e := range members {
-		if old := s.entries[ref]; old == nil || !old.Member || old.UID != e.UID {
+		if old := s.entries[ref]; old == nil || !old.Member || old.UID != e.UID || !desired(ref) && old.Version != e.Version {
+			e.Deleted = old != nil && old.Deleted && old.UID == e.UID
 			s.entries[ref] = e
 		}
 	}
 }
 
-// Check compares the states of one pair with its watch. It returns the names that
-// the watch has shown since the last list, if any of them is not among the
-// states. It is false if only a list can tell what the pair holds.
-func (s *Set) Check(p record.Pair, index *Index, recorded bool, states iter.Seq[*State]) (others []string, ok bool) {
+// Listed notes that each member of the pair has an entry, after a live list.
+func (s *Set) Listed(p record.Pair, index *Index) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.known[p] = index.ID()
+}
+
+// Knows reports whether the pair's members were ever all seen.
+func (s *Set) Knows(p record.Pair) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, known := s.known[p]
+	return known
+}
+
+// Gone notes that an undesired object has left the set, as of a version.
+func (s *Set) Gone(ref report.Ref, index *Index, version string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.entries, ref)
+	if index == nil {
+		return
+	}
+	if s.gone == nil {
+		s.gone = map[report.Ref]departure{}
+	}
+	s.gone[ref] = departure{index.id, version}
+}
+
+// departure says that one index is behind while it shows an object at that version or before.
+type departure struct {
+	watch   WatchID
+	version string
+}
+
+// Checked is what a watch says about one pair.
+type Checked struct {
+	// Known is false if only a list can tell what the pair holds.
+	Known bool
+	// Others names members that the watch shows. It has each that is not among the states.
+	Others []string
+	// Summaries are from the watch's list, by name. Each is handed out once.
+	Summaries map[string]*Summary
+}
+
+// Check compares the states of one pair with its index, and fills in their Fresh and Exists.
+func (s *Set) Check(p record.Pair, index *Index, recorded bool, states iter.Seq[*State]) (c Checked) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := placeOf(s.id, p.Namespace)
+	last, known := s.known[p]
+	if last != index.id {
+		var complete bool
+		c.Summaries, complete = index.claim(at)
+		// A pair that is not recorded and shows no member has none.
+		if !known && !complete && (recorded || len(c.Summaries) > 0) {
+			return Checked{}
+		}
+		s.known[p] = index.id
+	}
+	c.Known = true
+	index.mu.RLock()
+	defer index.mu.RUnlock()
+	others := len(index.members[at])
+	for state := range states {
+		w := index.member(at, state.Ref.Name)
+		if state.Exists = w != nil; state.Exists {
+			others--
+		}
+		switch e := state.Cached; {
+		case e == nil:
+		case w == nil && e.Version == "", w != nil && w.version == e.Version:
+			state.Fresh = true
+		case index.ahead(e):
+			state.Fresh, state.Exists = true, true
+		}
+	}
+	if others > 0 {
+		for _, w := range index.members[at] {
+			if !s.isGone(p.Ref(w.name), index, w) {
+				c.Others = append(c.Others, w.name)
+			}
+		}
+	}
+	for ref, d := range s.gone {
+		if record.PairOf(ref) == p && (d.watch != index.id || !newer(d.version, index.version) && !s.isGone(ref, index, index.member(at, ref.Name))) {
+			delete(s.gone, ref)
+		}
+	}
+	return c
+}
+
+// isGone reports whether w, which may be nil, is an outdated view of an object that has left.
+func (s *Set) isGone(ref report.Ref, index *Index, w *watched) bool {
+	d := s.gone[ref]
+	return w != nil && d.watch == index.id && (d.version == w.version || newer(d.version, w.version))
+}
+
+// Watched returns the pair's undesired members, as its index has them. cached are
+// their entries, and written the entries of the desired members of that kind.
+//
+// It is false unless the index is proof enough: it is complete, it has shown each
+// write and delete of ours, and it has lost no member that we did not delete.
+func (s *Set) Watched(p record.Pair, index *Index, cached map[report.Ref]*Entry, written []*Entry, desired func(report.Ref) bool) (members []*metav1.PartialObjectMetadata, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	index.mu.RLock()
 	defer index.mu.RUnlock()
-	last, listed := s.listed[p]
-	watched := index.objects[place{s.id, p.Namespace}]
-	if !listed && (recorded || len(watched) > 0) {
+	if s.known[p] != index.id || slices.ContainsFunc(written, index.ahead) {
 		return nil, false
 	}
-	if !listed {
-		s.listed[p] = listing{index.id, index.version} // the pair is new, and the watch's own list has shown it empty
-	}
-	if index.compare(watched, states) == len(watched) {
-		return nil, true
-	}
-	for name, obj := range watched {
-		if last.watch != index.id || last.version != obj.version && !newer(last.version, obj.version) {
-			others = append(others, name)
+	at := placeOf(s.id, p.Namespace)
+	for ref, e := range cached {
+		if !index.hasShown(e, index.member(at, ref.Name)) {
+			return nil, false
 		}
 	}
-	return others, true
+	for _, w := range index.members[at] {
+		if ref := p.Ref(w.name); !desired(ref) && !s.isGone(ref, index, w) {
+			obj := s.unpack(ref, w, index.kind)
+			if obj == nil {
+				return nil, false
+			}
+			members = append(members, obj)
+		}
+	}
+	return members, true
+}
+
+// hasShown reports whether w, which may be nil, is at least as recent as the entry of an undesired member. x must be locked.
+func (x *Index) hasShown(e *Entry, w *watched) bool {
+	switch {
+	case e.Version == "" || newer(e.Version, x.version):
+		return false
+	case w == nil:
+		return e.Deleted // else it may only have lost the label by which the watch selects
+	case e.Deleted && !w.terminating:
+		return newer(w.version, e.Version)
+	}
+	return w.version == e.Version || newer(w.version, e.Version)
 }
 
 // Undesired returns the cached members that are not desired, and drops the entries
@@ -133,10 +252,10 @@ func (s *Set) Undesired(loaded int, desired func(report.Ref) bool) map[report.Re
 	return members
 }
 
-// Narrow drops the entries of undesired objects, and the lists of pairs outside scope.
-func (s *Set) Narrow(scope record.Scope, desired func(report.Ref) bool) {
+// Narrow forgets what is known of the pairs outside scope, which a live list has shown empty.
+func (s *Set) Narrow(scope record.Scope) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.entries, func(ref report.Ref, _ *Entry) bool { return !desired(ref) })
-	maps.DeleteFunc(s.listed, func(p record.Pair, _ listing) bool { return !scope.Has(p) })
+	maps.DeleteFunc(s.known, func(p record.Pair, _ WatchID) bool { return !scope.Has(p) })
+	maps.DeleteFunc(s.gone, func(ref report.Ref, _ departure) bool { return !scope.Has(record.PairOf(ref)) })
 }

@@ -23,7 +23,7 @@ func (s *Store) Open(id string, parent report.Ref, uid types.UID) *Set {
 	if set := s.sets[id]; set != nil && set.uid == uid {
 		return set
 	}
-	set := &Set{id: id, parent: parent, uid: uid, entries: map[report.Ref]*Entry{}, listed: map[record.Pair]listing{}}
+	set := &Set{id: id, parent: parent, uid: uid, entries: map[report.Ref]*Entry{}, known: map[record.Pair]WatchID{}}
 	if s.sets == nil {
 		s.sets = map[string]*Set{}
 	}
@@ -41,6 +41,13 @@ func (s *Store) Forget(id string, uid types.UID, release func()) {
 		delete(s.sets, id)
 		release()
 	}
+}
+
+// Holds reports whether set is still in the store.
+func (s *Store) Holds(set *Set) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sets[set.id] == set
 }
 
 // Parent returns the parent of a cached set.

@@ -31,6 +31,7 @@ const (
 	CRDNotServed  Reason = "its CRD is not served yet"
 	NotItsTurn    Reason = "its turn has not come"
 	Paused        Reason = "it is paused"
+	Throttled     Reason = "it was written too often in a row"
 	Missing       Reason = "it does not exist yet"
 	Terminating   Reason = "it is terminating"
 	NotMember     Reason = "it exists outside the set"
@@ -56,6 +57,14 @@ type Decision struct {
 
 // Next returns the next step. The first case that holds decides.
 func Next(f Facts) Decision {
+	d := unthrottled(f)
+	if f.Throttled && d.Step != Nothing && d.Step != Read && d.Step != Wait && d.Step != Refuse {
+		return Decision{Wait, Throttled}
+	}
+	return d
+}
+
+func unthrottled(f Facts) Decision {
 	switch d := f.Desired; {
 	case d.Unusable && f.Turn == Held && !f.Cached.Applied:
 		return Decision{Wait, NotItsTurn} // an earlier wave may yet bring its kind, or the permission for it

@@ -51,6 +51,10 @@ func TestNext(t *testing.T) {
 		"differs, and the caller has a say": {Facts{Desired: member, Live: Live{State: Present, Differs: true, NewRevision: true}, MustAsk: true}, Ask, Differs},
 		"later, and the caller has a say":   {Facts{Turn: Held, Desired: member, Live: Live{State: Present, Differs: true}, MustAsk: true}, Wait, NotItsTurn},
 
+		"throttled, and drifted": {Facts{Throttled: true, Desired: member, Live: Live{State: Present, Differs: true}}, Wait, Throttled},
+		"throttled, and deleted": {Facts{Throttled: true, Desired: member, Live: missing}, Wait, Throttled},
+		"throttled, and at rest": {Facts{Throttled: true, Desired: member, Live: Live{State: Present}}, Nothing, AsDesired},
+
 		"terminating":                   {on(Due, Live{Terminating: true, Foreign: true}), Wait, Terminating},
 		"foreign":                       {on(Due, Live{Foreign: true, Differs: true}), Refuse, NotMember},
 		"foreign in a later wave":       {on(Held, Live{Foreign: true}), Wait, NotItsTurn},

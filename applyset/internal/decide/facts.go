@@ -7,9 +7,11 @@ type Facts struct {
 	ReadFirst bool
 	// MustAsk means that the caller has a say, and has yet to agree to a change of the live object.
 	MustAsk bool
-	Desired Desired
-	Cached  Cached
-	Live    Live
+	// Throttled rules out any write for now.
+	Throttled bool
+	Desired   Desired
+	Cached    Cached
+	Live      Live
 }
 
 // Turn says how far the rollout has come for an object.

@@ -17,7 +17,7 @@ import (
 )
 
 // ForClient returns an API that has only c, whose reads must be live. It cannot watch.
-func ForClient(c client.Client) API { return api{clientReader{c}, c} }
+func ForClient(c client.Client, namespaces []string) API { return api{clientReader{c}, c, namespaces} }
 
 type clientReader struct{ c client.Client }
 
@@ -60,7 +60,7 @@ func (r clientReader) get(ctx context.Context, res Resource, namespace, name str
 	return live, r.c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, live)
 }
 
-func (r clientReader) page(ctx context.Context, res Resource, q Query) (client.ObjectList, error) {
+func (r clientReader) page(ctx context.Context, res Resource, q Query, visit func(client.Object)) (metav1.ListMeta, error) {
 	var list client.ObjectList = &metav1.PartialObjectMetadataList{}
 	if q.Whole {
 		list = &unstructured.UnstructuredList{}
@@ -72,10 +72,14 @@ func (r clientReader) page(ctx context.Context, res Resource, q Query) (client.O
 	if q.Options.FieldSelector != "" {
 		opts.FieldSelector, errFields = fields.ParseSelector(q.Options.FieldSelector)
 	}
-	if err := errors.Join(errLabels, errFields); err != nil {
-		return nil, err
+	err := errors.Join(errLabels, errFields)
+	if err == nil {
+		err = r.c.List(ctx, list, opts)
 	}
-	return list, r.c.List(ctx, list, opts)
+	if err != nil {
+		return metav1.ListMeta{}, err
+	}
+	return visitAll(list, visit)
 }
 
 func (clientReader) watch(context.Context, Resource, Query) (watch.Interface, error) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -67,11 +68,8 @@ type Query struct {
 	Whole bool
 }
 
-// Page sizes. Whole objects can be 1 MB each.
-const (
-	metadataPage = 500
-	wholePage    = 100
-)
+// pageSize is also for whole objects, which can be 1 MB each: those are decoded one at a time.
+const pageSize = 500
 
 // reader is where kinds and objects are read from.
 type reader interface {
@@ -82,16 +80,29 @@ type reader interface {
 	// prefer makes a version that was found the one for when any will do.
 	prefer(gvk schema.GroupVersionKind)
 	get(ctx context.Context, res Resource, namespace, name string) (*unstructured.Unstructured, error)
-	page(ctx context.Context, res Resource, q Query) (client.ObjectList, error)
+	page(ctx context.Context, res Resource, q Query, visit func(client.Object)) (metav1.ListMeta, error)
 	watch(ctx context.Context, res Resource, q Query) (watch.Interface, error)
 }
 
 type api struct {
 	reader
 	writer client.Client
+	// namespaces are the only ones that may be asked about, unless there are none.
+	namespaces []string
+}
+
+// allow refuses, as the server would without the permission, a request outside the namespaces.
+func (a api) allow(res Resource, namespace string) error {
+	if len(a.namespaces) == 0 || !res.Namespaced || slices.Contains(a.namespaces, namespace) {
+		return nil
+	}
+	return apierrors.NewForbidden(res.GVR().GroupResource(), "", fmt.Errorf("the namespace %q is not in Config.Namespaces", namespace))
 }
 
 func (a api) Get(ctx context.Context, res Resource, namespace, name string) (*unstructured.Unstructured, error) {
+	if err := a.allow(res, namespace); err != nil {
+		return nil, err
+	}
 	live, err := a.get(ctx, res, namespace, name)
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)
@@ -126,26 +137,31 @@ func (a api) list(ctx context.Context, q Query, visit func(client.Object)) (stri
 	if !res.Namespaced && q.Namespace != "" {
 		return "", ErrNotServed // there is no namespaced kind of that name
 	}
-	var version string
-	pages := pager.ListPager{PageSize: metadataPage, PageFn: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-		page, err := a.page(ctx, res, Query{Namespace: q.Namespace, Options: opts, Whole: q.Whole})
-		if err == nil {
-			version = page.GetResourceVersion()
-		}
-		return page, err
-	}}
-	if q.Whole {
-		pages.PageSize = wholePage
+	if err := a.allow(res, q.Namespace); err != nil {
+		return "", err
 	}
-	err = pages.EachListItem(ctx, q.Options, func(item runtime.Object) error {
-		item.GetObjectKind().SetGroupVersionKind(res.GroupVersionKind)
-		visit(item.(client.Object))
-		return nil
-	})
+	// Each object is visited as it arrives, so the pager gets empty pages.
+	pages := pager.ListPager{PageSize: pageSize, PageFn: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		page, err := a.page(ctx, res, Query{Namespace: q.Namespace, Options: opts, Whole: q.Whole}, func(obj client.Object) {
+			obj.GetObjectKind().SetGroupVersionKind(res.GroupVersionKind)
+			visit(obj)
+		})
+		return &metav1.List{ListMeta: page}, err
+	}}
+	list, _, err := pages.List(ctx, q.Options)
 	if err != nil {
 		return "", err
 	}
-	return version, nil
+	return list.(metav1.ListInterface).GetResourceVersion(), nil
+}
+
+// visitAll hands on the items of a page that has arrived whole.
+func visitAll(page client.ObjectList, visit func(client.Object)) (metav1.ListMeta, error) {
+	return metav1.ListMeta{ResourceVersion: page.GetResourceVersion(), Continue: page.GetContinue()},
+		meta.EachListItem(page, func(item runtime.Object) error {
+			visit(item.(client.Object))
+			return nil
+		})
 }
 
 func (a api) Watch(ctx context.Context, q Query) (watch.Interface, error) {
@@ -189,12 +205,19 @@ func (a api) Patch(ctx context.Context, obj client.Object, patch client.Patch, o
 	return live, nil
 }
 
+// IsNoResource tells a 404 for the whole resource from one for a namespace or an object.
+func IsNoResource(err error) bool {
+	var status apierrors.APIStatus
+	return apierrors.IsNotFound(err) && errors.As(err, &status) &&
+		(apierrors.IsUnexpectedServerError(err) || status.Status().Details == nil || status.Status().Details.Name == "")
+}
+
 // explain looks into a failed write that may have gone to a resource that is no more.
 func (a api) explain(ctx context.Context, gvk schema.GroupVersionKind, err error) error {
 	var status apierrors.APIStatus
 	answered := errors.As(err, &status)
-	if answered && (!apierrors.IsNotFound(err) || !apierrors.IsUnexpectedServerError(err) && status.Status().Details != nil && status.Status().Details.Name != "") {
-		return err // a 404 with a name is for a namespace or an object
+	if answered && !IsNoResource(err) {
+		return err
 	}
 	res, errFind := a.Find(ctx, gvk)
 	if answered || meta.IsNoMatchError(err) {

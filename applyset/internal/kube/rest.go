@@ -1,8 +1,10 @@
 package kube
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"sync"
 
@@ -16,17 +18,18 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/json"
 
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 )
 
 // ForCluster returns an API that reads with clients of its own, since the kind
 // mappings of a controller-runtime client go stale when a CRD changes.
-func ForCluster(c cluster.Cluster, writer client.Client) (API, error) {
+func ForCluster(c cluster.Cluster, writer client.Client, namespaces []string) (API, error) {
 	r := &restReader{config: direct.Config(c), http: c.GetHTTPClient(), byKind: map[schema.GroupKind]restClients{}}
 	clients, err := r.clients(schema.GroupKind{})
 	r.discovery = &discovery{rest: clients.whole, known: map[schema.GroupVersionKind]Resource{}}
-	return api{r, writer}, err
+	return api{r, writer, namespaces}, err
 }
 
 type restReader struct {
@@ -67,6 +70,8 @@ func (c restClients) request(res Resource, namespace string) *rest.Request {
 
 // receive parses the reply once, where the dynamic client does so three times.
 func receive(ctx context.Context, req *rest.Request, into any) error {
+	ctx, cancel := direct.WithDeadline(ctx)
+	defer cancel()
 	result := req.Do(ctx)
 	if err := result.Error(); err != nil {
 		return err
@@ -87,24 +92,64 @@ func (r *restReader) get(ctx context.Context, res Resource, namespace, name stri
 	return live, receive(ctx, c.request(res, namespace).Name(name), &live.Object)
 }
 
-func (r *restReader) page(ctx context.Context, res Resource, q Query) (client.ObjectList, error) {
+func (r *restReader) page(ctx context.Context, res Resource, q Query, visit func(client.Object)) (metav1.ListMeta, error) {
 	c, err := r.clients(res.GroupKind())
 	if err != nil {
-		return nil, err
+		return metav1.ListMeta{}, err
 	}
+	ctx, cancel := direct.WithDeadline(ctx)
+	defer cancel()
 	if !q.Whole {
-		return c.metadata.Resource(res.GVR()).Namespace(q.Namespace).List(ctx, q.Options)
+		page, err := c.metadata.Resource(res.GVR()).Namespace(q.Namespace).List(ctx, q.Options)
+		if err != nil {
+			return metav1.ListMeta{}, err
+		}
+		return visitAll(page, visit)
 	}
-	var page struct {
-		Metadata map[string]any   `json:"metadata"`
-		Items    []map[string]any `json:"items"`
+	reply, err := c.request(res, q.Namespace).SpecificallyVersionedParams(&q.Options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Stream(ctx)
+	if err != nil {
+		return metav1.ListMeta{}, err
 	}
-	err = receive(ctx, c.request(res, q.Namespace).SpecificallyVersionedParams(&q.Options, metav1.ParameterCodec, metav1.SchemeGroupVersion), &page)
-	list := &unstructured.UnstructuredList{Object: map[string]any{"metadata": page.Metadata}}
-	for _, item := range page.Items {
-		list.Items = append(list.Items, unstructured.Unstructured{Object: item})
+	defer func() { _ = reply.Close() }()
+	return decodePage(reply, visit)
+}
+
+// readAhead is how much of a page is read before its first object is visited. A
+// usual page fits, so that a slow visit does not run into the request's deadline.
+const readAhead = 4 << 20
+
+// decodePage holds one object at a time, however large the page.
+func decodePage(reply io.Reader, visit func(client.Object)) (page metav1.ListMeta, err error) {
+	head, err := io.ReadAll(io.LimitReader(reply, readAhead))
+	decoder := json.NewDecoderCaseSensitivePreserveInts(io.MultiReader(bytes.NewReader(head), reply))
+	token := func() (t any) {
+		if err == nil {
+			t, err = decoder.Token()
+		}
+		return t
 	}
-	return list, err
+	for token(); err == nil && decoder.More(); {
+		switch field := token(); {
+		case err != nil:
+		case field == "metadata":
+			err = decoder.Decode(&page)
+		case field != "items":
+			err = decoder.Decode(new(any))
+		case token() != nil: // else it is null
+			for err == nil && decoder.More() {
+				obj := &unstructured.Unstructured{}
+				if err = decoder.Decode(&obj.Object); err == nil {
+					visit(obj)
+				}
+			}
+			token()
+		}
+	}
+	// A reply that is cut short must not pass for a short list.
+	if token(); err != nil {
+		return page, fmt.Errorf("reading the list: %w", err)
+	}
+	return page, nil
 }
 
 func (r *restReader) watch(ctx context.Context, res Resource, q Query) (watch.Interface, error) {

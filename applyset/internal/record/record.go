@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -204,6 +205,30 @@ func (r *Record) Patch(scope Scope) patch.Meta {
 		maps.Copy(change.Annotations, map[string]*string{keys.Tooling: ptr.To(s.Tool + "/v1"), kepKinds: &kinds, kepNamespaces: &namespaces, kepResources: nil})
 	}
 	return change
+}
+
+// maxAnnotations is the server's limit, less some room for what a teardown has to store.
+const maxAnnotations = validation.TotalAnnotationSizeLimitB - 1024
+
+// CheckSize refuses a scope that is wider than the record, and does not fit on the parent.
+func (r *Record) CheckSize(scope Scope) error {
+	if r.Scope.IsSuperset(scope) {
+		return nil
+	}
+	change, size := r.Patch(scope).Annotations, 0
+	for key, value := range r.parent.GetAnnotations() {
+		if _, replaced := change[key]; !replaced {
+			size += len(key) + len(value)
+		}
+	}
+	for key, value := range change {
+		size += len(key) + len(ptr.Deref(value, ""))
+	}
+	if size > maxAnnotations {
+		return fmt.Errorf("recording %d pairs of kind and namespace would take its annotations to %d bytes, and the limit is %d; "+
+			"drop some members first, or spread them over several parents", len(scope), size, maxAnnotations)
+	}
+	return nil
 }
 
 // Erase returns the change that removes all that Patch stores.
