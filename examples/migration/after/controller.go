@@ -4,7 +4,7 @@ package after
 import (
 	"context"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,6 +13,8 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/examples/migration/api"
 	"github.com/reconcilekit/reconcilekit/examples/migration/render"
+	"github.com/reconcilekit/reconcilekit/report"
+	"github.com/reconcilekit/reconcilekit/workloads"
 )
 
 // Reconciler reconciles Databases.
@@ -23,7 +25,7 @@ type Reconciler struct {
 
 // Setup adds the controller to mgr.
 func Setup(mgr ctrl.Manager) error {
-	kit, err := reconcilekit.New(mgr, "database-operator", reconcilekit.Config{})
+	kit, err := reconcilekit.New(mgr, "database-operator", reconcilekit.Config{Checks: workloads.Explain(mgr.GetAPIReader())})
 	if err != nil {
 		return err
 	}
@@ -36,6 +38,8 @@ var monitors = render.ServiceMonitorKind.GroupKind()
 var options = reconcilekit.Options{
 	Collect:          true, // no finalizer, so the earlier version can still delete a Database
 	PruneWhenApplied: true,
+	RestartOnChange:  true,
+	GrowVolumes:      true,
 	Apply: applyset.Options{
 		OptionalKinds: []schema.GroupKind{monitors},
 		Takeover: applyset.Takeover{
@@ -59,13 +63,24 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		res, err := r.Kit.Teardown(ctx, db, options)
 		return r.Kit.Finish(ctx, read, db, res, err)
 	}
-	res, err := r.Kit.Sync(ctx, db, children(db), options)
+	ca := &corev1.Secret{}
+	if db.Spec.CASecret != "" { // its creation or rotation brings another Reconcile
+		if err := r.Kit.Inputs(db).Get(ctx, client.ObjectKey{Namespace: db.Namespace, Name: db.Spec.CASecret}, ca); client.IgnoreNotFound(err) != nil {
+			return r.Kit.Finish(ctx, read, db, reconcilekit.Result{}, err)
+		}
+	}
+	opts := options
+	opts.Apply.BeforeChange = func(_ context.Context, change report.Change) (report.Status, error) {
+		return report.Status{Done: change.Restarts == "" || !db.Spec.HoldRestarts, Message: "spec.holdRestarts is set, and " + change.Restarts}, nil
+	}
+	res, err := r.Kit.Sync(ctx, db, children(db, ca.Data["ca.crt"]), opts)
 	return r.Kit.Finish(ctx, read, db, res, err)
 }
 
-func children(db *api.Database) []client.Object {
+func children(db *api.Database, ca []byte) []client.Object {
 	secret := render.Secret(db)
-	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, reconcilekit.GenerateAnnotation, "1")
+	secret.Annotations = map[string]string{reconcilekit.GenerateAnnotation: "1", reconcilekit.ManagedKeysAnnotation: "host,ca.crt"}
+	secret.StringData = map[string]string{"host": db.Name + "." + db.Namespace + ".svc", "ca.crt": string(ca)}
 	all := []client.Object{secret, render.ConfigMap(db), render.PeerService(db), render.ClientService(db), render.StatefulSet(db)}
 	if db.Spec.Metrics {
 		all = append(all, render.MetricsService(db), render.ServiceMonitor(db))

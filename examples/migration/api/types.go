@@ -28,6 +28,13 @@ type DatabaseSpec struct {
 	Config string `json:"config,omitempty"`
 	// Metrics adds a Service for metrics and, where its CRD is installed, a ServiceMonitor.
 	Metrics bool `json:"metrics,omitempty"`
+
+	// The earlier version ignores the fields below.
+
+	// CASecret names a Secret whose ca.crt is handed to clients with their credentials.
+	CASecret string `json:"caSecret,omitempty"`
+	// HoldRestarts puts off each change that would restart a Pod.
+	HoldRestarts bool `json:"holdRestarts,omitempty"`
 }
 
 // DatabaseStatus is what the operator reports.

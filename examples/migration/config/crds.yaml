@@ -28,6 +28,8 @@ spec:
                 storage: {type: string, pattern: '^[1-9][0-9]{0,5}[MGT]i$'}
                 config: {type: string}
                 metrics: {type: boolean}
+                caSecret: {type: string, maxLength: 253, pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'}
+                holdRestarts: {type: boolean}
             status:
               type: object
               properties:

@@ -35,6 +35,13 @@ rules:
   - apiGroups: [monitoring.coreos.com]
     resources: [servicemonitors]
     verbs: [get, list, watch, create, update, patch, delete]
+  # To grow volumes, and to say why a Pod is stuck.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, patch]
+  - apiGroups: [""]
+    resources: [pods, events]
+    verbs: [list]
   # To notice at once when the ServiceMonitor's CRD arrives.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -131,6 +131,12 @@ var cases = map[string]func(*fixture){
 		f.expect(f.has(config, func() bool { return config.Data["db.conf"] == "a = 2" }))
 		f.expect(f.has(secret, func() bool { return password != "" && string(secret.Data["password"]) == password }))
 	},
+	"restarts its Pods for a new configuration": func(f *fixture) {
+		set := render.StatefulSet(f.db)
+		f.expect(f.has(set, func() bool { return len(set.Spec.Template.Annotations) == 0 }))
+		f.edit(f.db, func() { f.db.Spec.Config = "a = 2" })
+		f.expect(f.has(set, func() bool { return len(set.Spec.Template.Annotations) == 1 }))
+	},
 	"removes the metrics when they are turned off": func(f *fixture) {
 		f.edit(f.db, func() { f.db.Spec.Metrics = false })
 		f.expect(f.lacks(render.MetricsService(f.db)))
