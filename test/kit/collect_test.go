@@ -212,3 +212,21 @@ func TestAParentThatStillHasTheFinalizerIsTornDown(t *testing.T) {
 	c.Finish()
 	c.Want(rig.Gone, member)
 }
+
+func TestATakeoverFromKubectlHoldsACollectedParentOnlyWhileItLasts(t *testing.T) {
+	c := kitrig.New(t, configMapParent, unwatched, collecting)
+	stays, dropped := rig.ConfigMap("stays"), rig.Secret("dropped")
+	if out, err := kubectlApply(t, c, nil, stays, dropped); err != nil {
+		t.Fatal(out)
+	}
+	c.Options.Apply.Takeover.Tool, c.Options.Incomplete = "kubectl", true
+	pass(t, c.Syncing(stays))
+	wantHeld(t, c, true)
+	c.Options.Incomplete = false
+	c.Converge(stays)
+	wantHeld(t, c, false)
+	c.Recorder.Reset()
+	c.Converge(stays)
+	wantNone(t, c.Recorder.Writes())
+	collect(t, c, stays, dropped)
+}
