@@ -66,6 +66,9 @@ func (d drift) play(ctx context.Context, p *play) error {
 			if did {
 				tampered++
 			}
+			if found := findings(nil); errors.As(err, &found) {
+				return found.ledBy(id)
+			}
 			if err != nil || tampered == p.Samples {
 				return err
 			}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -29,6 +30,12 @@ func (f findings) Error() string {
 		lines = append(lines, fmt.Sprintf("and %d more", len(f)-most))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// ledBy puts the object's own findings before those that follow from them.
+func (f findings) ledBy(id state.ID) findings {
+	own := slices.DeleteFunc(slices.Clone(f), func(d state.Difference) bool { return d.ID != id })
+	return append(own, slices.DeleteFunc(f, func(d state.Difference) bool { return d.ID == id })...)
 }
 
 // bugReport is a failed run.
