@@ -1,0 +1,23 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/reconcilekit/reconcilekit/clustertest"
+	"github.com/reconcilekit/reconcilekit/examples/internal/exampletest"
+	"github.com/reconcilekit/reconcilekit/examples/migration/after"
+	"github.com/reconcilekit/reconcilekit/internal/rig"
+)
+
+func TestConform(t *testing.T) {
+	clustertest.Conform(t, rig.Cluster, clustertest.Operator{
+		Setup:  after.Setup,
+		Parent: exampletest.Read(t, "config/sample.yaml")[0],
+		Changes: []clustertest.Change{
+			{Name: "reconfigure and drop metrics", Patch: `spec: {config: "max_connections = 200", replicas: 2, metrics: false}`},
+		},
+		// A new password would not open the data, so a lost Secret is reported and not replaced.
+		Ignore:  []clustertest.Exception{{Check: clustertest.Drift, Kind: "Secret"}},
+		Samples: exampletest.Samples(),
+	})
+}
