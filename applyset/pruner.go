@@ -28,7 +28,7 @@ type pruner struct {
 }
 
 func (r *pruner) dropped(ctx context.Context) ([]client.Object, error) {
-	if inUse, nothingElse := r.onlyInUse(); nothingElse && !r.takeover.pending() {
+	if inUse, nothingElse := r.onlyInUse(); nothingElse && !r.takeover.pending() && (r.pairs != nil || r.watchesShow(inUse)) {
 		return inUse, nil
 	}
 	if err := r.mayPrune(ctx); err != nil {
@@ -54,6 +54,15 @@ func (r *pruner) dropped(ctx context.Context) ([]client.Object, error) {
 		return nil, err
 	}
 	return r.withoutDesired(slices.Collect(maps.Values(r.pairs))), nil
+}
+
+// watchesShow is false if a watch has lost one of the members, as it does one that was released.
+func (r *pruner) watchesShow(members []client.Object) bool {
+	return !slices.ContainsFunc(members, func(obj client.Object) bool {
+		ref := refOfTyped(obj)
+		g := r.groups[record.PairOf(ref)]
+		return g != nil && g.index != nil && !r.cache.Shows(ref, g.index)
+	})
 }
 
 // fromWatches fills in the pairs for which a watch is proof enough.

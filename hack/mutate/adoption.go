@@ -11,7 +11,7 @@ func init() {
 		{"a stray child is read again before it is taken", "applyset/takeover.go",
 			`if live != nil && t.inherits(live) {`, `if live != nil {`, "ChangesHandsAfterTheList"},
 		{"a stray child's kind is recorded before it is marked", "applyset/takeover.go",
-			`return t.parent.write(ctx, wide)`, `return nil`, "CrashThatFollowsItsMarking"},
+			`return t.parent.write(ctx, wide, "")`, `return nil`, "CrashThatFollowsItsMarking"},
 		{"leftovers stay in a Pod template that does not change", "applyset/leftovers.go",
 			`case changes && held:`, `case held:`, "KeepsItsLeftovers"},
 	}...)

@@ -15,7 +15,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 )
 
 func main() {
@@ -24,21 +28,27 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	tried, caught := 0, 0
+	var tried, caught atomic.Int64
+	var runs errgroup.Group
+	runs.SetLimit(runtime.NumCPU() + 1) // a run spends much of its time waiting
 	for _, m := range mutants {
 		if !only.MatchString(m.rule) {
 			continue
 		}
-		tried++
-		if err := m.try(); err != nil {
-			fmt.Printf("MISSED  %s: %v\n", m.rule, err)
-			continue
-		}
-		caught++
-		fmt.Printf("caught  %s\n", m.rule)
+		tried.Add(1)
+		runs.Go(func() error {
+			if err := m.try(); err != nil {
+				fmt.Printf("MISSED  %s: %v\n", m.rule, err)
+			} else {
+				caught.Add(1)
+				fmt.Printf("caught  %s\n", m.rule)
+			}
+			return nil
+		})
 	}
-	fmt.Printf("%d of %d removed rules made a test fail\n", caught, tried)
-	if caught < tried || tried == 0 {
+	_ = runs.Wait() // a miss is counted
+	fmt.Printf("%d of %d removed rules made a test fail\n", caught.Load(), tried.Load())
+	if caught.Load() < tried.Load() || tried.Load() == 0 {
 		os.Exit(1)
 	}
 }

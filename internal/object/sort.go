@@ -10,8 +10,8 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// shelf is the objects of one kind in one namespace.
-type shelf struct {
+// group is the objects of one kind in one namespace.
+type group struct {
 	// prefix is what all of their names start with.
 	prefix string
 	rank   int
@@ -19,8 +19,8 @@ type shelf struct {
 
 // sortKey stands in for an item while it is sorted.
 type sortKey struct {
-	shelf *shelf
-	// head is the first bytes of the name after the shelf's prefix.
+	group *group
+	// head is the first bytes of the name after the group's prefix.
 	head  uint64
 	index int
 }
@@ -32,33 +32,33 @@ type sortKey struct {
 // compact keys, and then moves each item once.
 func SortByRef[T any](items []T, ref func(*T) report.Ref) {
 	keys := make([]sortKey, len(items))
-	shelves := map[report.Ref]*shelf{}
+	groups := map[report.Ref]*group{}
 	for i := range items {
 		r := ref(&items[i])
 		name := r.Name
 		r.Name = ""
-		s := shelves[r]
+		s := groups[r]
 		if s == nil {
-			s = &shelf{prefix: name}
-			shelves[r] = s
+			s = &group{prefix: name}
+			groups[r] = s
 		}
 		for !strings.HasPrefix(name, s.prefix) {
 			s.prefix = s.prefix[:len(s.prefix)-1]
 		}
-		keys[i] = sortKey{shelf: s, index: i}
+		keys[i] = sortKey{group: s, index: i}
 	}
-	for rank, r := range slices.SortedFunc(maps.Keys(shelves), report.Ref.Compare) {
-		shelves[r].rank = rank
+	for rank, r := range slices.SortedFunc(maps.Keys(groups), report.Ref.Compare) {
+		groups[r].rank = rank
 	}
 	for i := range keys {
 		var head [8]byte
-		copy(head[:], ref(&items[i]).Name[len(keys[i].shelf.prefix):])
+		copy(head[:], ref(&items[i]).Name[len(keys[i].group.prefix):])
 		keys[i].head = binary.BigEndian.Uint64(head[:])
 	}
 	slices.SortFunc(keys, func(a, b sortKey) int {
 		switch {
-		case a.shelf != b.shelf:
-			return cmp.Compare(a.shelf.rank, b.shelf.rank)
+		case a.group != b.group:
+			return cmp.Compare(a.group.rank, b.group.rank)
 		case a.head != b.head:
 			return cmp.Compare(a.head, b.head)
 		}

@@ -105,11 +105,43 @@ func TestASilentWatchDoesNotLetTheFinalizerGo(t *testing.T) {
 	c.Converge(known)
 	current(t, c, known)
 	mute.Now()
-	// Another replica adds a member, of which this one hears nothing.
-	other := kitrig.NewSerial(t, unwatched, func(o *kitrig.Case) { o.Hands, o.Name, o.Parent = c.Hands, c.Name, c.Parent })
-	other.Converge(known, unseen)
+	replica(t, c).Converge(known, unseen) // of which this one hears nothing
 	c.Finish()
 	c.Want(rig.Gone, known, unseen)
+}
+
+func TestAStaleParentPrunesNothingFromTheWatch(t *testing.T) {
+	c := kitrig.New(t)
+	stays, other := rig.ConfigMap("stays"), rig.ConfigMap("other")
+	c.Converge(stays, other)
+	current(t, c, stays, other)
+	stale := c.Get(c.Parent)
+	c.Patch(c.Parent, `spec: {other: wanted}`)
+	res, err := c.Kit.Sync(t.Context(), stale, kitrig.Objects(stays), c.Options)
+	if rig.Must(t, err); res.Done() {
+		t.Error("the pass is done")
+	}
+	c.Want(rig.Intact, other)
+}
+
+func TestANamespaceIsNotDeletedOnAWatchsWord(t *testing.T) {
+	var mute rig.Mute
+	c := kitrig.New(t, func(c *kitrig.Case) { mute.Wrap(c.REST, "configmaps") })
+	c.Options.Prune.DeleteNamespaces = true
+	name := c.NS + "-own"
+	stays, ns := rig.Secret("stays"), rig.Namespace(name)
+	known, unseen := rig.In(name, rig.ConfigMap("known")), rig.In(name, rig.ConfigMap("unseen", "keep=always"))
+	c.Converge(stays, ns, known)
+	current(t, c, stays, ns, known)
+	mute.Now()
+	replica(t, c).Converge(stays, ns, known, unseen)
+	c.Finish()
+	c.Want(rig.Intact, ns, unseen)
+}
+
+// replica returns another process for c's parent.
+func replica(t *testing.T, c *kitrig.Case) *kitrig.Case {
+	return kitrig.NewSerial(t, unwatched, func(o *kitrig.Case) { o.Hands, o.Name, o.Parent = c.Hands, c.Name, c.Parent })
 }
 
 func TestAConfinedKitAsksAboutNoOtherNamespace(t *testing.T) {

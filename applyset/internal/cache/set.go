@@ -124,6 +124,16 @@ type departure struct {
 	version string
 }
 
+// Shows reports whether the index has the member, or has yet to reach its entry.
+func (s *Set) Shows(ref report.Ref, index *Index) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	index.mu.RLock()
+	defer index.mu.RUnlock()
+	e := s.entries[ref]
+	return index.member(placeOf(s.id, ref.Namespace), ref.Name) != nil || e != nil && newer(e.Version, index.version)
+}
+
 // Checked is what a watch says about one pair.
 type Checked struct {
 	// Known is false if only a list can tell what the pair holds.
