@@ -1,7 +1,6 @@
 package applyset
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -102,7 +101,10 @@ func (o optional) excuse(ctx context.Context, m *member, err error) report.Entry
 	case strings.Contains(err.Error(), "custom resource definition is terminating"): // the server gives no other sign
 		return polled.entry(m)
 	case kube.IsNoResource(err):
-		return cmp.Or(o.confirm(ctx, m.gvk.GroupKind()), polled).entry(m) // discovery lags behind
+		if _, err := o.tracker.api.Find(ctx, m.gvk); err == nil {
+			return polled.entry(m) // discovery lags behind
+		}
+		return o.confirm(ctx, m.gvk.GroupKind()).entry(m)
 	}
 	return report.Entry{}
 }

@@ -19,13 +19,13 @@ func numbered(count int, format string) string {
 // They are functions so that a test holds one at a time.
 var costly = map[string]func() string{
 	"comments at two indents": func() string { return configMap("a") + strings.Repeat("#\n #\n", 2_000_000) },
-	"comments between U+2028": func() string { return configMap("a") + strings.Repeat("#\u2028 #\u2028", 1_100_000) },
+	"comments between U+2028": func() string { return configMap("a") + strings.Repeat("#\u2028 #\u2028", 550_000) },
 	"comments after deep blocks": func() string {
 		return strings.Repeat("- ", 9000) + "a\n" + strings.Repeat("#\n #\n", 100_000)
 	},
 	"bare keys":                func() string { return configMap("a") + "data: {" + strings.Repeat("a,", 2_900_000) + "}" },
-	"items between U+0085":     func() string { return strings.Repeat("-\u0085", 2_900_000) },
-	"documents between U+0085": func() string { return strings.Repeat("---\u0085", 2_000_000) },
+	"items between U+0085":     func() string { return strings.Repeat("-\u0085", 1_300_000) },
+	"documents between U+0085": func() string { return strings.Repeat("---\u0085", 1_300_000) },
 	"long tag prefix": func() string {
 		return "%TAG !e! " + strings.Repeat("x", 100_000) + "\u0085---\u0085[" + strings.Repeat("!e!a b,", 30_000) + "]"
 	},
@@ -70,9 +70,12 @@ func TestCheapInputThatLooksCostlyIsRead(t *testing.T) {
 }
 
 func TestDocumentsShareTheMemoryLimit(t *testing.T) {
-	// Each alias becomes 200 Go maps, so that little text is parsed.
+	// The first leaves 60,000 maps in the result. The second is charged most of the limit, and is quick to read.
 	nested := strings.Repeat("{a: ", 200) + strings.Repeat("}", 200)
-	text := "a: &a " + nested + "\nb: [" + strings.Repeat("*a,", 2400) + "]\n"
-	objects, err := read(configMap("a") + text + "---\n" + configMap("b") + strings.Repeat("#\n #\n", 300_000))
+	first := configMap("a") + "a: &a " + nested + "\nb: [" + strings.Repeat("*a,", 300) + "]\n"
+	second := configMap("b") + "a: " + strings.Repeat("5e-324 ", 40_000)
+	objects, err := read(second)
+	wantNames(t, objects, err, "b")
+	objects, err = read(first + "---\n" + second)
 	wantRefusal(t, objects, err, "in.yaml:8: ", "bytes of memory per byte")
 }

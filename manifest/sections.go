@@ -3,7 +3,6 @@ package manifest
 import (
 	"bytes"
 	"iter"
-	"regexp"
 )
 
 // section is the text between two document markers.
@@ -23,7 +22,7 @@ func sections(text []byte) iter.Seq[section] {
 		start, startLine, hasContent := 0, 1, false
 		offset, number, whole := 0, 1, true
 		for line := range bytes.Lines(text) {
-			width := len(marker.Find(line))
+			width := markerWidth(line)
 			if width > 0 {
 				if hasContent && !yield(section{text: text[start:offset], line: startLine}) {
 					return
@@ -45,6 +44,17 @@ func sections(text []byte) iter.Seq[section] {
 	}
 }
 
-// marker matches a document marker with its trailing blanks, or a version
-// directive. A marker may run into a comment, which is then matched too.
-var marker = regexp.MustCompile(`^(?:%YAML 1\..*|(?:---|\.\.\.)(?:[ \t]+|#.*|\n|$))`)
+// markerWidth returns how many bytes at the start of line are a document
+// marker, with its trailing blanks, or a version directive.
+func markerWidth(line []byte) int {
+	if bytes.HasPrefix(line, []byte("%YAML 1.")) {
+		return len(line)
+	}
+	if !bytes.HasPrefix(line, []byte("---")) && !bytes.HasPrefix(line, []byte("...")) {
+		return 0
+	}
+	if len(line) > 3 && !bytes.ContainsAny(line[3:4], " \t\n#") {
+		return 0
+	}
+	return len(line) - len(bytes.TrimLeft(line[3:], " \t"))
+}

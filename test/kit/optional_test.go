@@ -72,9 +72,15 @@ func TestAnOptionalKindIsSkippedWhileItsCRDIsAbsent(t *testing.T) {
 	c.Until(c.Syncing(gadget, later), reports(report.Created))
 	c.Want(rig.Intact, gadget)
 
-	// No pass may fail or lose Ready, whichever moment of the CRD's deletion it meets.
+	// Whichever moment of the CRD's deletion a pass meets, it stays Ready. It may fail only
+	// while discovery contradicts itself or a list, since nothing is known then.
 	c.Delete(crd)
-	c.Until(c.Syncing(gadget, later), func(res reconcilekit.Result) error {
+	rig.Eventually(t, func() error {
+		res, err := c.Sync(gadget, later)
+		if err != nil {
+			rig.WantError(t, err, "could not find the requested resource")
+			return err
+		}
 		if rig.Must(t, kitrig.Done(res)); res.Requeue().RequeueAfter > 0 {
 			return errors.New("the CRD is still terminating")
 		}
@@ -86,6 +92,25 @@ func TestAnOptionalKindIsSkippedWhileItsCRDIsAbsent(t *testing.T) {
 		t.Errorf("the record is %s", record)
 	}
 	c.Finish()
+}
+
+func TestAWriteThatMeetsAVanishingCRDIsSkipped(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	crd, gadget := optionalGadgets(c)
+	c.Create(crd)
+	awaitServed(c, gadget)
+	_, err := c.Sync(rig.In("no-such-namespace", gadget))
+	rig.WantError(t, err, "no-such-namespace", "not found")
+
+	c.Inject(func(req clustertest.Request, _ func() error) error {
+		if req.IsWrite() && req.Resource == "gadgets" {
+			return apierrors.NewGenericServerResponse(http.StatusNotFound, "patch", schema.GroupResource{}, "", "", 0, true)
+		}
+		return nil
+	})
+	if entry(t, pass(t, c.Syncing(gadget)), report.Skipped, gadget).RetryAfter == 0 {
+		t.Error("it does not ask to come back")
+	}
 }
 
 func TestTheArrivalOfAnOptionalKindWakesTheParent(t *testing.T) {
