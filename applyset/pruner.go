@@ -14,6 +14,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -220,11 +221,14 @@ func (r *pruner) remove(ctx context.Context, objs []client.Object) (report.Entri
 // note takes the answer to a delete as a live read of that one object.
 func (r *pruner) note(l *listing, ref report.Ref, e cache.Entry, result report.Entry, parent uint64) {
 	obj, index := l.members[ref], r.groups[l.Pair].index
+	e.Final = false // it may be desired again
 	switch ok := result.Err == nil; {
 	case ok && result.Action == report.Deleted:
 		now := time.Now()
-		index.Expect(obj, true, now)
-		if l.live, e.Deleted = false, true; !result.Waiting {
+		if e.Deleted = obj.GetLabels()[keys.ManagedBy] == r.tracker.name; e.Deleted { // else no watch will tell when it is gone
+			index.Expect(obj, true, now)
+		}
+		if l.live = false; !result.Waiting {
 			delete(l.members, ref)
 			r.cache.Gone(ref, index, e.Version)
 			return

@@ -63,7 +63,7 @@ func (o observer) useSummaries(g *group, summaries map[string]*cache.Summary) bo
 
 // upToDate returns the entry of a member that needs nothing, or nil.
 func (o observer) upToDate(m *member, s *cache.Summary) *cache.Entry {
-	if s == nil || s.APIVersion != m.gvk.Version || m.ownership != decide.Member || m.err != nil || m.prepare() != nil {
+	if s == nil || s.APIVersion != m.gvk.Version || m.ownership != decide.Member || m.err != nil || m.prepare() != nil || s.Entry.Applied != m.applied {
 		return nil
 	}
 	earlier := o.takeover.earlierManagers()

@@ -134,6 +134,9 @@ func markIgnored(path Path, want any) {
 		markIgnored(path[1:], fields[at.key])
 	default:
 		values, _ := fields[at.key].(map[string]any)
+		if earlier, ok := fields[at.key].(ignored); ok {
+			values = earlier
+		}
 		rest := maps.Clone(values)
 		maps.DeleteFunc(rest, func(key string, _ any) bool { return !strings.Contains("]"+at.except, "]"+key+"]") })
 		fields[at.key] = ignored(rest)

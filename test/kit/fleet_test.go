@@ -84,6 +84,29 @@ func TestAMemberThatLeavesTheWatchIsNotTakenForDeleted(t *testing.T) {
 	c.Want(rig.Gone, hidden)
 }
 
+func TestATerminatingMemberThatTheWatchCannotSeeHoldsItsWave(t *testing.T) {
+	c := kitrig.New(t)
+	stays, early, hidden := rig.ConfigMap("stays"), rig.ConfigMap("early"), rig.ConfigMap("hidden", "wave=1")
+	c.Converge(stays, early, hidden)
+	c.Hold(hidden)
+	c.Patch(hidden, `metadata: {labels: {reconcilekit.io/managed-by: null}}`)
+	current(t, c, stays)
+	drain(c)
+	c.Patch(stays, `metadata: {labels: {a: later-event}}`)
+	awaitWake(c)
+	pass(t, c.Syncing(stays))
+	c.Want(rig.Terminating, hidden)
+	c.Want(rig.Intact, early)
+}
+
+func TestAChangeIsAppliedAtAStartThoughAnnotationsAreIgnored(t *testing.T) {
+	c := kitrig.New(t)
+	service := rig.Service("web", "ignore-fields=metadata.annotations")
+	c.Converge(rig.Set(service, "spec.selector.tier", "front"))
+	current(t, c, service)
+	c.WantField(service, "spec.selector", "map[app:web]")
+}
+
 func TestASmallParentsBudgets(t *testing.T) {
 	c := kitrig.New(t, noWait)
 	c.Options.Prune.Propagation = metav1.DeletePropagationBackground

@@ -34,7 +34,7 @@ type Entry struct {
 	// Watch was running before this version was read, so it will report any later one.
 	Watch  WatchID
 	Member bool
-	// Deleted means that the server has accepted our delete of this UID.
+	// Deleted means that the server has accepted our delete of this UID, which bore the label that is watched.
 	Deleted bool
 	// Outdated means that Desired was not applied: the object was terminating or paused in an older form.
 	Outdated bool

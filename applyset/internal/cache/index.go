@@ -200,14 +200,17 @@ func (x *Index) claim(at place) (summaries map[string]*Summary, complete bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	summaries = map[string]*Summary{}
+	complete = x.incomplete != nil && !x.incomplete.Has(at) && !x.vanished.Has(at)
 	for _, w := range x.members[at] {
-		summaries[w.name] = x.summaries[w]
+		// A member that came after the first list is another process's work, which may have left unseen ones too.
+		summary, listed := x.summaries[w]
+		summaries[w.name], complete = summary, complete && listed
 		delete(x.summaries, w)
 	}
 	if len(x.summaries) == 0 {
 		x.summaries = nil // a map never shrinks
 	}
-	return summaries, x.incomplete != nil && !x.incomplete.Has(at) && !x.vanished.Has(at)
+	return summaries, complete
 }
 
 // ahead reports whether the watch has yet to reach e, and so will report anything after it. x must be locked.

@@ -74,8 +74,7 @@ func (w *watcher) await(ctx context.Context) error {
 		patience := w.pool.Limits.Stall - time.Since(*w.progress.Load())
 		if patience <= 0 {
 			err := fmt.Errorf("the list of %s does not come", w.key.kind)
-			w.pool.retire(w, err)
-			w.stop()
+			w.end(err)
 			return err
 		}
 		select {
@@ -125,9 +124,15 @@ func (w *watcher) run(ctx context.Context) {
 	if errors.Is(err, errUntrusted) {
 		err = nil // a new watch may start at once
 	}
+	w.end(err)
+}
+
+// end stops the watch, and wakes its users.
+func (w *watcher) end(err error) {
 	for _, set := range w.pool.retire(w, err) {
 		w.pool.Wake(set, batchDelay)
 	}
+	w.stop()
 }
 
 // list fills the index. Each body is summed up as it arrives, and then let go.
@@ -193,6 +198,9 @@ func (w *watcher) open(ctx context.Context) (watch.Interface, error) {
 	giveUp := time.AfterFunc(w.pool.Limits.Open, w.stop)
 	stream, err := w.pool.API.Watch(ctx, q)
 	if !giveUp.Stop() {
+		if err == nil {
+			stream.Stop()
+		}
 		return nil, errUnanswered
 	}
 	return stream, err
