@@ -16,6 +16,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
+	"github.com/reconcilekit/reconcilekit/internal/object"
 )
 
 // This file has the fields that linger: the server accepts an apply, and keeps a value
@@ -39,6 +40,8 @@ type Traits struct {
 	account, headless, rolling bool
 	// latest is a checksum of the names of the containers whose image is pulled always by default.
 	latest uint32
+	// emptyLists is a checksum of where a custom resource has them.
+	emptyLists uint32
 }
 
 // TraitsOf takes a desired or a live object.
@@ -53,12 +56,40 @@ func TraitsOf(content map[string]any, gk schema.GroupKind) Traits {
 			}
 		}
 	}
+	for name, value := range content {
+		if name != "metadata" && name != "status" && !object.IsBuiltIn(gk.Group) {
+			t.emptyLists += sumEmptyLists(value, crc32.ChecksumIEEE([]byte(name)))
+		}
+	}
 	return t
+}
+
+func sumEmptyLists(value any, place uint32) (sum uint32) {
+	switch value := value.(type) {
+	case map[string]any:
+		for name, child := range value {
+			sum += sumEmptyLists(child, crc32.Update(place, crc32.IEEETable, []byte(name)))
+		}
+	case []any:
+		if len(value) == 0 {
+			return place
+		}
+		for i, item := range value {
+			sum += sumEmptyLists(item, 31*place+uint32(i))
+		}
+	}
+	return sum
+}
+
+// emptiesList reports whether the last item goes from a list with keys. An apply would remove the list too, or put its default there.
+func (n *node) emptiesList() bool {
+	return n.desired && (n.shape == list && len(n.children) == 0 || slices.ContainsFunc(n.children, (*node).emptiesList))
 }
 
 // MayLinger is false if an apply of the desired object surely leaves nothing of this one behind.
 func (t Traits) MayLinger(desired Traits) bool {
-	return t.account && !desired.account || t.headless && !desired.headless || t.rolling && !desired.rolling || t.latest != desired.latest
+	return t.account && !desired.account || t.headless && !desired.headless || t.rolling && !desired.rolling || t.latest != desired.latest ||
+		desired.emptyLists != 0 && desired.emptyLists != t.emptyLists
 }
 
 // Lingers reports whether the apply would leave such a value in force. Then it takes [Change.Find].
@@ -69,6 +100,9 @@ func (c Change) Lingers() bool {
 	own, err := c.owners()
 	if err != nil {
 		return true // for Find to report
+	}
+	if !object.IsBuiltIn(c.kind().Group) {
+		return merger{dropped: &fieldpath.Set{}}.merge(&node{owners: own, desired: true}, c.Desired.Object, c.Live.Object).emptiesList()
 	}
 	_, lingers := c.spelledOut(own)
 	return lingers || c.checkClusterIP(own) != nil

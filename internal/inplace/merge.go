@@ -39,7 +39,7 @@ func (m merger) merge(n *node, desired, live any) *node {
 }
 
 func (m merger) mergeFields(n *node, desired, live map[string]any) {
-	n.shape = object
+	n.shape = mapping
 	names := slices.AppendSeq(slices.Collect(maps.Keys(desired)), maps.Keys(live))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {

@@ -15,7 +15,7 @@ type shape int
 const (
 	// atom is a value that is kept or removed as a whole.
 	atom shape = iota
-	object
+	mapping
 	list
 )
 
@@ -70,7 +70,7 @@ func (n *node) remaining(without removal) []*node {
 // render shares its atoms with the desired and the live object.
 func (n *node) render(without removal) any {
 	switch n.shape {
-	case object:
+	case mapping:
 		fields := map[string]any{}
 		for _, child := range n.remaining(without) {
 			fields[child.name()] = child.render(without)

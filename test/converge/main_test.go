@@ -168,6 +168,9 @@ func leaves(value any) map[string]string {
 				all[path] = "{}"
 			}
 		case []any:
+			if len(value) == 0 {
+				all[path] = "[]"
+			}
 			for i, item := range value {
 				fields, _ := item.(map[string]any)
 				ids := []any{fields["port"], fields["containerPort"], fields["mountPath"], fields["name"], i}

@@ -130,8 +130,13 @@ func (p pair) play(edit, recreate bool) bool {
 		if edit {
 			return agrees(specOf(from), specOf(created), specOf(before), specOf(to), specOf(want), specOf(live))
 		}
-		if !maps.Equal(specOf(live), specOf(want)) {
-			return fmt.Errorf("got %v, want %v", specOf(live), specOf(want))
+		// No manager can own an empty list with keys, so nothing tells that it was dropped.
+		got := specOf(live)
+		maps.DeleteFunc(got, func(path, value string) bool {
+			return value == "[]" && specOf(from)[path] == "[]" && specOf(to)[path] == ""
+		})
+		if !maps.Equal(got, specOf(want)) {
+			return fmt.Errorf("got %v, want %v", got, specOf(want))
 		}
 		return nil
 	}
@@ -178,10 +183,12 @@ func agrees(from, created, before, to, want, live map[string]string) error {
 	all := maps.Clone(want)
 	maps.Copy(all, live)
 	for path := range all {
-		ours := to[path] != "" && to[path] != "{}" && to[path] != "<nil>" || from[path] != "" && before[path] == created[path]
-		if live[path] != want[path] && (ours || live[path] != before[path] && live[path] != "" && live[path] != "{}") {
+		ours := !isEmpty(to[path]) || from[path] != "" && before[path] == created[path]
+		if live[path] != want[path] && (ours || live[path] != before[path] && !isEmpty(live[path])) {
 			return fmt.Errorf("%s is %q, want %q", path, live[path], want[path])
 		}
 	}
 	return nil
 }
+
+func isEmpty(leaf string) bool { return leaf == "" || leaf == "{}" || leaf == "[]" || leaf == "<nil>" }

@@ -54,3 +54,16 @@ func TestAnEmptyValueIsStillDefended(t *testing.T) {
 	wantSpec(c, budget, map[string]string{".selector": "{}"})
 	wantSpec(c, web, map[string]string{app + ".args": "", app + ".env": ""})
 }
+
+func TestAListThatLosesItsLastItemStaysAsAnEmptyOne(t *testing.T) {
+	c := newCase(t)
+	c.Create(crd(c, version("v1", true, gadgetSchema)))
+	emptied := gadget(c, "v1", `{routes: [], note: text}`)
+	awaitValid(c, emptied)
+	c.Converge(gadget(c, "v1", `{routes: [{port: 80, id: a}]}`))
+	c.Recorder.Reset()
+	sync(c, emptied)
+	wantSent(c, "apply? 200, patch? 200, patch 200, patch 200, apply 200")
+	wantSpec(c, emptied, map[string]string{".routes": "[]"})
+	wantAtRest(c, emptied)
+}
