@@ -160,7 +160,7 @@ func (k *Kit) complete(name string, config Config) (_ *Kit, err error) {
 		}
 	}
 	k.checks = config.Checks.WithStorageClasses(k.members)
-	k.grower = newGrower(k)
+	k.grower, k.inputs.namespaces = newGrower(k), config.Namespaces
 	if k.observer, err = newObserver(k.home, name, config); err != nil {
 		return nil, err
 	}
