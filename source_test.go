@@ -19,7 +19,7 @@ func TestWhatIsKnownOfADeletionGoesWithTheParent(t *testing.T) {
 	}
 	seen, awaited := deleted("seen"), deleted("awaited")
 	o := newOrphans()
-	o.watch(schema.GroupKind{Kind: "ConfigMap"})
+	o.watch(schema.GroupKind{Kind: "ConfigMap"}, true)
 	o.saw(seen)
 	o.policy(report.Ref{Kind: "ConfigMap"}, awaited)
 	if len(o.deleting) != 1 || len(o.awaited) != 1 {
