@@ -16,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -173,8 +174,11 @@ func (r *resize) rehearse(ctx context.Context, saved saved, claims []claim, seal
 
 // checkDesired asks the server whether the rest of the desired object could follow as an update.
 func (r *resize) checkDesired(ctx context.Context, dry client.Client) error {
-	rest := client.ApplyConfigurationFromUnstructured(withSizes(r.desired, r.from))
-	err := dry.Apply(ctx, rest, client.FieldOwner(r.Name), client.ForceOwnership)
+	rest := withSizes(r.desired, r.from)
+	data, err := body.Encode(rest.Object)
+	if err == nil {
+		err = dry.Patch(ctx, rest, client.RawPatch(types.ApplyPatchType, data), client.FieldOwner(r.Name), client.ForceOwnership)
+	}
 	if fail.IsFieldRejection(err) {
 		if isImmutable(err) {
 			return fail.Permanent(r.ref, "its volumes cannot grow while another immutable field changes too%s", r.immutableChanges())

@@ -9,6 +9,8 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 )
 
+const restartStamp = "spec.template.metadata.annotations[restart.reconcilekit.io/stamp]"
+
 func TestConform(t *testing.T) {
 	clustertest.Conform(t, rig.Cluster, clustertest.Operator{
 		Setup:  after.Setup,
@@ -16,8 +18,13 @@ func TestConform(t *testing.T) {
 		Changes: []clustertest.Change{
 			{Name: "reconfigure and drop metrics", Patch: `spec: {config: "max_connections = 200", replicas: 2, metrics: false}`},
 		},
-		// A new password would not open the data, so a lost Secret is reported and not replaced.
-		Ignore:  []clustertest.Exception{{Check: clustertest.Drift, Kind: "Secret"}},
+		Ignore: []clustertest.Exception{
+			// A new password would not open the data, so a lost Secret is reported and not replaced.
+			{Check: clustertest.Drift, Kind: "Secret"},
+			// A StatefulSet that is created after the change has no Pod to restart.
+			{Check: clustertest.Crash, Kind: "StatefulSet", Field: restartStamp},
+			{Check: clustertest.MissedEvents, Kind: "StatefulSet", Field: restartStamp},
+		},
 		Samples: exampletest.Samples(),
 	})
 }
