@@ -29,5 +29,6 @@ func TestConform(t *testing.T) {
 			}},
 		},
 		Samples: exampletest.Samples(),
+		Skip:    exampletest.Skip(),
 	})
 }

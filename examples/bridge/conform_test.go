@@ -18,5 +18,6 @@ func TestConform(t *testing.T) {
 		Parent:  application("web"),
 		Changes: []clustertest.Change{{Name: "new image", Patch: `spec: {image: "web:2.0"}`}},
 		Samples: exampletest.Samples(),
+		Skip:    exampletest.Skip(),
 	})
 }

@@ -32,5 +32,6 @@ func TestConform(t *testing.T) {
 				{"op": "remove", "path": "/spec/resources/1"}]`)))
 		}}},
 		Samples: exampletest.Samples(),
+		Skip:    exampletest.Skip(),
 	})
 }

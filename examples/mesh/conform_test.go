@@ -40,5 +40,6 @@ func TestConform(t *testing.T) {
 			return ours, err
 		},
 		Samples: exampletest.Samples(),
+		Skip:    exampletest.Skip(),
 	})
 }

@@ -26,5 +26,6 @@ func TestConform(t *testing.T) {
 			{Check: clustertest.MissedEvents, Kind: "StatefulSet", Field: restartStamp},
 		},
 		Samples: exampletest.Samples(),
+		Skip:    exampletest.Skip(),
 	})
 }

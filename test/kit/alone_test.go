@@ -35,10 +35,11 @@ func TestWavesAloneGatesOnTypedRepliesAndAsksForARequeue(t *testing.T) {
 	rig.Must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(h.Placed(rig.Deployment("web")).Object, web))
 	web.APIVersion, web.Kind = "", ""
 
-	res, err := applyAlone(h, nil, h.Placed(rig.ConfigMap("Not_A_Name")), h.Placed(rig.Secret("fine")), web, h.Placed(later))
+	_, err := applyAlone(h, nil, h.Placed(rig.ConfigMap("Not_A_Name")), h.Placed(rig.Secret("fine")), web, h.Placed(later))
 	rig.WantError(t, err, "ConfigMap "+h.NS+"/Not_A_Name")
 	h.Want(rig.Intact, rig.Secret("fine"), rig.Deployment("web"))
-	if res, err = applyAlone(h, nil, web, h.Placed(later)); err != nil || res.Entries.Done() || res.Entries.Status().RetryAfter == 0 || web.ResourceVersion != "" {
+	res, err := applyAlone(h, nil, web, h.Placed(later))
+	if err != nil || res.Entries.Done() || res.Entries.Status().RetryAfter == 0 || web.ResourceVersion != "" {
 		t.Fatalf("got %v and %v; the desired object has the version %q", res.Entries, err, web.ResourceVersion)
 	}
 	h.Want(rig.Gone, later)

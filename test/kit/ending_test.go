@@ -71,9 +71,9 @@ func TestBadOptionsStopATeardownOnlyIfTheyBearOnWhatIsDeleted(t *testing.T) {
 	c.Delete(c.Parent)
 	c.Options.Order.Stages = []string{"app", "db", "app", ""}
 	c.Options.Apply.IgnoreFields = map[schema.GroupKind][]string{{Kind: "ConfigMap"}: {"data[unclosed"}}
-	c.Options.Prune.Keep = "alwasy"
+	c.Options.Prune.Keep = "forever"
 	_, err := c.Teardown()
-	rig.WantError(t, err, `"alwasy"`)
+	rig.WantError(t, err, `"forever"`)
 	wantNames(t, names(c, "delete"))
 
 	c.Options.Prune.Keep = ""

@@ -24,8 +24,8 @@ func TestClustertestWorksFromAnotherModule(t *testing.T) {
 		"go.mod": mod + "require " + module + " v0.0.0\nreplace " + module + " => " + strconv.Quote(here) + "\n",
 		"go.sum": source["go.sum"],
 	}
-	for _, name := range []string{"bridge/types.go", "bridge/reconciler.go", "bridge/main.go", "bridge/crash_test.go", "bridge/config/crds.yaml",
-		"internal/operator/main.go", "internal/operator/status.go", "internal/operator/types.go"} {
+	for _, name := range []string{"bridge/types.go", "bridge/reconciler.go", "bridge/main.go", "bridge/changed.go", "bridge/crash_test.go", "bridge/config/crds.yaml",
+		"internal/operator/main.go", "internal/operator/confirm.go", "internal/operator/status.go", "internal/operator/types.go"} {
 		user[name] = strings.ReplaceAll(source["examples/"+name], module+"/examples", "example.com/user")
 	}
 	dir := t.TempDir()

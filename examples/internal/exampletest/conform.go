@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/manifest"
 )
@@ -17,6 +18,14 @@ func Samples() int {
 		return math.MaxInt
 	}
 	return 1
+}
+
+// Skip is for clustertest.Operator: the short form leaves out the checks with the most runs.
+func Skip() []clustertest.Check {
+	if rig.Soak() {
+		return nil
+	}
+	return []clustertest.Check{clustertest.Crash, clustertest.MissedEvents}
 }
 
 // Read returns the objects in a file of the example's.
