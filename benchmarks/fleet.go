@@ -97,7 +97,7 @@ func (b *bench) compareFleets(ctx context.Context) error {
 }
 
 func (b *bench) scaleFleet(ctx context.Context) error {
-	return b.runFleet(ctx, b.bigFleet(), library, b.runs)
+	return b.runFleet(ctx, b.bigFleet(), library, 1)
 }
 
 // scaleMemberSize has all members share one value, so that the desired objects weigh nothing.

@@ -16,7 +16,7 @@ var mutants = []mutant{
 	{"only a pair that can be listed is recorded", "applyset/pass.go",
 		`if g.wanted() && g.err == nil {`, `if g.wanted() {`, "ForbiddenKind"},
 	{"a pair is dropped only when a live list shows it empty", "applyset/pruner.go",
-		`return l.live && len(l.members) == 0 &&`, `return l.live &&`, "LeavesTheRecordOnlyWhen"},
+		`return l.live && len(l.members) == 0 &&`, `return l.live &&`, "./applyset FromOpenToClose"},
 	{"an empty, unwanted pair is dropped at once", "applyset/pruner.go",
 		`return l.live && len(l.members) == 0 &&`, `return l.live && len(r.undesired()) == 0 &&`, "LeavesTheRecordOnlyWhen"},
 	{"a teardown lists live, whatever the watch shows", "applyset/inventory.go",
