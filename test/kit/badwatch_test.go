@@ -129,14 +129,15 @@ func TestANamespaceIsNotDeletedOnAWatchsWord(t *testing.T) {
 	c := kitrig.New(t, func(c *kitrig.Case) { mute.Wrap(c.REST, "configmaps") })
 	c.Options.Prune.DeleteNamespaces = true
 	name := c.NS + "-own"
-	stays, ns := rig.Secret("stays"), rig.Namespace(name)
-	known, unseen := rig.In(name, rig.ConfigMap("known")), rig.In(name, rig.ConfigMap("unseen", "keep=always"))
+	stays, ns, known := rig.ConfigMap("stays"), rig.Namespace(name), rig.In(name, rig.ConfigMap("known"))
+	inside, outside := rig.In(name, rig.ConfigMap("unseen", "keep=always")), rig.ConfigMap("unseen")
 	c.Converge(stays, ns, known)
 	current(t, c, stays, ns, known)
 	mute.Now()
-	replica(t, c).Converge(stays, ns, known, unseen)
-	c.Finish()
-	c.Want(rig.Intact, ns, unseen)
+	replica(t, c).Converge(stays, ns, known, inside, outside)
+	rig.Must(t, kitrig.Done(pass(t, c.Syncing(stays))))
+	c.Want(rig.Intact, ns, inside)
+	c.Want(rig.Gone, known, outside)
 }
 
 // replica returns another process for c's parent.
