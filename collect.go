@@ -15,6 +15,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/finalizer"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/keep"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/patch"
@@ -27,20 +28,9 @@ type collection struct{ *pass }
 
 // takes reports whether a teardown would delete obj, by its metadata and the options.
 func (c collection) takes(obj client.Object) bool {
-	opts := c.opts.Prune
-	policy := cmp.Or(prune.KeepPolicy(object.Annotation(obj, prune.KeepAnnotation)), opts.Keep, prune.KeepNever)
-	if opts.Orphan || keys.ForeignKeep(obj) != "" || policy != prune.KeepNever && policy != prune.KeepOnPrune {
-		return false
-	}
-	switch c.kind(obj) {
-	case object.Namespace:
-		return opts.DeleteNamespaces
-	case object.CRD:
-		return opts.DeleteCRDs
-	case object.PVC:
-		return opts.DeletePVCs
-	}
-	return true
+	o := c.opts.Prune
+	rules := keep.Rules{Policy: string(o.Keep), DeleteNamespaces: o.DeleteNamespaces, DeleteCRDs: o.DeleteCRDs, DeletePVCs: o.DeletePVCs, Teardown: true}
+	return !o.Orphan && rules.Because(c.kind(obj), obj) == ""
 }
 
 func (c collection) kind(obj client.Object) schema.GroupKind {

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
@@ -64,16 +63,10 @@ func (b *backups) note(parent client.Object, set string, res Result) {
 	}
 }
 
-// forget takes a parent, as an informer gives it on deletion.
-func (b *backups) forget(obj any) {
-	if unknown, ok := obj.(toolscache.DeletedFinalStateUnknown); ok {
-		obj = unknown.Obj
-	}
-	if parent, ok := obj.(client.Object); ok {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		delete(b.byUID, parent.GetUID())
-	}
+func (b *backups) forget(parent client.Object) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.byUID, parent.GetUID())
 }
 
 // doubtJobs gives a failed receipt to each run-once Job that may have run before the parent's

@@ -31,8 +31,8 @@ func ExampleOptions_workloads() {
 	opts.GrowVolumes = true
 
 	opts.Apply.BeforeChange = func(ctx context.Context, change report.Change) (report.Status, error) {
-		if change.Restarts != "" && time.Now().UTC().Weekday() != time.Sunday {
-			return report.Status{Message: "it restarts on Sunday: " + change.Restarts, RetryAfter: time.Hour}, nil
+		if change.RestartReason != "" && time.Now().UTC().Weekday() != time.Sunday {
+			return report.Status{Message: "it restarts on Sunday: " + change.RestartReason, RetryAfter: time.Hour}, nil
 		}
 		return report.Status{Done: true}, nil
 	}

@@ -23,8 +23,8 @@ import (
 // before anything changed it. res and err are from Sync or Teardown. err may also be
 // your own, with the zero Result if neither was called.
 //
-// It sets [Result.Condition] in status.conditions, and status.observedGeneration,
-// as far as parent's type has those fields. If the status then differs from read's,
+// It sets [Result.Condition] in status.conditions, in place of any other Ready condition,
+// and status.observedGeneration, as far as parent's type has those fields. If the status then differs from read's,
 // your own fields included, it is patched under an optimistic lock. A conflict
 // requeues, and a parent that is gone is no error.
 //

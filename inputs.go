@@ -20,8 +20,9 @@ import (
 
 // Inputs returns the reader for what parent's desired objects are made from, in the
 // parent's cluster. What is read through it, present or missing, wakes parent when
-// it changes, and costs no request until then. Each Sync or Teardown forgets what
-// has not been read since the one before. Without [Kit.Source], each read is a request.
+// it changes, and costs no request until then. Each Teardown, and each Sync that is not
+// Incomplete, forgets what has not been read since the one before. Without
+// [Kit.Source], each read is a request.
 func (k *Kit) Inputs(parent client.Object) client.Reader {
 	if k.inputs.home == nil && !k.remote && len(k.inputs.namespaces) > 0 {
 		return confinedReader{k.parents, k.inputs.namespaces}
@@ -43,7 +44,7 @@ func newTrackers(c cluster.Cluster, config Config) (t trackers, err error) {
 		t.home, err = inputs.New(c, members)
 		return trackers{home: t.home, members: t.home}, err
 	}
-	members.Remote = config.Remote.Cluster
+	members.Cluster = config.Remote.Cluster
 	if t.home, err = inputs.New(c, inputs.Config{}); err == nil {
 		t.members, err = inputs.New(c, members)
 	}
@@ -89,6 +90,9 @@ func (t trackers) end(parent client.Object, res Result) {
 		return
 	}
 	t.wrote(res.Entries)
+	if res.incomplete {
+		return // the Reconcile goes on, and will not read again what it has read
+	}
 	for _, tracker := range t.all() {
 		tracker.Sweep(parent)
 	}

@@ -38,6 +38,7 @@ type Config struct {
 	Remote *applyset.Remote
 	// Namespaces confines the Kit: it reads, writes and watches in no others of the
 	// members' cluster, and refuses a member there. With none, all are allowed.
+	// Cluster-scoped kinds are not affected.
 	Namespaces []string
 	// Concurrency bounds the applies in flight in one call. 0 means 16.
 	Concurrency int
@@ -52,6 +53,7 @@ type Config struct {
 
 // Options tune one call. The zero value is the careful one.
 type Options struct {
+	// Apply.BeforeChange is also asked before a restart or a resize.
 	Apply applyset.Options
 	Order waves.Options
 	Prune prune.Options
@@ -64,6 +66,7 @@ type Options struct {
 	PruneFirst bool
 	// PruneWhenApplied prunes as soon as every desired object is applied in its
 	// current form. Readiness still gates the waves, and the Ready condition.
+	// It has no effect with PruneFirst.
 	PruneWhenApplied bool
 	// RestartOnChange rolls a Deployment, StatefulSet or DaemonSet when the data that
 	// it takes from a ConfigMap or Secret changes. Turning it on or off rolls nothing.
@@ -77,6 +80,7 @@ type Options struct {
 	// Collect leaves the teardown to the garbage collector: members get an ownerRef,
 	// and the parent no finalizer, so it can be deleted while the operator is down. A
 	// member that is kept gets no ownerRef, and one that cannot have one is refused.
+	// The parent is still held during a resize, and until all ownerRefs are right.
 	Collect bool
 	// Paused stops Sync and Teardown from touching any member.
 	Paused bool

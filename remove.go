@@ -31,13 +31,13 @@ func (p *pass) liveOrder() waves.Options {
 
 func (p *pass) prune(ctx context.Context) (report.Entries, error) {
 	gate := p.gate()
-	dropped, remove := p.set.Pruner(p.receipts.erasing(withoutPolling(gate.Delete)))
+	pruner := p.set.Pruner(p.receipts.erasing(withoutPolling(gate.Delete)))
 	list := func(ctx context.Context) (_ []client.Object, err error) {
-		gate.Live, err = dropped(ctx)
+		gate.Live, err = pruner.Dropped(ctx)
 		gate.Live = p.local.mark(gate.Live)
 		return gate.Live, err
 	}
-	return waves.Backward(ctx, p.members.Scheme(), list, remove, p.liveOrder())
+	return waves.Backward(ctx, p.members.Scheme(), list, pruner.Delete, p.liveOrder())
 }
 
 // withoutPolling drops the delay of each wait that a member's change will end. [Result.Requeue]
@@ -77,7 +77,7 @@ func (p *pass) replace(ctx context.Context, desired, live client.Object, dryRun 
 
 func (p *pass) openForTeardown(ctx context.Context) (err error) {
 	opts := p.opts.Apply
-	opts.IgnoreFields = nil // they play no part, so a malformed one must not stop a teardown
+	opts.IgnoreFields, opts.OwnerRefIf = nil, nil // they play no part, so a wrong one must not stop a teardown
 	if p.parent.GetDeletionTimestamp() == nil {
 		opts.Takeover.Kinds = nil // the record is erased at the end, so each call would search again
 	}
@@ -100,7 +100,7 @@ func (p *pass) teardown(ctx context.Context) (entries report.Entries, err error)
 	if p.opts.Paused {
 		return nil, nil
 	}
-	if entries, err = p.grower.Finish(ctx, p.parent); err != nil || entries != nil {
+	if entries, err = p.grower.Resume(ctx, p.parent); err != nil || entries != nil {
 		return entries, err
 	}
 	p.opts.Prune.Orphan = p.opts.Prune.Orphan || p.progress.Orphan || orphan

@@ -121,7 +121,7 @@ func (r *restarts) previewing(preview waves.Func) waves.Func {
 	return r.after(preview, func(ctx context.Context, live *unstructured.Unstructured, entry report.Entry) (report.Entry, error) {
 		why, err := r.restarter().Due(ctx, live)
 		if why != "" && entry.Action != report.Recreated {
-			entry.Action, entry.Restarts = report.Configured, reasons(entry.Restarts, why)
+			entry.Action, entry.RestartReason = report.Configured, reasons(entry.RestartReason, why)
 		}
 		return entry, err
 	})
@@ -182,7 +182,7 @@ func (r *restarts) expectFor(ctx context.Context, w updatable) (report.Entry, er
 		return report.Entry{}, err
 	}
 	planned, err := r.pass.set.Preview(ctx, []client.Object{w.desired})
-	if err != nil || planned[0].Restarts == "" {
+	if err != nil || planned[0].RestartReason == "" {
 		return report.Entry{}, nil // an apply that fails speaks for itself
 	}
 	if isLate {
@@ -192,7 +192,7 @@ func (r *restarts) expectFor(ctx context.Context, w updatable) (report.Entry, er
 	if err != nil {
 		return report.Entry{}, nil
 	}
-	change := report.Change{Live: live, Desired: desired, Diff: planned[0].Diff, Restarts: reasons(planned[0].Restarts, why)}
+	change := report.Change{Live: live, Desired: desired, Diff: planned[0].Diff, RestartReason: reasons(planned[0].RestartReason, why)}
 	if wait, err := consent.Ask(ctx, r.pass.opts.Apply.BeforeChange, w.ref, change); err != nil {
 		return fail.Entry(w.ref, err), nil
 	} else if wait.Waiting {

@@ -14,13 +14,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// Source wakes a parent of parentType's kind when a member changes or its own
-// deletion begins. Give it to the builder's WatchesRawSource. It is what makes an
-// idle pass free, and what catches a deletion with --cascade=orphan.
+// Source wakes a parent of parentType's kind when a member or one of its [Kit.Inputs]
+// changes, or its own deletion begins. Give it to the builder's WatchesRawSource. It is
+// what makes an idle pass free, and what catches a deletion with --cascade=orphan.
 func (k *Kit) Source(parentType client.Object) source.Source {
 	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 		ctx, cancel := context.WithCancel(ctx)
@@ -47,10 +48,10 @@ func (k *Kit) Source(parentType client.Object) source.Source {
 		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 			AddFunc:    saw,
 			UpdateFunc: func(_, obj any) { saw(obj) },
-			DeleteFunc: func(obj any) {
-				k.orphans.forget(obj)
-				k.backups.forget(obj)
-			},
+			DeleteFunc: direct.OnDelete(func(parent client.Object) {
+				k.orphans.forget(parent)
+				k.backups.forget(parent)
+			}),
 		})
 		if err != nil {
 			return err
@@ -109,16 +110,11 @@ func (o *orphans) saw(parent client.Object) bool {
 	return !known || o.deleting[parent.GetUID()] != was
 }
 
-func (o *orphans) forget(obj any) {
-	if unknown, ok := obj.(toolscache.DeletedFinalStateUnknown); ok {
-		obj = unknown.Obj
-	}
-	if parent, ok := obj.(client.Object); ok {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		delete(o.deleting, parent.GetUID())
-		delete(o.awaited, parent.GetUID())
-	}
+func (o *orphans) forget(parent client.Object) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	delete(o.deleting, parent.GetUID())
+	delete(o.awaited, parent.GetUID())
 }
 
 // seen reports whether parent is known to have been deleted with the orphan policy.

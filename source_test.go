@@ -10,6 +10,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -25,7 +26,7 @@ func TestWhatIsKnownOfADeletionGoesWithTheParent(t *testing.T) {
 	if len(o.deleting) != 1 || len(o.awaited) != 1 {
 		t.Fatalf("got %v and %v, want one parent in each", o.deleting, o.awaited)
 	}
-	o.forget(toolscache.DeletedFinalStateUnknown{Obj: seen})
+	direct.OnDelete(o.forget)(toolscache.DeletedFinalStateUnknown{Obj: seen})
 	o.forget(awaited)
 	if len(o.deleting)+len(o.awaited) > 0 {
 		t.Fatalf("%v and %v are left", o.deleting, o.awaited)

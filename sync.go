@@ -20,9 +20,9 @@ import (
 	"github.com/reconcilekit/reconcilekit/waves"
 )
 
-// Sync makes desired the members of parent. It records the set and a finalizer on
-// the parent, applies wave by wave as far as readiness allows, and, once all is
-// ready, prunes the other members in reverse order.
+// Sync makes desired the members of parent. It records the set on the parent, with a
+// finalizer unless Options.Collect is set. It applies wave by wave as far as readiness
+// allows, and, once all is ready, prunes the other members in reverse order.
 //
 // desired is not modified, and of parent only the metadata is. The Result is
 // meaningful even with an error.
@@ -31,7 +31,7 @@ func (k *Kit) Sync(ctx context.Context, parent client.Object, desired []client.O
 		if opts.Paused {
 			return nil, nil
 		}
-		resize, err := k.grower.Finish(ctx, parent)
+		resize, err := k.grower.Resume(ctx, parent)
 		if err := cmp.Or(err, p.open(ctx, desired)); err != nil || resize != nil {
 			return resize, err
 		}
@@ -48,6 +48,8 @@ func (k *Kit) Sync(ctx context.Context, parent client.Object, desired []client.O
 // Teardown deletes all of parent's members in reverse order, and then removes
 // the finalizer. It needs no desired state. On a parent that is not being
 // deleted, it also erases the set's record.
+//
+// Under Options.Collect, a deleted parent without the finalizer is left to the garbage collector.
 func (k *Kit) Teardown(ctx context.Context, parent client.Object, opts Options) (Result, error) {
 	return k.run(ctx, tearingDown, parent, opts, func(p *pass) (report.Entries, error) { return p.teardown(ctx) })
 }
@@ -140,11 +142,14 @@ func (p *pass) open(ctx context.Context, desired []client.Object) (err error) {
 		return err
 	}
 	apply := p.opts.Apply
+	if apply.OwnerRefIf != nil { // it would not know what the options keep
+		return fail.Permanent(p.ref, "Options.Apply.OwnerRefIf is for package applyset alone; use Options.Collect")
+	}
 	if keep := p.opts.Prune.Keep; p.opts.Prune.Orphan || keep != "" && keep != prune.KeepNever {
 		apply.OwnerRefs = false // the garbage collector would not ask
 	}
 	if p.opts.Collect {
-		apply.Collected = collection{p}.takes
+		apply.OwnerRefIf = collection{p}.takes
 	}
 	if p.set, err = p.tracker.Open(ctx, p.parent, desired, apply); err != nil {
 		return err

@@ -34,5 +34,5 @@ func (a asker) ask(ctx context.Context) (report.Entry, error) {
 	a.hooking.Lock()
 	defer a.hooking.Unlock()
 	return consent.Ask(ctx, a.opts.BeforeChange, a.Ref,
-		report.Change{Live: preview.live, Desired: &unstructured.Unstructured{Object: a.content}, Diff: planned.Diff, Restarts: planned.Restarts})
+		report.Change{Live: preview.live, Desired: &unstructured.Unstructured{Object: a.content}, Diff: planned.Diff, RestartReason: planned.RestartReason})
 }

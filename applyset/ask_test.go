@@ -57,14 +57,14 @@ func TestTheCallerIsAskedBeforeEachChangeAndNothingElse(t *testing.T) {
 	entry := a.want(smaller, "pending, asked 1, wrote false")
 	equal(t, "the entry", fmt.Sprintf("%t %s %s", entry.Waiting, entry.Message, entry.RetryAfter), "true draining 1m0s")
 	change := a.asked[0]
-	equal(t, "the change", fmt.Sprint(rig.Field(change.Live, "spec.replicas"), rig.Field(change.Desired, "spec.replicas"), change.Diff, change.Restarts), "2 1 [~ spec.replicas: 2 -> 1]")
+	equal(t, "the change", fmt.Sprint(rig.Field(change.Live, "spec.replicas"), rig.Field(change.Desired, "spec.replicas"), change.Diff, change.RestartReason), "2 1 [~ spec.replicas: 2 -> 1]")
 	a.want(web, "unchanged, asked 0, wrote false")
 
 	// An apply of this is refused, and a patch mends that.
 	recreating := rig.Set(web, "spec.strategy.type", "Recreate")
 	a.want(recreating, "pending, asked 1, wrote false")
 	a.want(rig.Set(web, "spec.template.metadata.labels.new", "x"), "pending, asked 1, wrote false")
-	rig.WantText(t, a.asked[0].Restarts, "its Pod template changes")
+	rig.WantText(t, a.asked[0].RestartReason, "its Pod template changes")
 	a.want(rig.Set(web, "spec.replicas", int64(-1)), "failed, asked 0, wrote false")
 
 	a.Patch(web, `spec: {replicas: 9}`)

@@ -26,7 +26,7 @@ type marks struct {
 	parentKind  schema.GroupVersionKind
 	parentUID   types.UID
 	ownerRefs   bool
-	collected   func(client.Object) bool
+	ownerRefIf  func(client.Object) bool
 }
 
 func (k marks) marker(ref report.Ref) string {

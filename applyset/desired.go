@@ -70,7 +70,7 @@ func (d *desired) read(ctx context.Context, objs []client.Object) error {
 		d.place(ctx, m)
 		m.readAnnotations()
 		m.hash = t.hasher.Join(m.salt, t.hasher.Object(m.obj)) | 1
-		if collected := d.pass.opts.Collected; collected != nil {
+		if collected := d.pass.opts.OwnerRefIf; collected != nil {
 			m.hash = t.hasher.Join(m.hash, t.hasher.Value(collected(m.obj))) | 1
 		}
 		return d.index(m)

@@ -38,7 +38,7 @@ func (t *task) cachedFacts(d decide.Desired) decide.Cached {
 	case t.Fresh && e.Member && d.Ownership == decide.Member:
 		c.DesiredChanged = true
 		c.NewDigest = e.Applied != t.applied || t.gvk.GroupKind() == object.Secret
-		c.MayLoseOwnerRef = t.marks.collected != nil && !t.marks.collected(t.obj)
+		c.MayLoseOwnerRef = t.marks.ownerRefIf != nil && !t.marks.ownerRefIf(t.obj)
 		c.BodyKnown = e.Final && e.Writable && len(t.ignore) == 0 && !t.opts.OwnerRefs && t.gvk.GroupKind() != object.Namespace &&
 			len(t.opts.Takeover.Managers) == 0 && t.opts.Takeover.Tool == "" && object.Annotation(t.obj, RevisionAnnotation) == "" &&
 			!e.Traits.MayLinger(inplace.TraitsOf(t.content, t.gvk.GroupKind()))

@@ -84,11 +84,12 @@ type Options struct {
 	// legal and they have no keep marker. A foreground deletion of the parent
 	// then deletes those members at once, in no order.
 	OwnerRefs bool
-	// Collected takes the place of OwnerRefs, for a set that the garbage collector
+	// OwnerRefIf takes the place of OwnerRefs, for a set that the garbage collector
 	// tears down. It is asked about the desired and the live object, concurrently. A
 	// member has a reference to the parent if both say true and that is legal, and
 	// otherwise loses it, whoever wrote it and even if its turn has not come.
-	Collected func(obj client.Object) bool
+	// A Kit refuses it: use its option Collect.
+	OwnerRefIf func(obj client.Object) bool
 	// BeforeChange is asked before an existing member is updated, repaired or
 	// recreated, and can put that off: any status but Done is a wait. It is called for
 	// one object at a time, perhaps more than once for a change, and not in a preview.
@@ -107,7 +108,7 @@ type Takeover struct {
 	// the parent controls by ownerRef. They become members, desired or not.
 	Kinds []schema.GroupKind
 	// AllChildren declares that the set owns every such child, also one that is made
-	// later, as after a rollback. Each of Kinds is then listed once in each process.
+	// later, as after a rollback. It needs Kinds, and lists each once in each process.
 	AllChildren bool
 	// KeepPodTemplates leaves what the earlier managers wrote in the Pod template of a
 	// Deployment, StatefulSet or DaemonSet until the template has to change anyway.

@@ -1,7 +1,6 @@
 package applyset
 
 import (
-	"bytes"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,8 +24,8 @@ func (o parentRef) wanted(m *member, live *unstructured.Unstructured) bool {
 	if !o.ownerRefs || o.parentUID == "" || o.parent.Namespace != "" && o.parent.Namespace != m.Ref.Namespace {
 		return false
 	}
-	if o.collected != nil {
-		return o.collected(m.obj) && (live == nil || o.collected(live))
+	if o.ownerRefIf != nil {
+		return o.ownerRefIf(m.obj) && (live == nil || o.ownerRefIf(live))
 	}
 	return !object.HoldsData(m.gvk.GroupKind()) && !keys.MayBeKept(m.obj) && (live == nil || !keys.MayBeKept(live))
 }
@@ -34,7 +33,7 @@ func (o parentRef) wanted(m *member, live *unstructured.Unstructured) bool {
 // ref is a controller reference, unless a collected member has another controller.
 func (o parentRef) ref(m *member, live *unstructured.Unstructured) metav1.OwnerReference {
 	ref := metav1.OwnerReference{APIVersion: o.parentKind.GroupVersion().String(), Kind: o.parentKind.Kind, Name: o.parent.Name, UID: o.parentUID}
-	if o.collected == nil || metav1.GetControllerOfNoCopy(m.obj) == nil && !o.hasRival(live) {
+	if o.ownerRefIf == nil || metav1.GetControllerOfNoCopy(m.obj) == nil && !o.hasRival(live) {
 		ref.Controller = ptr.To(true)
 	}
 	return ref
@@ -54,7 +53,7 @@ func (o parentRef) set(body *unstructured.Unstructured, m *member, live *unstruc
 	switch wanted, has := o.wanted(m, live), refersTo(body, o.parentUID); {
 	case wanted && !has:
 		body.SetOwnerReferences(append(body.GetOwnerReferences(), o.ref(m, live)))
-	case !wanted && has && o.collected != nil:
+	case !wanted && has && o.ownerRefIf != nil:
 		if rest := o.without(body); len(rest) > 0 {
 			body.SetOwnerReferences(rest)
 		} else {
@@ -67,9 +66,9 @@ func (o parentRef) without(obj client.Object) []metav1.OwnerReference {
 	return slices.DeleteFunc(obj.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == o.parentUID })
 }
 
-// wrong reports whether the garbage collector would do to live what Options.Collected does not mean.
+// wrong reports whether the garbage collector would do to live what Options.OwnerRefIf does not mean.
 func (o parentRef) wrong(m *member, live *unstructured.Unstructured) bool {
-	return o.collected != nil && live != nil && m.ownership == decide.Member && o.wanted(m, live) != refersTo(live, o.parentUID)
+	return o.ownerRefIf != nil && live != nil && m.ownership == decide.Member && o.wanted(m, live) != refersTo(live, o.parentUID)
 }
 
 // mend returns the patch that adds or removes the reference, and nothing else.
@@ -87,18 +86,12 @@ func (o parentRef) mend(m *member, live *unstructured.Unstructured) patch.Meta {
 
 // predictable reports whether a body can be made without reading live again.
 func (o parentRef) predictable(live *unstructured.Unstructured) bool {
-	return o.collected == nil || o.collected(live) && !o.hasRival(live)
+	return o.ownerRefIf == nil || o.ownerRefIf(live) && !o.hasRival(live)
 }
 
 // outdated reports whether live has a reference that the set gave it, and no longer wants.
 func (o parentRef) outdated(m *member, live *unstructured.Unstructured) bool {
-	patched := slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		if entry.Manager != direct.Marker(o.manager) || entry.FieldsV1 == nil {
-			return false
-		}
-		fields, err := entry.FieldsV1.MarshalJSON()
-		return err == nil && bytes.Contains(fields, []byte(o.parentUID))
-	})
+	patched := object.WroteOwner(live, direct.Marker(o.manager), metav1.ManagedFieldsOperationUpdate, o.parentUID)
 	return !o.wanted(m, live) && (patched || object.AppliedOwner(live, o.manager, o.parentUID)) && !refersTo(m.obj, o.parentUID)
 }
 

@@ -59,8 +59,11 @@ func (p *pass) open(ctx context.Context, obj client.Object, objs []client.Object
 	if obj.GetDeletionTimestamp() != nil && len(objs) > 0 {
 		return fail.Permanent(ref, "it is being deleted, so its members can only be torn down")
 	}
+	if p.opts.Takeover.AllChildren && len(p.opts.Takeover.Kinds) == 0 && len(objs) > 0 {
+		return fail.Permanent(ref, "Takeover.AllChildren needs Takeover.Kinds, the kinds to look for")
+	}
 	p.marks = marks{id: t.id(ref), manager: t.name, parent: ref, parentKind: kind, parentUID: obj.GetUID(),
-		ownerRefs: (p.opts.OwnerRefs || p.opts.Collected != nil) && t.config.Remote == nil, collected: p.opts.Collected}
+		ownerRefs: (p.opts.OwnerRefs || p.opts.OwnerRefIf != nil) && t.config.Remote == nil, ownerRefIf: p.opts.OwnerRefIf}
 	p.cache = t.sets.Open(p.marks.id, ref, obj.GetUID())
 	p.parent = &parent{tracker: t, obj: obj, ref: ref, kind: kind, id: p.marks.id, cache: p.cache}
 	p.desired = newDesired(p)

@@ -56,7 +56,7 @@ func (p previewer) apply(ctx context.Context) (report.Entry, error) {
 // changed returns the entry for a dry run that has led to after.
 func (p previewer) changed(after *unstructured.Unstructured) report.Entry {
 	entry := report.Entry{Ref: p.Ref, Action: report.Configured, Diff: diff(p.member, p.live.Object, after.Object)}
-	entry.Restarts = podtemplate.Restarts(p.gvk.GroupKind(), p.live.Object, after.Object)
+	entry.RestartReason = podtemplate.Restarts(p.gvk.GroupKind(), p.live.Object, after.Object)
 	switch {
 	case p.takeover.canFold(p.live):
 		entry.Message = "the fields of its earlier managers are taken over"
@@ -78,7 +78,7 @@ func (p previewer) mark(_ context.Context, why decide.Reason) (report.Entry, err
 func (p previewer) recreate(ctx context.Context, deleted report.Entry) (_ report.Entry, err error) {
 	deleted.Action = report.Recreated
 	deleted.Diff = diff(p.member, fields.Applied(p.live.Object, p.tracker.name), p.marks.body(p.member, nil).Object)
-	deleted.Restarts, err = p.restartsOnRecreate(ctx)
+	deleted.RestartReason, err = p.restartsOnRecreate(ctx)
 	return deleted, err
 }
 

@@ -65,8 +65,8 @@ func (s *Set) Desired() []client.Object {
 func (s *Set) Digest() (string, error) { return s.pass.desired.digest() }
 
 // Record widens the parent's record to cover the desired objects, and completes
-// a takeover. It sends nothing if the record covers them already. Apply calls it;
-// call it yourself to have the record there before you add a finalizer.
+// a takeover. It sends nothing if the record covers them already. Apply calls it.
+// Set Finalizer to add one in the same write.
 //
 // A parent that is stale gives report.ErrStale.
 func (s *Set) Record(ctx context.Context) error { return s.pass.widen(ctx) }
@@ -124,16 +124,21 @@ func (s *Set) Dropped(ctx context.Context) ([]client.Object, error) {
 	return (&pruner{inventory: inventory{s.pass}}).dropped(ctx)
 }
 
-// Pruner returns the two functions for waves.Backward: one like [Set.Dropped], and
-// remove, which is usually a prune.Gate's Delete. Since it sees what remove does, it
-// can go by the watches of [Tracker.Source] where they are proof enough. A kind
-// still leaves the record only after a live list.
-func (s *Set) Pruner(remove func(context.Context, []client.Object) (report.Entries, error)) (
-	dropped func(context.Context) ([]client.Object, error),
-	guarded func(context.Context, []client.Object) (report.Entries, error),
-) {
-	r := &pruner{inventory: inventory{s.pass}, delete: remove}
-	return r.dropped, r.remove
+// Pruner returns a [Pruner] that deletes with remove, which is usually a prune.Gate's Delete.
+func (s *Set) Pruner(remove func(context.Context, []client.Object) (report.Entries, error)) *Pruner {
+	return &Pruner{&pruner{inventory: inventory{s.pass}, delete: remove}}
+}
+
+// Pruner serves one call of waves.Backward: pass it both methods. Since a Pruner sees
+// the deletes, it can go by the watches of [Tracker.Source] in place of most lists.
+type Pruner struct{ pruner *pruner }
+
+// Dropped is like [Set.Dropped]. A kind still leaves the record only after a live list.
+func (p *Pruner) Dropped(ctx context.Context) ([]client.Object, error) { return p.pruner.dropped(ctx) }
+
+// Delete confirms that the parent is not stale, and hands objs to the function given to [Set.Pruner].
+func (p *Pruner) Delete(ctx context.Context, objs []client.Object) (report.Entries, error) {
+	return p.pruner.remove(ctx, objs)
 }
 
 // Erase removes the record from the parent, unless that is being deleted, and

@@ -45,14 +45,9 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 		if err != nil {
 			return err
 		}
-		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(gone any) {
-			if unknown, ok := gone.(toolscache.DeletedFinalStateUnknown); ok {
-				gone = unknown.Obj
-			}
-			if parent, ok := gone.(client.Object); ok {
-				t.forget(t.id(refOf(gvk.GroupKind(), parent)), parent)
-			}
-		}})
+		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: direct.OnDelete(func(parent client.Object) {
+			t.forget(t.id(refOf(gvk.GroupKind(), parent)), parent)
+		})})
 		if err != nil {
 			return err
 		}

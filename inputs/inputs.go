@@ -31,8 +31,8 @@ import (
 type Config struct {
 	// Namespaces, if any, are the only ones that are read and watched.
 	Namespaces []string
-	// Remote is the inputs' cluster, if it is not that of the parents.
-	Remote cluster.Cluster
+	// Cluster is where the inputs are, if not with the parents.
+	Cluster cluster.Cluster
 }
 
 // Tracker remembers what each parent has read. It is safe for concurrent use.
@@ -48,7 +48,7 @@ func New(c cluster.Cluster, config Config) (*Tracker, error) {
 	if c == nil {
 		return nil, errors.New("inputs: New needs a cluster")
 	}
-	t := &Tracker{home: c, from: cmp.Or(config.Remote, c), namespaces: slices.Clone(config.Namespaces), store: newStore()}
+	t := &Tracker{home: c, from: cmp.Or(config.Cluster, c), namespaces: slices.Clone(config.Namespaces), store: newStore()}
 	meta, err := metadata.NewForConfigAndClient(direct.Config(t.from), t.from.GetHTTPClient())
 	if err != nil {
 		return nil, err
@@ -69,15 +69,10 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 		if err != nil {
 			return err
 		}
-		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(gone any) {
-			if unknown, ok := gone.(toolscache.DeletedFinalStateUnknown); ok {
-				gone = unknown.Obj
-			}
-			if obj, ok := gone.(client.Object); ok {
-				t.store.forget(parent{gvk.GroupKind(), client.ObjectKeyFromObject(obj), obj.GetUID()})
-				t.watches.stopUnused()
-			}
-		}})
+		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: direct.OnDelete(func(obj client.Object) {
+			t.store.forget(parent{gvk.GroupKind(), client.ObjectKeyFromObject(obj), obj.GetUID()})
+			t.watches.stopUnused()
+		})})
 		if err != nil {
 			return err
 		}

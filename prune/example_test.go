@@ -30,7 +30,8 @@ func pruneConfigMaps(ctx context.Context, c client.Client, parent client.Object,
 
 // pruneChildren is the same for children that have a controller reference.
 func pruneChildren(ctx context.Context, c client.Client, parent client.Object, desired []client.Object) (reconcile.Result, error) {
-	entries, err := prune.Owned(ctx, c, parent, desired, prune.Options{}, &corev1.ConfigMapList{}, &corev1.SecretList{})
+	kinds := []client.ObjectList{&corev1.ConfigMapList{}, &corev1.SecretList{}}
+	entries, err := prune.Owned(ctx, c, parent, desired, kinds, prune.Options{})
 	if err != nil {
 		return reconcile.Result{}, err
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/keep"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -77,25 +78,11 @@ func isPaused(c child) bool { return object.Annotation(c.obj, keys.Paused) == "t
 
 // keptBecause returns the reason to keep c that its metadata and the options give, or "".
 func (p *pass) keptBecause(c child) string {
-	if marker := keys.ForeignKeep(c.obj); marker != "" {
-		return "it is marked " + marker
-	}
-	policy, why := p.Options.Keep, "the keep policy is "
-	own := object.Annotation(c.obj, KeepAnnotation)
-	if own != "" {
-		policy, why = KeepPolicy(own), "it is marked "+KeepAnnotation+": "
-	}
-	otherPath := policy == KeepOnPrune && p.Teardown || policy == KeepOnTeardown && !p.Teardown
-	if policy != "" && policy != KeepNever && (!otherPath || p.replacing && own != "") {
-		return why + object.Clip(string(policy), 64)
-	}
-	switch gk := c.gvk.GroupKind(); {
-	case gk == object.Namespace && !p.Options.DeleteNamespaces:
-		return "deleting Namespaces is not enabled"
-	case gk == object.CRD && !p.Options.DeleteCRDs:
-		return "deleting CRDs is not enabled"
-	case gk == object.PVC && !p.Options.DeletePVCs:
-		return "deleting PersistentVolumeClaims is not enabled"
+	o := p.Options
+	rules := keep.Rules{Policy: string(o.Keep), DeleteNamespaces: o.DeleteNamespaces, DeleteCRDs: o.DeleteCRDs, DeletePVCs: o.DeletePVCs,
+		Teardown: p.Teardown, Replacing: p.replacing}
+	if why := rules.Because(c.gvk.GroupKind(), c.obj); why != "" {
+		return why
 	}
 	if owner := p.rivalController(c); owner != nil {
 		return fmt.Sprintf("it is controlled by %s %s", owner.Kind, owner.Name)

@@ -20,12 +20,13 @@ import (
 
 // Owned is [Run] for the children that have a controller reference to parent. It lists
 // them itself: kinds has an empty list, such as &corev1.SecretList{}, for each kind
-// that a child may have, also one that is no longer desired.
+// that a child may have, also one that is no longer desired. It looks only in a
+// namespaced parent's namespace, and not for children that package ownerref owns by label.
 //
 // With a manager's client and typed lists, it sends no request until there is something
 // to delete. It then reads the parent from the server, since desired may have been rendered
 // from a stale one; that gives [report.ErrStale]. A teardown lists from the server too.
-func Owned(ctx context.Context, c client.Client, parent client.Object, desired []client.Object, opts Options, kinds ...client.ObjectList) (report.Entries, error) {
+func Owned(ctx context.Context, c client.Client, parent client.Object, desired []client.Object, kinds []client.ObjectList, opts Options) (report.Entries, error) {
 	ref, gvk, err := object.Identify(parent, c.Scheme())
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/prune"
@@ -44,11 +45,11 @@ func TestOwnedTakesOnlyTheParentsChildrenAndOnlyFromACurrentParent(t *testing.T)
 	}
 	f.Want(rig.Gone, rig.Secret("old"))
 
-	_, err := prune.Owned(t.Context(), f.client, f.parent, list(cm("wanted")), prune.Options{})
+	_, err := prune.Owned(t.Context(), f.client, f.parent, list(cm("wanted")), nil, prune.Options{})
 	rig.WantError(t, err, "at least one kind")
 
 	f.deleteParent()
-	entries, err := prune.Owned(t.Context(), f.client, f.parent, nil, prune.Options{}, &corev1.ConfigMapList{})
+	entries, err := prune.Owned(t.Context(), f.client, f.parent, nil, []client.ObjectList{&corev1.ConfigMapList{}}, prune.Options{})
 	rig.Must(t, err)
 	equal(t, "entries", outcomes(entries), "deleted wanted")
 	f.Want(rig.Intact, cm("stranger"))

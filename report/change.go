@@ -8,6 +8,6 @@ type Change struct {
 	Live, Desired *unstructured.Unstructured
 	// Diff has one line for each field that will change, with a Secret's values masked.
 	Diff []string
-	// Restarts says why the change will restart Pods. It is empty if it will not.
-	Restarts string
+	// RestartReason says why the change will restart Pods. It is empty if it will not.
+	RestartReason string
 }

@@ -100,9 +100,9 @@ type Entry struct {
 	// Diff has one line for each changed field. A preview fills it, and so does a
 	// write that takes over an earlier manager's fields.
 	Diff []string
-	// Restarts says why the change restarts Pods, and is empty if it does not. A
-	// preview fills it, for built-in workloads.
-	Restarts string
+	// RestartReason says why the change restarts Pods, and is empty if it does not. A
+	// preview fills it for built-in workloads, and so does a restart for changed data.
+	RestartReason string
 	// Fight is set with the action Throttled.
 	Fight *Fight
 	// Err is an [*Error]. With an action other than Failed, the write went

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -13,14 +14,13 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// Apply is [Plan.Forward] for a function that writes one object. write gets a copy, and
-// must leave the server's reply in it, as a client's Create, Update and Patch do.
-// checks, which may be nil, judge that reply. Each object that is written is reported as
-// configured, and one that is not ready asks for a requeue.
+// Apply is [Plan.Forward] for a function that writes one object. write gets a copy, must
+// leave the server's reply in it, and says what it did, all as controllerutil.CreateOrUpdate
+// does. checks, which may be nil, judge that reply. An object that is not ready asks for a requeue.
 //
 // An object waits, and does not fail, while a webhook in the plan is not up yet. A webhook
 // configuration that would shut out its own backend's Pods waits until they exist.
-func (p Plan) Apply(ctx context.Context, checks Checks, write func(ctx context.Context, obj client.Object) error) (report.Entries, error) {
+func (p Plan) Apply(ctx context.Context, checks Checks, write func(ctx context.Context, obj client.Object) (controllerutil.OperationResult, error)) (report.Entries, error) {
 	w := writer{plan: p, checks: checks, write: write, replies: map[report.Ref]*unstructured.Unstructured{}}
 	var all []client.Object
 	for _, step := range p.steps {
@@ -40,7 +40,7 @@ func (p Plan) Apply(ctx context.Context, checks Checks, write func(ctx context.C
 type writer struct {
 	plan    Plan
 	checks  Checks
-	write   func(context.Context, client.Object) error
+	write   func(context.Context, client.Object) (controllerutil.OperationResult, error)
 	replies map[report.Ref]*unstructured.Unstructured
 }
 
@@ -53,8 +53,9 @@ func (w writer) step(ctx context.Context, objs []client.Object) (report.Entries,
 	for i, obj := range objs {
 		ref, gvk, err := object.Identify(obj, w.plan.scheme)
 		var live *unstructured.Unstructured
+		var did controllerutil.OperationResult
 		if err == nil {
-			live, err = w.send(ctx, ref, obj)
+			live, did, err = w.send(ctx, ref, obj)
 		}
 		if err != nil {
 			entries[i] = fail.Entry(ref, err)
@@ -63,28 +64,39 @@ func (w writer) step(ctx context.Context, objs []client.Object) (report.Entries,
 		live.SetGroupVersionKind(gvk) // a client leaves it out of a typed reply
 		w.replies[ref] = live
 		status, err := w.checks.Ready(ctx, live)
-		entries[i] = report.Entry{Ref: ref, Action: report.Configured, Waiting: err == nil && !status.Done, Message: status.Message, RetryAfter: status.RetryAfter, Err: err}
+		entries[i] = report.Entry{Ref: ref, Action: actionOf(did), Waiting: err == nil && !status.Done, Message: status.Message, RetryAfter: status.RetryAfter, Err: err}
 	}
 	return entries, entries.Err()
 }
 
-func (w writer) send(ctx context.Context, ref report.Ref, obj client.Object) (*unstructured.Unstructured, error) {
+func actionOf(did controllerutil.OperationResult) report.Action {
+	switch did {
+	case controllerutil.OperationResultNone:
+		return report.Unchanged
+	case controllerutil.OperationResultCreated:
+		return report.Created
+	}
+	return report.Configured
+}
+
+func (w writer) send(ctx context.Context, ref report.Ref, obj client.Object) (*unstructured.Unstructured, controllerutil.OperationResult, error) {
 	if _, ok := obj.(*unstructured.Unstructured); ok {
 		content, err := object.Content(obj) // DeepCopy panics on an int
 		if err != nil {
-			return nil, fail.Permanent(ref, "it cannot be written as JSON: %w", err)
+			return nil, "", fail.Permanent(ref, "it cannot be written as JSON: %w", err)
 		}
 		obj = &unstructured.Unstructured{Object: content}
 	} else {
 		obj = obj.DeepCopyObject().(client.Object)
 	}
-	if err := w.write(ctx, obj); err != nil {
-		return nil, err
+	did, err := w.write(ctx, obj)
+	if err != nil {
+		return nil, "", err
 	}
 	if obj.GetResourceVersion() == "" {
 		// The desired form has no status, so a custom resource would pass for ready.
-		return nil, fail.Permanent(ref, "the function that writes it must leave the server's reply in the object that it is given")
+		return nil, "", fail.Permanent(ref, "the function that writes it must leave the server's reply in the object that it is given")
 	}
 	content, err := object.Content(obj)
-	return &unstructured.Unstructured{Object: content}, err
+	return &unstructured.Unstructured{Object: content}, did, err
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/report"
@@ -29,9 +30,9 @@ func shop() []client.Object {
 }
 
 // applyOne stands for the apply that a controller has already. It leaves the server's reply in obj.
-func applyOne(_ context.Context, obj client.Object) error {
+func applyOne(_ context.Context, obj client.Object) (controllerutil.OperationResult, error) {
 	obj.SetResourceVersion("1")
-	return nil
+	return controllerutil.OperationResultCreated, nil
 }
 
 func rollOut(ctx context.Context, c client.Client, desired []client.Object) (reconcile.Result, error) {
@@ -63,8 +64,8 @@ func ExamplePlan_Apply() {
 	}
 	fmt.Println(entries.Done(), err)
 	// Output:
-	// configured Secret password
-	// configured Job.batch migrate: the Job has not completed
+	// created Secret password
+	// created Job.batch migrate: the Job has not completed
 	// held Deployment.apps web: waits for wave 1
 	// false <nil>
 }

@@ -22,7 +22,7 @@ func ExampleRestarter() {
 // A controller that is about to update its StatefulSet.
 func ExampleGrower() {
 	_ = func(ctx context.Context, grower *workloads.Grower, db client.Object, desired *appsv1.StatefulSet) (reconcile.Result, error) {
-		if entries, err := grower.Finish(ctx, db); err != nil || !entries.Done() {
+		if entries, err := grower.Resume(ctx, db); err != nil || !entries.Done() {
 			return reconcile.Result{RequeueAfter: entries.Status().RetryAfter}, err
 		}
 		live := &appsv1.StatefulSet{}

@@ -34,13 +34,13 @@ import (
 // Pods left running, and created again as it was but for the sizes.
 //
 // In between, it exists only in an annotation of the parent. So the parent needs
-// a finalizer, and each Reconcile, of a deleted parent too, must begin with [Grower.Finish].
+// a finalizer, and each Reconcile, of a deleted parent too, must begin with [Grower.Resume].
 type Grower struct {
 	// Client must not read from a cache.
 	Client client.Client
 	// Parents is the client for the parents, if they are in another cluster.
 	Parents client.Client
-	// Name is the field manager that applies the StatefulSets.
+	// Name is the field manager that applies the StatefulSets. The Grower writes as Name + "-resize".
 	Name string
 	// Set is a DNS label that tells apart the Growers that share a parent.
 	Set string

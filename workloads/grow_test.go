@@ -28,7 +28,7 @@ func (f *fixture) grow(g *workloads.Grower, desired *rig.Object, opts workloads.
 func (f *fixture) finish(g *workloads.Grower) {
 	f.T.Helper()
 	rig.Eventually(f.T, func() error {
-		entries, err := g.Finish(f.T.Context(), f.Get(parent))
+		entries, err := g.Resume(f.T.Context(), f.Get(parent))
 		rig.Must(f.T, err)
 		return equal(entries, report.Entries{})
 	})
@@ -131,7 +131,7 @@ func TestAResizeWaitsForItsClaimsAndForTheCaller(t *testing.T) {
 	f.apply(rig.Database("db", "1Gi"))
 	rig.Eventually(t, func() error { return equal(f.ClaimSizes(), "[1Gi 1Gi]") })
 	opts := workloads.GrowOptions{BeforeChange: func(_ context.Context, change report.Change) (report.Status, error) {
-		return report.Status{Message: fmt.Sprint(change.Diff, change.Restarts)}, nil
+		return report.Status{Message: fmt.Sprint(change.Diff, change.RestartReason)}, nil
 	}}
 	waitsFor := func(message string) {
 		t.Helper()
@@ -172,7 +172,7 @@ func TestARecordThatNoClaimVouchesForCreatesNothing(t *testing.T) {
 	f.Want(rig.Gone, db)
 
 	f.Patch(parent, `metadata: {annotations: {%s: garbage}}`, recordKey)
-	_, err := g.Finish(t.Context(), f.Get(parent))
+	_, err := g.Resume(t.Context(), f.Get(parent))
 	rig.WantError(t, err, "App.test.reconcilekit.io", recordKey+" is damaged")
 }
 
@@ -192,7 +192,7 @@ func TestAStaleParentNeitherGrowsAClaimNorBringsAStatefulSetBack(t *testing.T) {
 	stale = f.Get(parent)
 	f.finish(f.grower())
 	f.Delete(db)
-	_, err := f.grower().Finish(t.Context(), stale)
+	_, err := f.grower().Resume(t.Context(), stale)
 	rig.Must(t, equal(errors.Is(err, report.ErrStale), true))
 	f.Want(rig.Gone, db)
 }

@@ -25,9 +25,9 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// NoRestartAnnotation on a workload lists the inputs that it reloads by itself,
+// RestartIgnoreAnnotation on a workload lists the inputs that it reloads by itself,
 // as in "ConfigMap/settings,Secret/tls". "*" stands for all.
-const NoRestartAnnotation = "restart.reconcilekit.io/ignore"
+const RestartIgnoreAnnotation = "restart.reconcilekit.io/ignore"
 
 // Restarter rolls a Deployment, StatefulSet or DaemonSet when the data that its
 // Pod template takes from a ConfigMap or Secret changes. It leaves other kinds alone.
@@ -36,7 +36,8 @@ const NoRestartAnnotation = "restart.reconcilekit.io/ignore"
 // is written only when they differ, so the first call restarts nothing.
 // Each method takes the workload as it was read from the cluster.
 type Restarter struct {
-	// Client must not read from a cache. It is used only when there is something to write.
+	// Client is required, and must not read from a cache. With Inputs set, a Sync
+	// that has nothing to do sends nothing through it.
 	Client client.Client
 	// Inputs reads the ConfigMaps and Secrets, and may lag. nil means Client.
 	Inputs client.Reader
@@ -91,7 +92,7 @@ func (r Restarter) restart(ctx context.Context, ref report.Ref, live *unstructur
 	}
 	change := report.Change{Live: live, Desired: stamped, Diff: diff(live.Object, stamped.Object)}
 	if podtemplate.Restarts(object.GroupKind(ref), live.Object, stamped.Object) != "" {
-		change.Restarts = v.reason()
+		change.RestartReason = v.reason()
 	}
 	if wait, err := consent.Ask(ctx, r.BeforeChange, ref, change); err != nil || wait.Waiting {
 		return wait, err
@@ -101,7 +102,7 @@ func (r Restarter) restart(ctx context.Context, ref report.Ref, live *unstructur
 		return report.Entry{}, err
 	}
 	log.FromContext(ctx).Info("Workload restarted", "action", "restarted", "object", ref.String(), "detail", v.reason())
-	return report.Entry{Ref: ref, Action: report.Configured, Waiting: true, Restarts: change.Restarts, Message: "restarting, as " + v.reason()}, nil
+	return report.Entry{Ref: ref, Action: report.Configured, Waiting: true, RestartReason: change.RestartReason, Message: "restarting, as " + v.reason()}, nil
 }
 
 // Due says why the workload needs a restart, or returns "". It reads only through Inputs.
@@ -198,7 +199,7 @@ func examine(ctx context.Context, from client.Reader, ref report.Ref, workload *
 		return verdict{}, err
 	}
 	all := usesOf(&template.Spec)
-	if err := all.leaveOut(object.Annotation(workload, NoRestartAnnotation)); err != nil {
+	if err := all.leaveOut(object.Annotation(workload, RestartIgnoreAnnotation)); err != nil {
 		return verdict{}, fail.Permanent(ref, "%w", err)
 	}
 	found := map[input]*contents{}
@@ -217,7 +218,7 @@ func (all uses) leaveOut(list string) error {
 		item = strings.TrimSpace(item)
 		kind, name, _ := strings.Cut(item, "/")
 		if item != "" && item != "*" && (kind != configMap && kind != secret || name == "" || strings.ContainsAny(name, "/ *")) {
-			return fmt.Errorf("annotation %s has %q, and takes ConfigMap/NAME, Secret/NAME or *", NoRestartAnnotation, object.Clip(item, 100))
+			return fmt.Errorf("annotation %s has %q, and takes ConfigMap/NAME, Secret/NAME or *", RestartIgnoreAnnotation, object.Clip(item, 100))
 		}
 		maps.DeleteFunc(all, func(u use, _ bool) bool { return item == "*" || u.input == input{kind, name} })
 	}

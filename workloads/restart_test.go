@@ -149,16 +149,16 @@ func TestAnInputThatReloadsIsLeftOut(t *testing.T) {
 	web := f.Create(idle(usesSettings))
 	f.wantRoll(false, web, "the first call")
 	for _, list := range []string{"Secret/other, ConfigMap/in", "*"} {
-		f.Patch(web, `metadata: {annotations: {%s: %q}}`, workloads.NoRestartAnnotation, list)
+		f.Patch(web, `metadata: {annotations: {%s: %q}}`, workloads.RestartIgnoreAnnotation, list)
 		f.Patch(in, `data: {key: %q}`, list)
 		f.wantRoll(false, web, "a change that "+list+" leaves out")
 	}
-	f.Patch(web, `metadata: {annotations: {%s: Secret/in}}`, workloads.NoRestartAnnotation)
+	f.Patch(web, `metadata: {annotations: {%s: Secret/in}}`, workloads.RestartIgnoreAnnotation)
 	f.wantRoll(false, web, "it counts again")
 	f.Patch(in, `data: {key: last}`)
 	f.wantRoll(true, web, "a change that counts")
 
-	f.Patch(web, `metadata: {annotations: {%s: configmap/in}}`, workloads.NoRestartAnnotation)
+	f.Patch(web, `metadata: {annotations: {%s: configmap/in}}`, workloads.RestartIgnoreAnnotation)
 	_, err := f.restarter().Sync(t.Context(), f.Get(web))
 	rig.WantError(t, err, "Deployment.apps "+f.NS+"/web", `"configmap/in"`, "ConfigMap/NAME")
 }
@@ -208,7 +208,7 @@ func TestARestartCanBePutOff(t *testing.T) {
 	rig.Must(t, equal([]any{f.rolls(r, web), len(asked)}, []any{false, 0}))
 	f.Patch(in, `data: {key: changed}`)
 	rig.Must(t, equal(f.rolls(r, web), false))
-	rig.WantText(t, fmt.Sprint(asked[0].Restarts, asked[0].Diff), "ConfigMap in changed", "+ spec.template.metadata.annotations")
+	rig.WantText(t, fmt.Sprint(asked[0].RestartReason, asked[0].Diff), "ConfigMap in changed", "+ spec.template.metadata.annotations")
 	f.wantRoll(true, web, "the wait is over")
 	rig.WantText(t, fmt.Sprint(f.Get(web).GetManagedFields()), "shop-restart")
 

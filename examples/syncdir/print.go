@@ -72,8 +72,8 @@ func (p *printer) change(e report.Entry) bool {
 	for _, field := range e.Diff {
 		fmt.Fprintln(p.w, "      "+field)
 	}
-	if e.Restarts != "" {
-		fmt.Fprintln(p.w, "      ! restarts Pods: "+e.Restarts)
+	if e.RestartReason != "" {
+		fmt.Fprintln(p.w, "      ! restarts Pods: "+e.RestartReason)
 	}
 	return true
 }

@@ -14,9 +14,9 @@ func init() {
 			`metav1.DeletePropagationOrphan`, `metav1.DeletePropagationBackground`, "./workloads VolumesGrow"},
 		{"a resize spares a neighbour's claims", "workloads/claims.go",
 			`ours && isOrdinal(ordinal) &&`, `ours && ordinal != "" &&`, "./workloads VolumesGrow"},
-		{"a resize's record must be vouched for", "workloads/finish.go",
+		{"a resize's record must be vouched for", "workloads/resume.go",
 			`ours != seal &&`, `ours == "" &&`, "./workloads NoClaimVouchesFor"},
 		{"a teardown finishes a resize first", "remove.go",
-			`p.grower.Finish(ctx, p.parent)`, `report.Entries(nil), error(nil)`, "./test/workloads DeletedDuringAResize"},
+			`p.grower.Resume(ctx, p.parent)`, `report.Entries(nil), error(nil)`, "./test/workloads DeletedDuringAResize"},
 	}...)
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -25,6 +26,18 @@ func Informer(ctx context.Context, informers cache.Informers, obj client.Object)
 		case <-ctx.Done():
 			return nil, err
 		case <-time.After(time.Second):
+		}
+	}
+}
+
+// OnDelete returns an informer's DeleteFunc. A deletion that the watch missed comes with the object as last seen.
+func OnDelete(gone func(client.Object)) func(any) {
+	return func(event any) {
+		if unknown, ok := event.(toolscache.DeletedFinalStateUnknown); ok {
+			event = unknown.Obj
+		}
+		if obj, ok := event.(client.Object); ok {
+			gone(obj)
 		}
 	}
 }

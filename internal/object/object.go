@@ -196,8 +196,13 @@ func IsOrphaning(obj client.Object) bool {
 
 // AppliedOwner reports whether manager's apply gave live its reference to that owner.
 func AppliedOwner(live client.Object, manager string, owner types.UID) bool {
+	return WroteOwner(live, manager, metav1.ManagedFieldsOperationApply, owner)
+}
+
+// WroteOwner is [AppliedOwner] for any way to write.
+func WroteOwner(live client.Object, manager string, how metav1.ManagedFieldsOperationType, owner types.UID) bool {
 	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		if entry.Operation != metav1.ManagedFieldsOperationApply || entry.Manager != manager || entry.FieldsV1 == nil {
+		if entry.Operation != how || entry.Manager != manager || entry.FieldsV1 == nil {
 			return false
 		}
 		fields, err := entry.FieldsV1.MarshalJSON()

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
@@ -19,11 +20,8 @@ import (
 func applyAlone(h *rig.Hands, checks waves.Checks, desired ...client.Object) (kitResult, error) {
 	plan, err := waves.Sort(h.Client.Scheme(), desired, waves.Options{})
 	rig.Must(h.T, err)
-	entries, err := plan.Apply(h.T.Context(), checks, func(ctx context.Context, obj client.Object) error {
-		if err := h.Client.Get(ctx, client.ObjectKeyFromObject(obj), obj); client.IgnoreNotFound(err) != nil || err == nil {
-			return err
-		}
-		return h.Client.Create(ctx, obj)
+	entries, err := plan.Apply(h.T.Context(), checks, func(ctx context.Context, obj client.Object) (controllerutil.OperationResult, error) {
+		return controllerutil.CreateOrUpdate(ctx, h.Client, obj, func() error { return nil })
 	})
 	return kitResult{Entries: entries}, err
 }
@@ -42,15 +40,17 @@ func TestWavesAloneGatesOnTypedRepliesAndAsksForARequeue(t *testing.T) {
 	if err != nil || res.Entries.Done() || res.Entries.Status().RetryAfter == 0 || web.ResourceVersion != "" {
 		t.Fatalf("got %v and %v; the desired object has the version %q", res.Entries, err, web.ResourceVersion)
 	}
+	entry(t, res, report.Unchanged, rig.Deployment("web"))
 	h.Want(rig.Gone, later)
 	h.MarkReady(rig.Deployment("web"))
 	if res, err = applyAlone(h, nil, web, h.Placed(later)); err != nil || res.Entries.Status() != (report.Status{Done: true}) {
 		t.Fatalf("got %v and %v", res.Entries, err)
 	}
+	entry(t, res, report.Created, later)
 
 	plan, err := waves.Sort(nil, kitrig.Objects(rig.Widget("widget")), waves.Options{})
 	rig.Must(t, err)
-	_, err = plan.Apply(t.Context(), nil, func(context.Context, client.Object) error { return nil })
+	_, err = plan.Apply(t.Context(), nil, func(context.Context, client.Object) (controllerutil.OperationResult, error) { return "", nil })
 	rig.WantError(t, err, "widget", "the server's reply")
 }
 

@@ -60,6 +60,21 @@ func TestACollectedSetGoesWithItsParentWhileTheOperatorIsDown(t *testing.T) {
 	collect(t, c, web, late)
 }
 
+func TestOptionsThatCannotMeanWhatTheySayAreRefused(t *testing.T) {
+	for want, opts := range map[string]applyset.Options{
+		"use Options.Collect":  {OwnerRefIf: func(client.Object) bool { return true }},
+		"needs Takeover.Kinds": {Takeover: applyset.Takeover{AllChildren: true}},
+	} {
+		t.Run(want, func(t *testing.T) {
+			c := kitrig.New(t)
+			c.Options.Apply = opts
+			_, err := c.Sync(rig.ConfigMap("a"))
+			rig.WantError(t, err, want)
+			c.Want(rig.Gone, rig.ConfigMap("a"))
+		})
+	}
+}
+
 func TestTheCollectorGetsJustWhatATeardownWouldDelete(t *testing.T) {
 	for name, opts := range map[string]prune.Options{
 		"default": {}, "claims": {DeletePVCs: true}, "orphan": {Orphan: true},

@@ -76,9 +76,9 @@ func TestAPreviewShowsAllThatATakeoverRemovesAndWhatRestarts(t *testing.T) {
 	got := entry(t, preview, report.Configured, web)
 	wantNames(t, got.Diff, "- spec.minReadySeconds: 5", `- spec.template.metadata.annotations.restarted-at: "monday"`,
 		`- spec.template.spec.containers[0].env: [{"name":"A","value":"a"}]`, `~ spec.template.spec.containers[0].imagePullPolicy: "Always" -> "IfNotPresent"`)
-	rig.WantText(t, got.Restarts, "restarted-at")
+	rig.WantText(t, got.RestartReason, "restarted-at")
 	got = entry(t, preview, report.Configured, quiet)
-	wantNames(t, append(got.Diff, got.Restarts), `- metadata.annotations["example.com/old"]: "x"`, "")
+	wantNames(t, append(got.Diff, got.RestartReason), `- metadata.annotations["example.com/old"]: "x"`, "")
 	wantNames(t, entry(t, preview, report.Configured, secret).Diff, "- data.dropped: ***")
 	rig.WantText(t, fmt.Sprint(entry(t, preview, report.Configured, service).Diff), "~ spec.ports", `"port":81`)
 
@@ -95,9 +95,9 @@ func TestAPreviewMarksTheChangesThatRestartPods(t *testing.T) {
 	preview := previewOf(t, c, withContainer(image, `{name: app, image: "web:2"}`), rig.Set(scaled, "spec.replicas", int64(5)),
 		rig.Set(replaced, "spec.serviceName", "other"), rig.Set(orphaned, "spec.serviceName", "other"), rig.Deployment("new"))
 	wantNames(t, []string{
-		entry(t, preview, report.Configured, image).Restarts, entry(t, preview, report.Configured, scaled).Restarts,
-		entry(t, preview, report.Recreated, replaced).Restarts, entry(t, preview, report.Recreated, orphaned).Restarts,
-		entry(t, preview, report.Created, rig.Deployment("new")).Restarts,
+		entry(t, preview, report.Configured, image).RestartReason, entry(t, preview, report.Configured, scaled).RestartReason,
+		entry(t, preview, report.Recreated, replaced).RestartReason, entry(t, preview, report.Recreated, orphaned).RestartReason,
+		entry(t, preview, report.Created, rig.Deployment("new")).RestartReason,
 	}, "its Pod template changes in spec.containers[0].image", "", "it is deleted and created anew", "", "")
 }
 
@@ -112,7 +112,7 @@ func TestATakeoverFromKubectlIsPreviewedInFull(t *testing.T) {
 			c.Options.Apply.Takeover.Tool = "kubectl"
 			got := entry(t, previewOf(t, c, web), report.Configured, web)
 			wantNames(t, got.Diff, `- spec.template.metadata.annotations.restarted-at: "monday"`)
-			rig.WantText(t, got.Restarts, "restarted-at")
+			rig.WantText(t, got.RestartReason, "restarted-at")
 		})
 	}
 }
@@ -128,7 +128,7 @@ func TestAPodTemplateKeepsItsLeftoversUntilTheDesiredOneChanges(t *testing.T) {
 			c.Options.Apply.Takeover.KeepPodTemplates = true
 			template := rig.Field(oldOperator(c).Create(rig.Set(stamped(web), "spec.minReadySeconds", int64(5))), "spec.template")
 			got := entry(t, previewOf(t, c, web), report.Configured, web)
-			wantNames(t, append(got.Diff, got.Restarts), "- spec.minReadySeconds: 5", "")
+			wantNames(t, append(got.Diff, got.RestartReason), "- spec.minReadySeconds: 5", "")
 			c.Converge(web)
 			c.WantField(web, "spec.minReadySeconds", nil)
 			wantIdle(t, c, web)

@@ -129,7 +129,7 @@ func TestAResizeThatIsRefusedIsNotRecreatedEither(t *testing.T) {
 	res, err := c.Kit.Preview(t.Context(), c.Get(c.Parent), kitrig.Objects(database("3Gi")), c.Options)
 	rig.Must(t, err)
 	entry := entryOf(res, database(""))
-	rig.Must(t, equal([]any{entry.Action, entry.Restarts, entry.Diff}, []any{report.Recreated, "", `[~ spec.volumeClaimTemplates[0].spec.resources.requests.storage: "2Gi" -> "3Gi"]`}))
+	rig.Must(t, equal([]any{entry.Action, entry.RestartReason, entry.Diff}, []any{report.Recreated, "", `[~ spec.volumeClaimTemplates[0].spec.resources.requests.storage: "2Gi" -> "3Gi"]`}))
 	rig.Must(t, equal(c.Recorder.Writes(), []clustertest.Request{}))
 
 	c.Converge(rig.With(database("3Gi"), "ignore-fields=spec.volumeClaimTemplates"))

@@ -45,6 +45,22 @@ func TestWhatTheRenderReadsWakesTheParent(t *testing.T) {
 	rig.Must(t, equal(woken.Name, "other"))
 }
 
+func TestRenderingInStagesKeepsWhatWasReadFirst(t *testing.T) {
+	c := kitrig.New(t)
+	tls := c.Create(rig.Secret("tls"))
+	atRest(c, settings("a"))
+	rig.Must(t, read(c, "tls"))
+	for _, c.Options.Incomplete = range []bool{true, false} {
+		_, err := c.Sync(settings("a"))
+		rig.Must(t, err)
+	}
+	c.Recorder.Reset()
+	rig.Must(t, errors.Join(read(c, "tls"), equal(len(c.Recorder.Requests()), 0)))
+	drain(c)
+	c.Patch(tls, `stringData: {key: rotated}`)
+	rig.Eventually(t, func() error { return equal(c.Queue.Len(), 1) })
+}
+
 func generating(c *kitrig.Case) {
 	c.Options.Generate = func(context.Context, client.Object) (map[string][]byte, error) {
 		return map[string][]byte{"password": []byte(rand.Text())}, nil
@@ -147,8 +163,8 @@ func TestAWaitHoldsAllThatFollowsButNoRepair(t *testing.T) {
 			k.Want(rig.Gone, later)
 			rig.Must(t, equal([]any{k.Get(db).GetResourceVersion(), k.ClaimSizes()}, []any{before.GetResourceVersion(), "[1Gi 1Gi]"}))
 			rig.WantText(t, fmt.Sprint(w.asked[0].Diff), c.diff)
-			rig.WantText(t, w.asked[0].Restarts, c.restarts)
-			rig.Must(t, equal(w.asked[0].Restarts == "", c.restarts == ""))
+			rig.WantText(t, w.asked[0].RestartReason, c.restarts)
+			rig.Must(t, equal(w.asked[0].RestartReason == "", c.restarts == ""))
 
 			w.open = true
 			k.Until(desired, kitrig.Done)

@@ -40,7 +40,7 @@ func TestOnlyAChangeOfDataRollsAWorkload(t *testing.T) {
 
 	res, err := c.Sync(settings("b"), web)
 	rig.Must(t, err)
-	rig.Must(t, equal([]any{entryOf(res, web).Action, entryOf(res, web).Restarts}, []any{report.Configured, "ConfigMap settings changed"}))
+	rig.Must(t, equal([]any{entryOf(res, web).Action, entryOf(res, web).RestartReason}, []any{report.Configured, "ConfigMap settings changed"}))
 	rolled(c, r, 1, "a change", settings("b"), web)
 
 	c.Options.RestartOnChange = false
@@ -209,7 +209,7 @@ func TestPreviewShowsARestart(t *testing.T) {
 	for value, want := range map[string]string{"a": "unchanged ", "b": "configured ConfigMap settings changed"} {
 		res, err := c.Kit.Preview(t.Context(), c.Get(c.Parent), kitrig.Objects(settings(value), web), c.Options)
 		rig.Must(t, err)
-		rig.Must(t, equal(string(entryOf(res, web).Action)+" "+entryOf(res, web).Restarts, want))
+		rig.Must(t, equal(string(entryOf(res, web).Action)+" "+entryOf(res, web).RestartReason, want))
 	}
 	rig.Must(t, equal(c.Recorder.Writes(), []clustertest.Request{}))
 }

@@ -71,7 +71,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	opts := options
 	opts.Apply.BeforeChange = func(_ context.Context, change report.Change) (report.Status, error) {
-		return report.Status{Done: change.Restarts == "" || !db.Spec.HoldRestarts, Message: "spec.holdRestarts is set, and " + change.Restarts}, nil
+		return report.Status{Done: change.RestartReason == "" || !db.Spec.HoldRestarts, Message: "spec.holdRestarts is set, and " + change.RestartReason}, nil
 	}
 	res, err := r.Kit.Sync(ctx, db, children(db, ca.Data["ca.crt"]), opts)
 	return r.Kit.Finish(ctx, read, db, res, err)

@@ -29,10 +29,10 @@ const (
 	adopting = "it was replaced, and its controller has yet to take its Pods back"
 )
 
-// Finish carries on with the replacement that is recorded on parent. Until the
+// Resume carries on with the replacement that is recorded on parent. Until the
 // entries are done, neither apply nor delete that StatefulSet. With no record,
 // there is no entry and no request.
-func (g *Grower) Finish(ctx context.Context, parent client.Object) (report.Entries, error) {
+func (g *Grower) Resume(ctx context.Context, parent client.Object) (report.Entries, error) {
 	parentRef, _, err := object.Identify(parent, g.parents().Scheme())
 	if err != nil || !object.HasAnnotation(parent, keys.Resize(g.Set)) {
 		return nil, err
