@@ -31,14 +31,15 @@ func (l leftovers) held(live *unstructured.Unstructured) bool {
 }
 
 // arrange comes before a change. It edits the managedFields in hand, so that the fold takes what is to be taken.
-func (l leftovers) arrange(ctx context.Context) error {
+// It reports whether that includes the leftovers.
+func (l leftovers) arrange(ctx context.Context) (released bool, _ error) {
 	if l.live == nil || !podtemplate.Rolls(l.gvk.GroupKind()) {
-		return nil
+		return false, nil
 	}
 	name, earlier, held := l.tracker.name, l.takeover.otherManagers(), l.held(l.live)
 	fresh := l.opts.Takeover.KeepPodTemplates && fields.OwnsInPodTemplate(l.live.Object, earlier, name)
 	if !held && !fresh {
-		return nil
+		return false, nil
 	}
 	changes, err := l.templateChanges(ctx)
 	live := l.live
@@ -50,10 +51,10 @@ func (l leftovers) arrange(ctx context.Context) error {
 		live, err = fields.MovePodTemplate(live, earlier, l.manager(), name)
 	}
 	if err != nil {
-		return fmt.Errorf("finding out whether its Pod template changes: %w", err)
+		return false, fmt.Errorf("finding out whether its Pod template changes: %w", err)
 	}
 	l.live = live
-	return nil
+	return changes, nil
 }
 
 // templateChanges reports whether the desired template adds or alters a field, or drops one that was applied.

@@ -2,8 +2,14 @@ package applyset
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -76,13 +82,27 @@ func (p patcher) find(ctx context.Context) (inplace.Patch, error) {
 	return change.Find(dryRun)
 }
 
+// foldResolves reports whether err is a conflict with none but managers whose fields become ours.
+func (p patcher) foldResolves(err error) bool {
+	var status apierrors.APIStatus
+	if !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) || !errors.As(err, &status) {
+		return false
+	}
+	ours := append(p.takeover.earlierManagers(), leftoversManager(p.tracker.name))
+	return !slices.ContainsFunc(status.Status().Details.Causes, func(cause metav1.StatusCause) bool {
+		var manager string
+		_, err := fmt.Sscanf(cause.Message, "conflict with %q", &manager)
+		return err != nil || !slices.Contains(ours, manager) || strings.Contains(cause.Message, " with subresource ")
+	})
+}
+
 // run carries out the patch if there is one, and else notes that there is none.
 func (p patcher) run(ctx context.Context) (report.Entry, error) {
 	desired := p.marks.body(p.member, p.live)
 	if p.rejection == nil {
 		// No apply was tried, and a patch would pass over conflicts and unknown fields.
-		_, err := previewer(p).dryApply(ctx, desired, !p.opts.NoForce || p.takeover.canFold(p.live))
-		if err != nil && !fail.IsFieldRejection(err) {
+		_, err := previewer(p).dryApply(ctx, desired, !p.opts.NoForce)
+		if err != nil && !fail.IsFieldRejection(err) && !p.foldResolves(err) {
 			return again, err
 		}
 	}
@@ -95,7 +115,7 @@ func (p patcher) run(ctx context.Context) (report.Entry, error) {
 		return again, nil
 	case err != nil:
 		return again, err
-	case p.rewritten && !found.UndoesEdit:
+	case p.rejection != nil && p.rewritten && !found.UndoesEdit:
 		p.noPatch = true // all that is in the way is what a webhook made of this very form
 		return again, nil
 	}

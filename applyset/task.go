@@ -176,8 +176,10 @@ func isRace(err error) bool {
 func (t *task) carryOut(ctx context.Context, d decide.Decision) (report.Entry, error) {
 	if d.Step == decide.Apply || d.Step == decide.Patch {
 		t.taken.note(t)
-		if err := (leftovers{t}).arrange(ctx); err != nil {
+		if released, err := (leftovers{t}).arrange(ctx); err != nil {
 			return again, err
+		} else if released {
+			d.Step = decide.Patch // a fold of its own would give them up even if the change never follows
 		}
 	}
 	switch d.Step {

@@ -1,0 +1,72 @@
+package kit_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/reconcilekit/reconcilekit/clustertest"
+	"github.com/reconcilekit/reconcilekit/internal/rig"
+	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
+)
+
+func TestARevertAfterARefusedChangeKeepsTheLeftovers(t *testing.T) {
+	web := rig.Deployment("web")
+	next := withContainer(web, `{name: app, image: "web:2"}`)
+	for name, refused := range map[string]*rig.Object{
+		"in the template": withContainer(web, `{name: app, image: "web:2", imagePullPolicy: Sometimes}`),
+		"elsewhere":       rig.Set(next, "spec.minReadySeconds", int64(-1)),
+		"by an outage":    next,
+	} {
+		for _, migrated := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", migrated ", migrated), func(t *testing.T) {
+				c := kitrig.New(t, migrating)
+				c.Options.Apply.Takeover.KeepPodTemplates = true
+				template := rig.Field(oldOperator(c).Create(stamped(web)), "spec.template")
+				if migrated {
+					c.Converge(web)
+				}
+				written := false
+				c.Inject(func(req clustertest.Request, send func() error) error {
+					if !req.IsWrite() || req.Name != "web" || refused != next {
+						return nil
+					}
+					if written {
+						return apierrors.NewServiceUnavailable("refused by the test")
+					}
+					version := c.Get(web).GetResourceVersion()
+					err := send()
+					written = c.Get(web).GetResourceVersion() != version
+					return err
+				})
+				if _, err := c.Sync(refused); err == nil {
+					t.Fatal("the change was not refused")
+				}
+				c.Inject(nil)
+				if strings.Contains(fmt.Sprint(rig.Field(c.Get(web), "spec.template")), "web:2") && refused == next {
+					c.WantField(web, templateAnnotations, nil) // the one write made the whole change
+					return
+				}
+				c.Restart()
+				c.Converge(web)
+				c.WantField(web, "spec.template", template)
+			})
+		}
+	}
+}
+
+func TestLeftoversGoWithoutForcingAnotherManagersField(t *testing.T) {
+	c := kitrig.New(t, migrating)
+	c.Options.Apply.Takeover.KeepPodTemplates, c.Options.Apply.NoForce = true, true
+	web := rig.Deployment("web")
+	template := rig.Field(oldOperator(c).Create(stamped(web)), "spec.template")
+	c.Patch(web, `spec: {replicas: 7}`)
+	next := withContainer(web, `{name: app, image: "web:2"}`)
+	_, err := c.Sync(next)
+	rig.WantError(t, err, "conflict", ".spec.replicas")
+	c.WantField(web, "spec.template", template)
+	c.Converge(rig.Set(next, "spec.replicas", int64(7)))
+	c.WantField(web, templateAnnotations, nil)
+}
