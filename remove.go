@@ -79,7 +79,11 @@ func (p *pass) openForTeardown(ctx context.Context) (err error) {
 	opts := p.opts.Apply
 	opts.IgnoreFields, opts.OwnerRefIf = nil, nil // they play no part, so a wrong one must not stop a teardown
 	if p.parent.GetDeletionTimestamp() == nil {
-		opts.Takeover.Kinds = nil // the record is erased at the end, so each call would search again
+		// No children are searched for. With a record, Kinds only make Erase note that they were.
+		opts.Takeover.AllChildren = false
+		if !object.HasAnnotation(p.parent, keys.OnParent("set", p.setName)) {
+			opts.Takeover.Kinds = nil
+		}
 	}
 	p.set, err = p.tracker.Open(ctx, p.parent, nil, opts)
 	return err

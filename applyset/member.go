@@ -22,7 +22,7 @@ import (
 )
 
 // digestKey holds the digest of the desired object that was last applied.
-const digestKey = "reconcilekit.io/applied"
+const digestKey = keys.Applied
 
 // memberType is what the desired objects of one kind and version share during one pass.
 type memberType struct {

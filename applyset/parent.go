@@ -115,12 +115,17 @@ func (p *parent) confirm(ctx context.Context) error {
 	return p.stale
 }
 
-func (p *parent) erase(ctx context.Context) error {
+// erase leaves the annotation trace, if one is given, with the set's ID.
+func (p *parent) erase(ctx context.Context, trace string) error {
 	if len(p.record.Scope) > 0 {
 		return fail.On(p.ref, fmt.Errorf("its set may still have members, such as a %s", record.Sorted(p.record.Scope)[0]))
 	}
 	if p.obj.GetDeletionTimestamp() == nil {
-		if err := patch.Send(ctx, p.tracker.parents, p.obj, p.record.Erase()); err != nil {
+		change := p.record.Erase()
+		if trace != "" {
+			change.Annotations[trace] = &p.id
+		}
+		if err := patch.Send(ctx, p.tracker.parents, p.obj, change); err != nil {
 			return err
 		}
 	}

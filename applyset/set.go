@@ -142,8 +142,14 @@ func (p *Pruner) Delete(ctx context.Context, objs []client.Object) (report.Entri
 }
 
 // Erase removes the record from the parent, unless that is being deleted, and
-// frees what is cached. [Set.Dropped] must have found the set empty.
-func (s *Set) Erase(ctx context.Context) error { return s.pass.parent.erase(ctx) }
+// frees what is cached. [Set.Dropped] must have found the set empty. With
+// Takeover.Kinds, it leaves a note that those are not to be searched again.
+func (s *Set) Erase(ctx context.Context) error {
+	if t := &s.pass.takeover; t.hasKinds() && !t.children {
+		return s.pass.parent.erase(ctx, t.searchedKey())
+	}
+	return s.pass.parent.erase(ctx, "")
+}
 
 // FromApplyConfigurations converts apply configurations to desired objects.
 func FromApplyConfigurations(configs ...runtime.ApplyConfiguration) ([]client.Object, error) {

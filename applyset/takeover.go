@@ -1,14 +1,18 @@
 package applyset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -36,7 +40,7 @@ type takeover struct {
 func newTakeover(p *pass) takeover {
 	rec := p.parent.record
 	t := takeover{pass: p, fromTool: rec.OtherTool()}
-	t.children = t.hasKinds() && (!rec.Exists || rec.OtherTool())
+	t.children = t.hasKinds() && (!rec.Exists || rec.OtherTool()) && !t.searchedBefore()
 	if t.ownsAll() {
 		for _, gk := range p.opts.Takeover.Kinds {
 			t.searches = append(t.searches, search{parent: p.parent.kind.GroupKind(), child: gk, namespace: p.parent.ref.Namespace})
@@ -51,6 +55,38 @@ func newTakeover(p *pass) takeover {
 // hasKinds reports whether the parent can have children of Takeover.Kinds.
 func (t *takeover) hasKinds() bool {
 	return len(t.opts.Takeover.Kinds) > 0 && t.tracker.config.Remote == nil && t.marks.parentUID != ""
+}
+
+// searchedKey is the annotation that stands in for an erased record. Its value is the set's ID, which a copy fails.
+func (t *takeover) searchedKey() string {
+	return "takeover.reconcilekit.io/" + cmp.Or(t.tracker.config.Set, "default.set")
+}
+
+// searchedBefore reports whether the parent shows that the set was recorded, if under another name or before a teardown.
+func (t *takeover) searchedBefore() bool {
+	return !t.ownsAll() && (object.HasAnnotation(t.parent.obj, keys.OnParent("set", t.tracker.config.Set)) ||
+		object.Annotation(t.parent.obj, t.searchedKey()) == t.marks.id)
+}
+
+// appliedBefore reports whether a member shows the same, for a parent that has lost its annotations.
+func (t *takeover) appliedBefore(ctx context.Context) (found bool, _ error) {
+	pairs, born := sets.KeySet(t.groups), t.parent.obj.GetCreationTimestamp()
+	for _, gk := range t.opts.Takeover.Kinds {
+		pairs.Insert(record.Pair{Kind: gk, Namespace: t.parent.ref.Namespace})
+	}
+	for _, pair := range record.Sorted(pairs) {
+		q := kube.Query{Kind: pair.Kind.WithVersion(""), Namespace: pair.Namespace, Options: t.marks.selector()}
+		_, err := t.tracker.api.List(ctx, q, func(obj client.Object) {
+			found = found || t.marks.isMember(refOf(pair.Kind, obj), obj) && object.HasAnnotation(obj, digestKey) && !born.After(obj.GetCreationTimestamp().Time)
+		})
+		if found {
+			break
+		}
+		if ignoreNotServed(err) != nil && !apierrors.IsForbidden(err) {
+			return false, fail.On(t.parent.ref, fmt.Errorf("listing %s for the takeover: %w", pair, err))
+		}
+	}
+	return found, nil
 }
 
 func (t *takeover) ownsAll() bool { return t.opts.Takeover.AllChildren && t.hasKinds() }
@@ -102,11 +138,21 @@ func (t *takeover) inherits(live *unstructured.Unstructured) bool {
 
 // inherited visits the objects that a pending takeover makes members. It may visit one twice.
 func (t *takeover) inherited(ctx context.Context, visit func(report.Ref, *unstructured.Unstructured) error) error {
+	repeated := sync.OnceValues(func() (bool, error) { return t.appliedBefore(ctx) })
 	search := func(pair record.Pair, opts metav1.ListOptions) (failure error) {
 		q := kube.Query{Kind: pair.Kind.WithVersion(""), Namespace: pair.Namespace, Options: opts, Whole: true}
 		_, err := t.tracker.api.List(ctx, q, func(obj client.Object) {
-			if live := obj.(*unstructured.Unstructured); failure == nil && t.inherits(live) {
-				failure = visit(refOf(pair.Kind, live), live)
+			live, ref := obj.(*unstructured.Unstructured), refOf(pair.Kind, obj)
+			if failure != nil || !t.inherits(live) {
+				return
+			}
+			// What other code has made since the first search is not ours to prune.
+			late := false
+			if opts.LabelSelector == "" && !t.ownsAll() && !t.desired.has(ref) && !t.marks.isMember(ref, live) {
+				late, failure = repeated()
+			}
+			if !late && failure == nil {
+				failure = visit(ref, live)
 			}
 		})
 		if err := ignoreNotServed(err); err != nil {

@@ -90,7 +90,7 @@ var mutants = []mutant{
 	{"a takeover lists before it holds the parent", "sync.go",
 		`if _, err := p.set.Members(ctx); err != nil {`, `if err := error(nil); err != nil {`, "MayNotList"},
 	{"a teardown of a living parent gathers no children", "remove.go",
-		`opts.Takeover.Kinds = nil`, `_ = opts`, "RepeatedTeardown"},
+		`opts.Takeover.Kinds = nil`, `_ = opts`, "TeardownBeforeAnySync"},
 	{"a later format is refused", "applyset/internal/record/record.go",
 		`stored{Version: r.Version}`, `stored{}`, "LaterFormat"},
 	{"a member that no apply can move is moved by a patch", "applyset/facts.go",

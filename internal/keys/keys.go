@@ -17,6 +17,7 @@ const (
 	PartOf    = "applyset.kubernetes.io/part-of"
 	ManagedBy = "reconcilekit.io/managed-by"
 	Member    = "reconcilekit.io/member"
+	Applied   = "reconcilekit.io/applied"
 	CreatedBy = "reconcilekit.io/created-by"
 	Holds     = "reconcilekit.io/holds"
 	Owner     = "reconcilekit.io/owner"

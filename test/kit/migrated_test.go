@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
@@ -69,4 +70,28 @@ func TestLeftoversGoWithoutForcingAnotherManagersField(t *testing.T) {
 	c.WantField(web, "spec.template", template)
 	c.Converge(rig.Set(next, "spec.replicas", int64(7)))
 	c.WantField(web, templateAnnotations, nil)
+}
+
+func TestChildrenAreSearchedForOnlyOnce(t *testing.T) {
+	for name, forget := range map[string]func(*kitrig.Case){
+		"kubectl replace": func(c *kitrig.Case) {
+			c.Patch(c.Parent, `metadata: {annotations: null, labels: null, finalizers: null}`)
+		},
+		"a teardown": func(c *kitrig.Case) { c.Until(c.Teardown, kitrig.Done) },
+		"a new name": func(c *kitrig.Case) { c.Options.Apply.Takeover.Tool, c.Name = c.Name, c.Name+"-renamed" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t)
+			c.Options.Apply.Takeover.Kinds = []schema.GroupKind{{Kind: "Secret"}}
+			member, old := rig.ConfigMap("member"), c.Create(controlledBy(c.Parent, rig.Secret("old")))
+			c.Converge(member)
+			c.Want(rig.Gone, old)
+			foreign := c.Create(controlledBy(c.Parent, rig.Secret("foreign")))
+			forget(c)
+			c.Restart()
+			c.Converge(member)
+			c.Want(rig.Intact, foreign)
+			c.WantField(foreign, "metadata.resourceVersion", foreign.GetResourceVersion())
+		})
+	}
 }

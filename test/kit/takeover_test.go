@@ -198,3 +198,13 @@ func TestARepeatedTeardownOfALivingParentSearchesForNoChildren(t *testing.T) {
 	wantNone(t, c.Recorder.Writes())
 	c.Want(rig.Intact, foreign)
 }
+
+func TestATeardownBeforeAnySyncLeavesTheSearchToIt(t *testing.T) {
+	c := kitrig.New(t)
+	c.Options.Apply.Takeover.Kinds = []schema.GroupKind{{Kind: "Secret"}}
+	child := c.Create(controlledBy(c.Parent, rig.Secret("child")))
+	c.Until(c.Teardown, kitrig.Done)
+	c.Want(rig.Intact, child)
+	c.Converge(rig.ConfigMap("member"))
+	c.Want(rig.Gone, child)
+}
