@@ -115,10 +115,12 @@ func wasSynced(ctx context.Context, p *pass) (bool, error) {
 		namespace string
 	}
 	seen, born := sets.New[place](), p.parent.GetCreationTimestamp()
+	// A takeover marks members before the record is written, so then only an apply shows an earlier Sync.
+	takeover := len(p.opts.Apply.Takeover.Kinds) > 0 || p.opts.Apply.Takeover.Tool != ""
 	for _, obj := range p.set.Desired() {
 		gvk, _ := object.Kind(obj, p.members.Scheme())
 		at := place{gvk, obj.GetNamespace()}
-		if seen.Has(at) || object.Annotation(obj, keys.Ownership) != "" {
+		if seen.Has(at) || object.Annotation(obj, keys.Ownership) != "" || outOfBounds(p, obj) {
 			continue
 		}
 		seen.Insert(at)
@@ -131,10 +133,19 @@ func wasSynced(ctx context.Context, p *pass) (bool, error) {
 		}
 		if slices.ContainsFunc(list.Items, func(member metav1.PartialObjectMetadata) bool {
 			ref := report.Ref{Group: gvk.Group, Kind: gvk.Kind, Namespace: member.Namespace, Name: member.Name}
-			return keys.SetOf(ref, &member) == id && !member.CreationTimestamp.Before(&born)
+			return keys.SetOf(ref, &member) == id && !member.CreationTimestamp.Before(&born) && (!takeover || object.HasAnnotation(&member, keys.Applied))
 		}) {
 			return true, nil
 		}
 	}
 	return false, nil
+}
+
+// outOfBounds reports whether Config.Namespaces rules out a list where obj goes.
+func outOfBounds(p *pass, obj client.Object) bool {
+	if allowed := p.inputs.namespaces; len(allowed) == 0 || slices.Contains(allowed, obj.GetNamespace()) {
+		return false
+	}
+	namespaced, err := p.members.IsObjectNamespaced(obj)
+	return namespaced || err != nil
 }

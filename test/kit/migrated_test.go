@@ -95,3 +95,29 @@ func TestChildrenAreSearchedForOnlyOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestAnInterruptedTakeoverStillRunsItsJobs(t *testing.T) {
+	c := kitrig.New(t, noWait)
+	c.Options.Apply.Takeover.Kinds = []schema.GroupKind{{Kind: "ConfigMap"}}
+	child, job := rig.ConfigMap("child"), rig.Job("migrate", "migrate:1", "run-once=true")
+	old := c.Create(controlledBy(c.Parent, rig.ConfigMap("old")))
+	c.Create(controlledBy(c.Parent, child))
+	c.Inject(refuse("patch", "apps"))
+	_, err := c.Sync(child, job)
+	rig.WantError(t, err, "refused by the test")
+	c.Inject(nil)
+	c.Restart()
+	c.Until(c.Syncing(child, job), state(c, rig.Intact, job))
+	c.Until(c.Syncing(child), state(c, rig.Gone, old))
+}
+
+func TestTheSearchForEarlierMembersStaysInItsNamespaces(t *testing.T) {
+	c := kitrig.New(t, func(c *kitrig.Case) { c.Config.Namespaces = []string{c.NS} })
+	_, err := c.Sync(rig.Job("migrate", "migrate:1", "run-once=true"), rig.In("default", rig.ConfigMap(c.NS)))
+	rig.WantError(t, err, "Config.Namespaces")
+	for _, r := range c.Recorder.Requests() {
+		if r.Namespace == "default" {
+			t.Errorf("it sent %v", r)
+		}
+	}
+}
