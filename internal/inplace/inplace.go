@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -73,7 +73,7 @@ func (c Change) Find(dryRun DryRun) (Patch, error) {
 	if err != nil {
 		return Patch{}, err
 	}
-	answers := map[string]answer{}
+	answers, full := map[string]answer{}, false
 	s := newSearch(root, func(without removal) answer {
 		data, err := c.patchTo(root.render(without).(map[string]any), entries)
 		if err != nil {
@@ -84,6 +84,7 @@ func (c Change) Find(dryRun DryRun) (Patch, error) {
 			a.patch.JSON = data
 			a.patch.Result, a.err = dryRun(data)
 			answers[string(data)] = a
+			full = full || slices.ContainsFunc(fail.Causes(a.err), isOverLimit) // one refusal can hide another
 		}
 		return a
 	})
@@ -91,11 +92,18 @@ func (c Change) Find(dryRun DryRun) (Patch, error) {
 	if found.err != nil {
 		return Patch{}, found.err
 	}
-	return c.permit(found.patch, gone, s.try(nil).err)
+	return c.permit(found.patch, gone, full)
+}
+
+// upperBound matches how a rule or a webhook words a limit. "More than 1" is left out, as that is a choice between fields.
+var upperBound = regexp.MustCompile(`(?i)size\([^)]*\) *<|too (many|long|large|big)|exceed|(at most|more than|up to|maximum of|limited to) ([2-9]|\d\d)`)
+
+func isOverLimit(cause metav1.StatusCause) bool {
+	return cause.Type == metav1.CauseTypeTooLong || cause.Type == metav1.CauseTypeTooMany || upperBound.MatchString(cause.Message)
 }
 
 // permit refuses a patch that removes what may not go.
-func (c Change) permit(patch Patch, gone removal, refusal error) (Patch, error) {
+func (c Change) permit(patch Patch, gone removal, full bool) (Patch, error) {
 	var obstacles []string
 	for n := range gone {
 		path, others := n.path().String(), n.owners.others()
@@ -103,7 +111,7 @@ func (c Change) permit(patch Patch, gone removal, refusal error) (Patch, error) 
 		case n.ignored:
 			obstacles = append(obstacles, path+", which is ignored")
 		// To make room is no reason to destroy what others have stored.
-		case len(others) > 0 && (c.NoForce || apierrors.HasStatusCause(refusal, metav1.CauseTypeTooLong)):
+		case len(others) > 0 && (c.NoForce || full):
 			obstacles = append(obstacles, fmt.Sprintf("%s, which belongs to %q", path, strings.Join(others, ", ")))
 		}
 		patch.UndoesEdit = patch.UndoesEdit || len(others) > 0

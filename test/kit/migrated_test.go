@@ -121,3 +121,31 @@ func TestTheSearchForEarlierMembersStaysInItsNamespaces(t *testing.T) {
 		}
 	}
 }
+
+func TestOthersItemsAreNotRemovedToGetUnderALimit(t *testing.T) {
+	const list, dict = `type: array, x-kubernetes-list-type: set, items: {type: string}`, `type: object, additionalProperties: {type: string}`
+	for name, tc := range map[string]struct{ schema, first, theirs, second string }{
+		"maxItems":      {list + `, maxItems: 2`, `[a]`, `[a, theirs]`, `[a, b]`},
+		"maxProperties": {dict + `, maxProperties: 2`, `{a: x}`, `{theirs: x}`, `{a: x, b: x}`},
+		"a rule":        {dict + `, x-kubernetes-validations: [{rule: "size(self) <= 2"}]`, `{a: x}`, `{theirs: x}`, `{a: x, b: x}`},
+		"a message":     {list + `, x-kubernetes-validations: [{rule: "self.size() < 3", message: "no more than 2 are allowed"}]`, `[a]`, `[a, theirs]`, `[a, b]`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t)
+			group := c.NS + ".example.com"
+			crd := rig.Set(rig.CRD(group), "spec.versions", []any{rig.YAML(`{name: v1, served: true, storage: true,
+  schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {all: {%s}}}}}}}`, tc.schema).Object})
+			gadget := func(all string) *rig.Object {
+				return rig.Set(rig.Gadget(group, "a"), "spec", rig.YAML(`{all: %s}`, all).Object)
+			}
+			first := gadget(tc.first)
+			c.Converge(crd, first)
+			awaitServed(c, first)
+			c.Patch(first, `spec: {all: %s}`, tc.theirs)
+			before := c.Get(first)
+			_, err := c.Sync(crd, gadget(tc.second))
+			rig.WantError(t, err, "theirs", `"hands"`)
+			c.WantField(first, "metadata.resourceVersion", before.GetResourceVersion())
+		})
+	}
+}
