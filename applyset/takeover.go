@@ -175,7 +175,7 @@ func (t *takeover) inherited(ctx context.Context, visit func(report.Ref, *unstru
 		if served {
 			err = search(record.Pair{Kind: gk, Namespace: t.parent.ref.Namespace}, metav1.ListOptions{})
 		}
-		if err != nil {
+		if t.excuse(err) != nil {
 			return fail.On(t.parent.ref, err)
 		}
 	}
@@ -192,6 +192,14 @@ func (t *takeover) served(ctx context.Context, gk schema.GroupKind) (bool, error
 	return err == nil, nil
 }
 
+// excuse lets a deleted parent go without a kind that is not served. The other parents still get the error.
+func (t *takeover) excuse(err error) error {
+	if t.parent.obj.GetDeletionTimestamp() != nil {
+		return ignoreNotServed(err)
+	}
+	return err
+}
+
 // findStrays returns the children that were outside the set when the process first looked.
 func (t *takeover) findStrays(ctx context.Context) ([]report.Ref, error) {
 	if t.searches == nil {
@@ -199,7 +207,7 @@ func (t *takeover) findStrays(ctx context.Context) ([]report.Ref, error) {
 	}
 	for _, in := range t.searches {
 		err := t.tracker.strays.load(ctx, t.tracker.api, in, func() (bool, error) { return t.served(ctx, in.child) })
-		if err != nil {
+		if t.excuse(err) != nil {
 			return nil, fail.On(t.parent.ref, fmt.Errorf("looking for children of the kind %s: %w", in.child, err))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
@@ -148,4 +149,21 @@ func TestOthersItemsAreNotRemovedToGetUnderALimit(t *testing.T) {
 			c.WantField(first, "metadata.resourceVersion", before.GetResourceVersion())
 		})
 	}
+}
+
+func TestAnUninstalledKindOfChildDoesNotHoldADeletedParent(t *testing.T) {
+	c := kitrig.New(t)
+	member, other := rig.ConfigMap("member"), c.Create(rig.App("other"))
+	for _, c.Parent = range []*rig.Object{other, c.Parent} {
+		c.Converge(rig.Secret(c.Parent.GetName()))
+	}
+	c.Converge(member)
+	c.Options.Apply.Takeover = applyset.Takeover{Kinds: []schema.GroupKind{{Group: c.NS + ".example.com", Kind: "Gadget"}}, AllChildren: true}
+	c.Restart()
+	c.Finish()
+	c.Want(rig.Gone, member)
+
+	c.Parent = other
+	_, err := c.Sync(member)
+	rig.WantError(t, err, "Takeover.Kinds", "Gadget")
 }
