@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
@@ -132,8 +133,14 @@ func (t *takeover) inherits(live *unstructured.Unstructured) bool {
 		// A controller that copied the label owns it on the copy.
 		return fields.Owns(live.Object, t.appliers(), "labels", keys.PartOf)
 	}
-	return (t.children || t.ownsAll()) && (label == "" || label == t.marks.id) &&
+	return (t.children || t.ownsAll()) && (label == "" || label == t.marks.id) && !t.unowned(refOf(gk, live)) &&
 		slices.Contains(t.opts.Takeover.Kinds, gk) && metav1.IsControlledBy(live, t.parent.obj)
+}
+
+// unowned reports whether ref is desired as shared or external. As a member, it would be released and lose its ownerRef.
+func (t *takeover) unowned(ref report.Ref) bool {
+	m := t.desired.byRef[ref]
+	return m != nil && m.ownership != decide.Member
 }
 
 // inherited visits the objects that a pending takeover makes members. It may visit one twice.
@@ -213,7 +220,7 @@ func (t *takeover) findStrays(ctx context.Context) ([]report.Ref, error) {
 	}
 	// An ownerRef to a parent in another namespace means nothing.
 	return slices.DeleteFunc(t.tracker.strays.of(t.marks.parentUID), func(ref report.Ref) bool {
-		return t.parent.ref.Namespace != "" && t.parent.ref.Namespace != ref.Namespace
+		return t.parent.ref.Namespace != "" && t.parent.ref.Namespace != ref.Namespace || t.unowned(ref)
 	}), nil
 }
 

@@ -167,3 +167,22 @@ func TestAnUninstalledKindOfChildDoesNotHoldADeletedParent(t *testing.T) {
 	_, err := c.Sync(member)
 	rig.WantError(t, err, "Takeover.Kinds", "Gadget")
 }
+
+func TestATakeoverPassesOverSharedAndExternalChildren(t *testing.T) {
+	for _, all := range []bool{false, true} {
+		t.Run(fmt.Sprint("AllChildren ", all), func(t *testing.T) {
+			c := kitrig.New(t)
+			c.Options.Apply.Takeover = applyset.Takeover{Kinds: []schema.GroupKind{{Kind: "Secret"}}, AllChildren: all}
+			children := []*rig.Object{c.Create(controlledBy(c.Parent, rig.Secret("shared"))), c.Create(controlledBy(c.Parent, rig.Secret("external")))}
+			desired := []*rig.Object{rig.ConfigMap("member"), rig.Secret("shared", "ownership=shared"), rig.Secret("external", "ownership=external")}
+			c.Converge(desired...)
+			c.Restart()
+			c.Recorder.Reset()
+			c.Converge(desired...)
+			wantNone(t, c.Recorder.Writes())
+			for _, child := range children {
+				c.WantField(child, "metadata.resourceVersion", child.GetResourceVersion())
+			}
+		})
+	}
+}
