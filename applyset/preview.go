@@ -129,6 +129,7 @@ func diff(m *member, before, after map[string]any) []string {
 		sides[i] = side
 	}
 	return fields.Diff(sides[0], sides[1], func(path string) bool {
-		return m.gvk.GroupKind() == object.Secret && strings.HasPrefix(path, "data")
+		// Other tools keep the whole manifest in an annotation.
+		return m.gvk.GroupKind() == object.Secret && (strings.HasPrefix(path, "data") || strings.HasPrefix(path, "metadata.annotations"))
 	})
 }

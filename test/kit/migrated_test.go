@@ -12,6 +12,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
+	"github.com/reconcilekit/reconcilekit/report"
 )
 
 func TestARevertAfterARefusedChangeKeepsTheLeftovers(t *testing.T) {
@@ -185,4 +186,13 @@ func TestATakeoverPassesOverSharedAndExternalChildren(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestADiffMasksASecretsAnnotations(t *testing.T) {
+	c := kitrig.New(t, migrating)
+	secret := rig.Secret("a")
+	oldOperator(c).Create(rig.With(secret, `kapp.k14s.io/original={"stringData":{"key":"hunter2"}}`))
+	const want = `- metadata.annotations["kapp.k14s.io/original"]: ***`
+	wantNames(t, entry(t, previewOf(t, c, secret), report.Configured, secret).Diff, want)
+	wantNames(t, entry(t, c.Converge(secret), report.Configured, secret).Diff, want)
 }
