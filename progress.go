@@ -26,8 +26,8 @@ type progress struct {
 	Receipts map[string]receipt `json:"receipts,omitempty"`
 	// Orphan is set once the parent was seen deleted with the orphan policy.
 	Orphan bool `json:"orphan,omitempty"`
-	// Restarts is set while Options.RestartOnChange is.
-	Restarts bool `json:"restarts,omitempty"`
+	// RestartEpoch is set while Options.RestartOnChange is, and is new each time. Only baselines that have it count.
+	RestartEpoch string `json:"restartEpoch,omitempty"`
 }
 
 // loadProgress reads the parent's progress, and puts it back at once if it was erased and this process has a backup.

@@ -8,8 +8,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/baseline"
 	"github.com/reconcilekit/reconcilekit/internal/consent"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
@@ -56,30 +58,25 @@ func isStamped(desired client.Object) bool {
 }
 
 func (r *restarts) restarter() workloads.Restarter {
-	return workloads.Restarter{Client: r.pass.members, Inputs: r.config, Name: r.pass.name}
+	inputs := baseline.Inputs{Reader: r.config, Epoch: r.pass.progress.RestartEpoch}
+	return workloads.Restarter{Client: r.pass.members, Inputs: inputs, Name: r.pass.name}
 }
 
-// begin comes before any apply. A baseline from an earlier time with the option on is
-// removed, and a workload that a crash left without one gets it before its inputs change.
-func (r *restarts) begin(ctx context.Context) error {
-	p := r.pass
-	for _, w := range r.workloads {
-		live, err := w.live(ctx)
-		switch {
-		case !p.progress.Restarts && isPassing(err):
-			return err
-		case live == nil:
-		case !p.progress.Restarts:
-			if err := r.restarter().Reset(ctx, live); err != nil {
-				return err
+// begin comes before any apply. A new epoch voids every baseline from an earlier time with the
+// option on. Otherwise, a workload that was left without one gets it before its inputs change.
+func (r *restarts) begin(ctx context.Context) {
+	switch epoch := &r.pass.progress.RestartEpoch; {
+	case !r.pass.opts.RestartOnChange:
+		*epoch = "" // as the last release does, so coming back from a rollback restarts nothing either
+	case *epoch == "":
+		*epoch = string(uuid.NewUUID()) // a count would repeat itself once it was erased
+	default:
+		for _, w := range r.workloads {
+			if live, _ := w.live(ctx); live != nil && baseline.Of(live, *epoch).Data == nil {
+				_, _ = r.restarter().Sync(ctx, live) // its own step tries again, and reports a failure
 			}
-		case !object.HasAnnotation(live, keys.RestartBaseline):
-			_, _ = r.restarter().Sync(ctx, live) // its own step tries again, and reports a failure
 		}
 	}
-	// The last release erases this field, so coming back from a rollback restarts nothing either.
-	p.progress.Restarts = p.opts.RestartOnChange
-	return nil
 }
 
 // isPassing reports whether a retry alone may mend err.
@@ -114,7 +111,7 @@ func (r *restarts) applying(apply waves.Func) waves.Func {
 
 // previewing adds the restarts that the desired ConfigMaps and Secrets would cause.
 func (r *restarts) previewing(preview waves.Func) waves.Func {
-	if len(r.workloads) == 0 || !r.pass.progress.Restarts {
+	if len(r.workloads) == 0 || r.pass.progress.RestartEpoch == "" {
 		return preview
 	}
 	r.config.asDesired = true

@@ -219,9 +219,7 @@ func (p *pass) begin(ctx context.Context) error {
 		return err
 	}
 	p.progress.Stages = mergeStages(p.progress.Stages, p.opts.Order.Stages)
-	if err := p.restarts.begin(ctx); err != nil {
-		return err
-	}
+	p.restarts.begin(ctx)
 	return p.saveProgress(ctx)
 }
 

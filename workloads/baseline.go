@@ -7,36 +7,14 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+
+	"github.com/reconcilekit/reconcilekit/internal/baseline"
 )
 
 // This file decides on a restart. It does no I/O.
 
 // absent is the digest of optional data that does not exist.
 const absent = "-"
-
-// baseline is what the running Pods were started with.
-type baseline struct {
-	// Data has a digest for each use. One that the template gains is thus new, and no change.
-	Data map[string]string `json:"data"`
-	// Next replaces Data once the Pod template's digest is no longer Template:
-	// the Pods of any later template start with that data.
-	Next     map[string]string `json:"next,omitempty"`
-	Template string            `json:"template,omitempty"`
-}
-
-// readBaseline takes a damaged baseline for none, which restarts nothing.
-func readBaseline(text string) baseline {
-	var b baseline
-	if json.Unmarshal([]byte(text), &b) != nil {
-		return baseline{}
-	}
-	return b
-}
-
-func (b baseline) String() string {
-	text, _ := json.Marshal(b) // maps of strings always can be
-	return string(text)
-}
 
 // contents is the data of an input that exists.
 type contents struct {
@@ -69,18 +47,21 @@ type verdict struct {
 	// before is the data that the Pods have, and after is what they would have if they restarted now.
 	before, after map[string]string
 	// template is the digest of the Pod template.
-	template string
+	template, epoch string
 	// changed has the inputs that call for a restart, and missing those that a new Pod could not start without.
 	changed, missing []string
 }
 
-func judge(b baseline, template string, all uses, found map[input]*contents) verdict {
+// settled is the baseline of Pods that start now.
+func (v verdict) settled() string { return baseline.Record{Epoch: v.epoch, Data: v.after}.String() }
+
+func judge(b baseline.Record, template string, all uses, found map[input]*contents) verdict {
 	known := map[string]string{}
 	maps.Copy(known, b.Data)
 	if b.Template != template {
 		maps.Copy(known, b.Next)
 	}
-	v := verdict{before: map[string]string{}, after: map[string]string{}, template: template}
+	v := verdict{before: map[string]string{}, after: map[string]string{}, template: template, epoch: b.Epoch}
 	var gone []use
 	for _, u := range all.sorted() {
 		was, now, required := known[u.id()], found[u.input].digest(u.key), all[u]

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/reconcilekit/reconcilekit/internal/baseline"
 	"github.com/reconcilekit/reconcilekit/internal/consent"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
@@ -62,7 +63,7 @@ func (r Restarter) Sync(ctx context.Context, workload client.Object) (report.Ent
 }
 
 func (r Restarter) sync(ctx context.Context, ref report.Ref, seen *unstructured.Unstructured) (report.Entry, error) {
-	v, err := examine(ctx, r.inputs(), ref, seen)
+	v, err := r.examine(ctx, r.inputs(), ref, seen)
 	if err != nil || v.upToDate(seen) {
 		return unchanged(ref), err
 	}
@@ -71,11 +72,11 @@ func (r Restarter) sync(ctx context.Context, ref report.Ref, seen *unstructured.
 	if err != nil {
 		return report.Entry{}, err
 	}
-	switch v, err = examine(ctx, r.Client, ref, live); {
+	switch v, err = r.examine(ctx, r.Client, ref, live); {
 	case err != nil || v.upToDate(live):
 		return unchanged(ref), err
 	case v.changed == nil:
-		return report.Entry{Ref: ref, Action: report.Configured}, r.write(ctx, live, baseline{Data: v.after}.String(), "")
+		return report.Entry{Ref: ref, Action: report.Configured}, r.write(ctx, live, v.settled(), "")
 	case v.missing != nil:
 		return pending(ref, v.reason()+", but new Pods could not start without "+text.Few(v.missing, 3, ", "), 0), nil
 	}
@@ -98,7 +99,7 @@ func (r Restarter) restart(ctx context.Context, ref report.Ref, live *unstructur
 		return wait, err
 	}
 	// One write has both, so a crash can neither lose the restart nor repeat it.
-	if err := r.write(ctx, live, baseline{Data: v.after}.String(), stamp); err != nil {
+	if err := r.write(ctx, live, v.settled(), stamp); err != nil {
 		return report.Entry{}, err
 	}
 	log.FromContext(ctx).Info("Workload restarted", "action", "restarted", "object", ref.String(), "detail", v.reason())
@@ -111,7 +112,7 @@ func (r Restarter) Due(ctx context.Context, workload client.Object) (string, err
 	if err != nil {
 		return "", err
 	}
-	v, err := examine(ctx, r.inputs(), ref, seen)
+	v, err := r.examine(ctx, r.inputs(), ref, seen)
 	return v.reason(), fail.On(ref, err)
 }
 
@@ -126,9 +127,9 @@ func (r Restarter) Expect(ctx context.Context, workload client.Object) error {
 	if err != nil {
 		return fail.On(ref, client.IgnoreNotFound(err))
 	}
-	v, err := examine(ctx, r.Client, ref, live)
+	v, err := r.examine(ctx, r.Client, ref, live)
 	if err == nil && v.changed != nil {
-		err = r.write(ctx, live, baseline{Data: v.before, Next: v.after, Template: v.template}.String(), "")
+		err = r.write(ctx, live, baseline.Record{Epoch: v.epoch, Data: v.before, Next: v.after, Template: v.template}.String(), "")
 	}
 	return fail.On(ref, err)
 }
@@ -157,13 +158,13 @@ func (r Restarter) confirm(ctx context.Context, seen *unstructured.Unstructured)
 }
 
 // write stores a baseline, or removes it if it is "", and a stamp unless that is "".
-func (r Restarter) write(ctx context.Context, live *unstructured.Unstructured, baseline, stamp string) error {
-	if baseline == object.Annotation(live, keys.RestartBaseline) && stamp == "" {
+func (r Restarter) write(ctx context.Context, live *unstructured.Unstructured, record, stamp string) error {
+	if record == object.Annotation(live, keys.RestartBaseline) && stamp == "" {
 		return nil
 	}
 	annotations := map[string]any{keys.RestartBaseline: nil}
-	if baseline != "" {
-		annotations[keys.RestartBaseline] = baseline
+	if record != "" {
+		annotations[keys.RestartBaseline] = record
 	}
 	// The status of a workload in mid-rollout changes all the time.
 	for range 5 {
@@ -187,7 +188,7 @@ func (r Restarter) write(ctx context.Context, live *unstructured.Unstructured, b
 }
 
 // examine reads the workload's inputs. The verdict is zero for a workload that is never restarted.
-func examine(ctx context.Context, from client.Reader, ref report.Ref, workload *unstructured.Unstructured) (verdict, error) {
+func (r Restarter) examine(ctx context.Context, from client.Reader, ref report.Ref, workload *unstructured.Unstructured) (verdict, error) {
 	if !podtemplate.Rolls(object.GroupKind(ref)) || workload.GetDeletionTimestamp() != nil {
 		return verdict{}, nil
 	}
@@ -210,7 +211,8 @@ func examine(ctx context.Context, from client.Reader, ref report.Ref, workload *
 			}
 		}
 	}
-	return judge(readBaseline(object.Annotation(workload, keys.RestartBaseline)), digest("", template), all, found), nil
+	kit, _ := r.Inputs.(baseline.Inputs)
+	return judge(baseline.Of(workload, kit.Epoch), digest("", template), all, found), nil
 }
 
 func (all uses) leaveOut(list string) error {
@@ -255,7 +257,7 @@ func readInput(ctx context.Context, from client.Reader, namespace string, in inp
 // upToDate reports whether there is nothing to write. A workload that uses no data needs no baseline.
 func (v verdict) upToDate(workload client.Object) bool {
 	stored := object.Annotation(workload, keys.RestartBaseline)
-	return v.changed == nil && (v.after == nil || stored == "" && len(v.after) == 0 || stored == baseline{Data: v.after}.String())
+	return v.changed == nil && (v.after == nil || stored == "" && len(v.after) == 0 || stored == v.settled())
 }
 
 func (v verdict) reason() string {

@@ -213,3 +213,26 @@ func TestPreviewShowsARestart(t *testing.T) {
 	}
 	rig.Must(t, equal(c.Recorder.Writes(), []clustertest.Request{}))
 }
+
+func TestAChangeWhileTheOptionWasOffRollsNoWorkloadThatTheFirstSyncLeavesOut(t *testing.T) {
+	for name, first := range map[string][]*rig.Object{
+		"a later stage": nil, "paused": {rig.With(web, "paused=true")}, "not updated": {rig.With(web, "update=false")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t, noWait, restarting)
+			r := countRolls(c, web)
+			rolled(c, r, 0, "the first rollout", settings("a"), web)
+			c.Options.RestartOnChange = false
+			rolled(c, r, 0, "a change while it is off", settings("b"), web)
+			c.Options.RestartOnChange, c.Options.Incomplete = true, true
+			_, err := c.Sync(append(first, settings("b"))...)
+			rig.Must(t, err)
+			c.Options.Incomplete = false
+			rolled(c, r, 0, "turning it on again", settings("b"), web)
+			c.Patch(c.Parent, `metadata: {annotations: {reconcilekit.io/progress: null}}`)
+			c.Restart()
+			rolled(c, r, 0, "the loss of the progress", settings("b"), web)
+			rolled(c, r, 1, "a change while it is on", settings("c"), web)
+		})
+	}
+}
