@@ -48,8 +48,11 @@ type verdict struct {
 	before, after map[string]string
 	// template is the digest of the Pod template.
 	template, epoch string
-	// changed has the inputs that call for a restart, and missing those that a new Pod could not start without.
-	changed, missing []string
+	// changed has the inputs that call for a restart.
+	changed []string
+	// found has only the inputs that could do so.
+	uses  uses
+	found map[input]*contents
 }
 
 // settled is the baseline of Pods that start now.
@@ -61,13 +64,15 @@ func judge(b baseline.Record, template string, all uses, found map[input]*conten
 	if b.Template != template {
 		maps.Copy(known, b.Next)
 	}
-	v := verdict{before: map[string]string{}, after: map[string]string{}, template: template, epoch: b.Epoch}
+	v := verdict{before: map[string]string{}, after: map[string]string{}, template: template, epoch: b.Epoch, uses: all, found: found}
 	var gone []use
 	for _, u := range all.sorted() {
-		was, now, required := known[u.id()], found[u.input].digest(u.key), all[u]
+		was, now := known[u.id()], found[u.input].digest(u.key)
 		switch {
-		case now == absent && required:
-			v.missing, now = append(v.missing, u.id()), was
+		case !all[u].restarts:
+			continue
+		case now == absent && all[u].required, found[u.input] == nil && all[use{input: u.input}].required:
+			now = was // no Pod starts meanwhile
 		case found[u.input] == nil && was != "":
 			gone, now = append(gone, u), was // it may be on its way to being created again
 		case was != "" && was != now:

@@ -140,7 +140,7 @@ func (e explainer) lacks(ctx context.Context, pod *corev1.Pod) string {
 	// Only volumes: the kubelet reports what the environment lacks.
 	all, looked := usesOf(&corev1.PodSpec{Volumes: pod.Spec.Volumes}), map[input]bool{}
 	for _, u := range all.sorted() {
-		if !all[u] || looked[u.input] {
+		if !all[u].required || looked[u.input] {
 			continue
 		}
 		looked[u.input] = true

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -77,10 +78,42 @@ func (r Restarter) sync(ctx context.Context, ref report.Ref, seen *unstructured.
 		return unchanged(ref), err
 	case v.changed == nil:
 		return report.Entry{Ref: ref, Action: report.Configured}, r.write(ctx, live, v.settled(), "")
-	case v.missing != nil:
-		return pending(ref, v.reason()+", but new Pods could not start without "+text.Few(v.missing, 3, ", "), 0), nil
+	}
+	if wait, err := r.awaitRequired(ctx, ref, v); err != nil || wait.Waiting {
+		return wait, err
 	}
 	return r.restart(ctx, ref, live, v)
+}
+
+// awaitRequired holds a restart whose Pods could not start. It alone reads the inputs that restart nothing.
+func (r Restarter) awaitRequired(ctx context.Context, ref report.Ref, v verdict) (_ report.Entry, err error) {
+	var missing []string
+	var retry time.Duration
+	found := maps.Clone(v.found)
+	for _, u := range v.uses.sorted() {
+		if !v.uses[u].required {
+			continue
+		}
+		c, read := found[u.input]
+		if !read {
+			if c, err = readInput(ctx, r.Client, ref.Namespace, u.input); apierrors.IsForbidden(err) {
+				continue // which may be why it is ignored
+			} else if err != nil {
+				return report.Entry{}, fmt.Errorf("reading its %s: %w", u.input, err)
+			}
+			found[u.input] = c
+		}
+		if c.digest(u.key) == absent && (c != nil || u.key == "") {
+			missing = append(missing, u.id())
+			if _, tracked := v.found[u.input]; !tracked {
+				retry = lookAgain
+			}
+		}
+	}
+	if missing == nil {
+		return report.Entry{}, nil
+	}
+	return pending(ref, v.reason()+", but new Pods could not start without "+text.Few(missing, 3, ", "), retry), nil
 }
 
 func (r Restarter) restart(ctx context.Context, ref report.Ref, live *unstructured.Unstructured, v verdict) (report.Entry, error) {
@@ -205,7 +238,7 @@ func (r Restarter) examine(ctx context.Context, from client.Reader, ref report.R
 	}
 	found := map[input]*contents{}
 	for _, u := range all.sorted() {
-		if _, read := found[u.input]; !read {
+		if _, read := found[u.input]; !read && all[u].restarts {
 			if found[u.input], err = readInput(ctx, from, ref.Namespace, u.input); err != nil {
 				return verdict{}, fmt.Errorf("reading its %s: %w", u.input, err)
 			}
@@ -222,7 +255,11 @@ func (all uses) leaveOut(list string) error {
 		if item != "" && item != "*" && (kind != configMap && kind != secret || name == "" || strings.ContainsAny(name, "/ *")) {
 			return fmt.Errorf("annotation %s has %q, and takes ConfigMap/NAME, Secret/NAME or *", RestartIgnoreAnnotation, object.Clip(item, 100))
 		}
-		maps.DeleteFunc(all, func(u use, _ bool) bool { return item == "*" || u.input == input{kind, name} })
+		for u, was := range all {
+			if item == "*" || u.input == (input{kind, name}) {
+				all[u] = role{required: was.required}
+			}
+		}
 	}
 	return nil
 }

@@ -216,3 +216,41 @@ func TestARestartCanBePutOff(t *testing.T) {
 	f.Patch(in, `data: {key: again}`)
 	f.wantRoll(false, web, "a reset")
 }
+
+const mountsOneFile = `{containers: [{name: app, image: web, envFrom: [{configMapRef: {name: in}}], volumeMounts: [{name: v, mountPath: /v, subPath: key}]}],
+  volumes: [{name: v, secret: {secretName: tls, items: [%s]}}]}`
+
+func TestAVolumeIsRequiredEvenIfItsFileIsNot(t *testing.T) {
+	f := newFixture(t)
+	f.Create(rig.ConfigMap("in"))
+	web := f.Create(idle(fmt.Sprintf(mountsOneFile, "")))
+	f.wantRoll(false, web, "the first call")
+	tls := f.Create(rig.Secret("tls"))
+	f.wantRoll(false, web, "what no Pod could start without has come")
+	f.Patch(tls, `data: {key: null}`)
+	f.wantRoll(true, web, "the loss of a file that Pods can start without")
+}
+
+func TestARestartWaitsForAllThatNewPodsNeed(t *testing.T) {
+	for name, c := range map[string]struct{ items, ignore string }{
+		"a mount of one file":     {"", ""},
+		"an item that is unseen":  {"{key: key, path: other}", ""},
+		"an input that's ignored": {"{key: key, path: key}", "Secret/tls"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			in, tls := f.Create(rig.ConfigMap("in")), f.Create(rig.Secret("tls"))
+			web := f.Create(rig.With(idle(fmt.Sprintf(mountsOneFile, c.items)), workloads.RestartIgnoreAnnotation+"="+c.ignore))
+			f.wantRoll(false, web, "the first call")
+			f.Delete(tls)
+			f.Patch(in, `data: {key: changed}`)
+			f.wantRoll(false, web, "a change while new Pods could not start")
+			entry, err := f.restarter().Sync(t.Context(), f.Get(web))
+			rig.Must(t, err)
+			rig.WantText(t, entry.Message, "could not start without Secret/tls")
+			rig.Must(t, equal(entry.RetryAfter > 0, name != "a mount of one file"))
+			f.Create(rig.Secret("tls"))
+			f.wantRoll(true, web, "they can start again")
+		})
+	}
+}

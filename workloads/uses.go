@@ -30,12 +30,28 @@ type use struct {
 // id is the stored form. No name or key can hold a slash.
 func (u use) id() string { return path.Join(u.kind, u.name, u.key) }
 
-// uses is true for those without which a Pod cannot start.
-type uses map[use]bool
+// role is what a use means to a Pod. It can be either without the other.
+type role struct {
+	// restarts is set if a change calls for new Pods, and required if they cannot start without it.
+	restarts, required bool
+}
 
+type uses map[use]role
+
+// add notes data that containers see.
 func (all uses) add(kind, name, key string, optional *bool) {
 	if u := (use{input{kind, name}, key}); name != "" {
-		all[u] = all[u] || !ptr.Deref(optional, false)
+		all[u] = role{true, all[u].required}
+		all.require(kind, name, key, optional)
+	}
+}
+
+// require notes that a key, and so its object, must exist.
+func (all uses) require(kind, name, key string, optional *bool) {
+	if in := (input{kind, name}); name != "" && !ptr.Deref(optional, false) {
+		for _, u := range []use{{in, key}, {in, ""}} {
+			all[u] = role{all[u].restarts, true}
+		}
 	}
 }
 
@@ -99,7 +115,9 @@ func (all uses) addEnvironment(c corev1.Container) {
 
 // addFiles adds the keys of a volume. mounted has the only names in it that containers see, or is nil for all.
 func (all uses) addFiles(kind, name string, items []corev1.KeyToPath, optional *bool, mounted []string) {
+	all.require(kind, name, "", optional)
 	for _, item := range items {
+		all.require(kind, name, item.Key, optional)
 		if top, _, _ := strings.Cut(path.Clean(item.Path), "/"); mounted == nil || slices.Contains(mounted, top) {
 			all.add(kind, name, item.Key, optional)
 		}
