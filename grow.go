@@ -3,6 +3,7 @@ package reconcilekit
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/finalizer"
@@ -31,7 +32,9 @@ func (g growth) applying(apply waves.Func) waves.Func {
 	if !g.pass.opts.GrowVolumes {
 		return apply
 	}
-	return unless(func(ctx context.Context, obj client.Object) report.Entry { return g.grow(ctx, obj, g.consent) }, apply)
+	return unless(g.ofMember(func(ctx context.Context, set updatable, live *unstructured.Unstructured) report.Entry {
+		return g.grow(ctx, set, live, g.consent)
+	}), apply)
 }
 
 // previewing lets the Grower go as far as its dry runs.
@@ -39,33 +42,62 @@ func (g growth) previewing(preview waves.Func) waves.Func {
 	if !g.pass.opts.GrowVolumes {
 		return preview
 	}
-	return unless(func(ctx context.Context, obj client.Object) report.Entry {
-		var diff []string
-		entry := g.grow(ctx, obj, func(_ context.Context, change report.Change) (report.Status, error) {
-			diff = change.Diff
-			return report.Status{}, nil
-		})
-		if diff != nil {
-			return report.Entry{Ref: entry.Ref, Action: report.Recreated, Diff: diff, Message: "its volumes grow with its Pods left running; any other change follows"}
+	return unless(g.ofMember(g.rehearse), preview)
+}
+
+// replacing returns the zero entry if live may be recreated as far as its volumes go. A
+// StatefulSet that is joining the set comes this way, as only members are given to the Grower.
+func (g growth) replacing(ctx context.Context, desired, live client.Object, dryRun bool) report.Entry {
+	set, ok := g.statefulSet(desired)
+	content, _ := live.(*unstructured.Unstructured) // which is what a Set hands over
+	if !ok || !g.pass.opts.GrowVolumes {
+		return report.Entry{}
+	}
+	entry := g.rehearse(ctx, set, content)
+	if entry.Action == report.Recreated && !dryRun {
+		entry.Err = fail.ErrJoinFirst // its successor is a copy, and would not be reclaimed by its UID
+	}
+	return entry
+}
+
+func (g growth) statefulSet(desired client.Object) (updatable, bool) {
+	set, ok := asUpdatable(g.pass, desired)
+	return set, ok && object.GroupKind(set.ref) == object.StatefulSet
+}
+
+// ofMember calls do for a StatefulSet that is a member, and gives the zero entry for all else.
+func (g growth) ofMember(do func(context.Context, updatable, *unstructured.Unstructured) report.Entry) func(context.Context, client.Object) report.Entry {
+	return func(ctx context.Context, obj client.Object) report.Entry {
+		set, ok := g.statefulSet(obj)
+		if !ok {
+			return report.Entry{}
 		}
-		return entry
-	}, preview)
+		live, err := set.live(ctx)
+		if err != nil {
+			return fail.Entry(set.ref, err)
+		}
+		if live == nil {
+			return report.Entry{}
+		}
+		return do(ctx, set, live)
+	}
+}
+
+func (g growth) rehearse(ctx context.Context, set updatable, live *unstructured.Unstructured) report.Entry {
+	var diff []string
+	entry := g.grow(ctx, set, live, func(_ context.Context, change report.Change) (report.Status, error) {
+		diff = change.Diff
+		return report.Status{}, nil
+	})
+	if diff != nil {
+		return report.Entry{Ref: entry.Ref, Action: report.Recreated, Diff: diff, Message: "its volumes grow with its Pods left running; any other change follows"}
+	}
+	return entry
 }
 
 // grow returns the zero entry if there is nothing to grow.
-func (g growth) grow(ctx context.Context, obj client.Object, before func(context.Context, report.Change) (report.Status, error)) report.Entry {
+func (g growth) grow(ctx context.Context, set updatable, live *unstructured.Unstructured, before func(context.Context, report.Change) (report.Status, error)) report.Entry {
 	p := g.pass
-	set, ok := asUpdatable(p, obj)
-	if !ok || object.GroupKind(set.ref) != object.StatefulSet {
-		return report.Entry{}
-	}
-	live, err := set.live(ctx)
-	if err != nil {
-		return fail.Entry(set.ref, err) // an apply might recreate it with its Pods
-	}
-	if live == nil {
-		return report.Entry{}
-	}
 	desired, err := set.over(live.Object)
 	if err != nil {
 		return report.Entry{} // which the apply reports

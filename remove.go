@@ -60,6 +60,9 @@ func (p *pass) replace(ctx context.Context, desired, live client.Object, dryRun 
 	if err != nil {
 		return fail.Entry(ref, err)
 	}
+	if entry := (growth{p}).replacing(ctx, desired, live, dryRun); entry.Action != "" {
+		return entry
+	}
 	how := object.Annotation(desired, RecreateAnnotation)
 	o, isOnce := p.receipts.once[ref]
 	if how == "false" || o.secret {

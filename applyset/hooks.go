@@ -2,6 +2,7 @@ package applyset
 
 import (
 	"context"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -55,6 +56,12 @@ func (t *task) replace(ctx context.Context, why decide.Reason) (report.Entry, er
 		return again, refusal
 	case entry.Action == report.Deleted:
 		return t.steps().recreate(ctx, entry)
+	case errors.Is(entry.Err, fail.ErrJoinFirst):
+		if _, err := t.steps().mark(ctx, why); err != nil {
+			return again, err
+		}
+		t.cache.Put(&t.State, t.entryOf(t.live, t.index)) // it is not as desired yet
+		return report.Entry{Ref: t.Ref, Action: report.Pending, Waiting: true, Message: "it has joined the set, and is changed next", RetryAfter: poll}, nil
 	case entry.Err != nil:
 		return again, fail.Both(t.Ref, refusal, entry.Err)
 	}

@@ -143,3 +143,52 @@ func TestAStatefulSetOfSomebodyElsesDoesNotGrow(t *testing.T) {
 	rig.WantError(t, err, "it exists outside this set")
 	rig.Must(t, equal(c.ClaimSizes(), "[1Gi 1Gi]"))
 }
+
+func TestAStatefulSetThatJoinsTheSetGrowsWithItsPodsLeftRunning(t *testing.T) {
+	adopted := func(c *kitrig.Case) {
+		c.Create(database("1Gi"))
+		c.Options.Apply.Adopt = true
+	}
+	for name, before := range map[string]func(*kitrig.Case){
+		"adopted": adopted,
+		"adopted with consent": func(c *kitrig.Case) {
+			adopted(c)
+			c.Options.Apply.BeforeChange = (&window{open: true}).ask
+		},
+		"moved": func(c *kitrig.Case) {
+			c.Converge(database("1Gi"))
+			id, err := c.Kit.ID(c.Parent)
+			rig.Must(c.T, err)
+			c.Parent, c.Options.Apply.Takeover.Sets = c.Create(rig.App("receiver")), []string{id}
+		},
+		"stripped": func(c *kitrig.Case) {
+			c.Converge(database("1Gi"))
+			c.Patch(database(""), `metadata: {labels: null, annotations: null}`)
+		},
+	} {
+		for _, recreate := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", recreate ", recreate), func(t *testing.T) {
+				c := kitrig.New(t, growing, noWait)
+				c.Options.Recreate = recreate
+				before(c)
+				run(c.Hands, database(""))
+				running := c.PodsAndClaims()
+				res, err := c.Kit.Preview(t.Context(), c.Get(c.Parent), kitrig.Objects(database("2Gi")), c.Options)
+				rig.Must(t, err)
+				rig.WantText(t, entryOf(res, database("")).Message, "its volumes grow")
+				atRest(c, database("2Gi"))
+				rig.Must(t, errors.Join(equal(c.ClaimSizes(), "[2Gi 2Gi]"), equal(c.PodsAndClaims(), running)))
+			})
+		}
+	}
+}
+
+func TestAStatefulSetIsNotAdoptedByRecreatingItSmaller(t *testing.T) {
+	c := kitrig.New(t, growing, noWait)
+	c.Options.Recreate, c.Options.Apply.Adopt = true, true
+	db := c.Create(database("2Gi"))
+	run(c.Hands, db)
+	_, err := c.Fails(c.Syncing(database("1Gi")))
+	rig.WantError(t, err, "cannot shrink from 2Gi to 1Gi")
+	rig.Must(t, equal(c.Get(db).GetUID(), db.GetUID()))
+}
