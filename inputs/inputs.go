@@ -105,8 +105,8 @@ func (t *Tracker) Sweep(parent client.Object) {
 	}
 }
 
-// Invalidate makes the next read of an object a live one. Call it after writing
-// the object, if a read must not wait for the watch to tell of that.
+// Invalidate makes the next read of an object a live one, and wakes the parents that
+// have read it. Call it after writing the object, if a read must not wait for the watch to tell of that.
 func (t *Tracker) Invalidate(ref report.Ref) {
 	t.store.invalidate(target{scope{object.GroupKind(ref), ref.Namespace}, ref.Name})
 }

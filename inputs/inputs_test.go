@@ -357,3 +357,48 @@ func (c *cutter) mend() {
 	defer c.mu.Unlock()
 	c.broken = false
 }
+
+// unwatching makes the watch lag for ever.
+func unwatching(next http.RoundTripper) http.RoundTripper {
+	return roundTripper(func(req *http.Request) (*http.Response, error) {
+		if req.URL.Query().Has("watch") && strings.HasSuffix(req.URL.Path, "/secrets") {
+			req = req.Clone(req.Context())
+			req.URL.RawQuery += "&labelSelector=none"
+		}
+		return next.RoundTrip(req)
+	})
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+func TestAWriterThatIsAheadOfTheWatchHidesNoChangeFromOthers(t *testing.T) {
+	f := start(t, nil, unwatching)
+	_, _ = f.read(f.Create(rig.App("other")), "tls")
+	f.Create(rig.Secret("tls"))
+	f.Invalidate(report.Ref{Kind: "Secret", Namespace: f.NS, Name: "tls"})
+	f.wantRead("tls", "value") // after which the event is no news
+	if got := f.wakes.take(); !slices.Contains(got, "other") {
+		t.Fatalf("woke %q", got)
+	}
+}
+
+func TestASlowReadDoesNotBringBackAnOldAnswer(t *testing.T) {
+	var f *fixture
+	overtaken := false
+	f = start(t, func(req clustertest.Request, send func() error) error {
+		if req.Verb != "get" || req.Name != "tls" || overtaken {
+			return nil
+		}
+		overtaken = true
+		err := send()
+		f.Create(rig.Secret("tls"))
+		f.wantRead("tls", "value")
+		return err
+	}, unwatching)
+	if got, err := f.read(f.Create(rig.App("slow")), "tls"); got != "value" {
+		t.Errorf("the slow parent, which nothing will wake, read %q, %v", got, err)
+	}
+	f.wantRead("tls", "value")
+}

@@ -92,7 +92,7 @@ func (r reader) read(ctx context.Context, into runtime.Object, req request) erro
 		// The watch comes first, so that no change falls between it and the read.
 		watched := r.watches.cover(ctx, q.scope, mapping.Resource)
 		if held = fetch(into, req); watched && (held.err == nil || apierrors.IsNotFound(held.err)) {
-			r.store.hold(q, seen, held)
+			held = r.store.hold(q, seen, held)
 		} else {
 			r.store.wakeAfter(r.parent, poll)
 		}

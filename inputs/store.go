@@ -1,6 +1,7 @@
 package inputs
 
 import (
+	"cmp"
 	"reflect"
 	"sync"
 	"time"
@@ -122,7 +123,7 @@ func (s *store) read(p parent, q query, selector labels.Selector) (held *answer,
 	in := s.inputs[q.target][q]
 	if in == nil {
 		in = &input{readers: sets.New[parent](), selector: selector}
-		s.expire(in)
+		s.expire(in, 0)
 		put(s.inputs, q.target, q, in)
 		s.count(q.scope, 1)
 	}
@@ -138,12 +139,17 @@ func put[K comparable, V any](all map[K]map[query]V, key K, q query, value V) {
 	all[key][q] = value
 }
 
-func (s *store) hold(q query, seen uint64, a *answer) {
+// hold returns the answer to go by. The first one stays, since an event is judged
+// against it for all readers: one with an older answer might never be woken.
+func (s *store) hold(q query, seen uint64, a *answer) *answer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if in := s.inputs[q.target][q]; in != nil && in.seen == seen {
-		in.held = a
+	in := s.inputs[q.target][q]
+	if in == nil || in.seen != seen {
+		return a
 	}
+	in.held = cmp.Or(in.held, a)
+	return in.held
 }
 
 // sweep reports whether it dropped anything.
@@ -180,10 +186,7 @@ func (s *store) changed(kind schema.GroupKind, obj *metav1.PartialObjectMetadata
 	defer s.mu.Unlock()
 	for _, in := range s.covering(target{scope{kind, obj.Namespace}, obj.Name}) {
 		if in.affectedBy(obj) {
-			s.expire(in)
-			for p := range in.readers {
-				s.wake(p, 0)
-			}
+			s.expire(in, 0)
 		}
 	}
 }
@@ -202,7 +205,7 @@ func (s *store) invalidate(obj target) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, in := range s.covering(obj) {
-		s.expire(in)
+		s.expire(in, 0)
 	}
 }
 
@@ -215,10 +218,7 @@ func (s *store) lost(where scope, wakeAfter time.Duration) {
 			continue
 		}
 		for _, in := range inputs {
-			s.expire(in)
-			for p := range in.readers {
-				s.wake(p, wakeAfter)
-			}
+			s.expire(in, wakeAfter)
 		}
 	}
 }
@@ -237,9 +237,13 @@ func (s *store) wake(p parent, delay time.Duration) {
 	}
 }
 
-func (s *store) expire(in *input) {
+// expire always wakes the readers: once a newer answer is held, the watch's event will not.
+func (s *store) expire(in *input, wakeAfter time.Duration) {
 	s.clock++
 	in.held, in.seen = nil, s.clock
+	for p := range in.readers {
+		s.wake(p, wakeAfter)
+	}
 }
 
 // covering returns the reads of obj, and the lists that could have it.
