@@ -64,7 +64,7 @@ func (c collection) obstacle(obj client.Object) string {
 		return "it would be left behind, as no ownerRef reaches another cluster"
 	case c.ref.Namespace != "" && obj.GetNamespace() != c.ref.Namespace:
 		return "it would be left behind, as no ownerRef reaches outside the parent's namespace"
-	case gk == object.Namespace || gk == object.CRD || gk == object.PV && !c.opts.Prune.DeletePVCs:
+	case gk == object.Namespace || gk == object.CRD || gk == object.PV:
 		return "the garbage collector would delete it even while it is in use"
 	}
 	return ""

@@ -159,6 +159,19 @@ func TestTheCollectorIsNeverGivenANamespace(t *testing.T) {
 	c.Want(rig.Intact, space)
 }
 
+func TestTheCollectorIsNeverGivenAVolume(t *testing.T) {
+	c := kitrig.New(t, collecting, func(c *kitrig.Case) {
+		c.Parent, c.Unwatched = rig.ClusterRole(c.NS), true
+		c.Options.Prune.DeletePVCs, c.Options.Order.NoWait = true, true
+	})
+	volume := rig.YAML(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s},
+  spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}}}`, c.NS)
+	_, err := c.Sync(volume)
+	rig.WantError(t, err, "PersistentVolume "+c.NS, "in use")
+	c.Converge(rig.With(volume, "keep=teardown"))
+	c.WantField(volume, "metadata.ownerReferences", nil)
+}
+
 func TestTheFinalizerGoesOnlyWhenEveryMemberHasItsOwnerRef(t *testing.T) {
 	c := kitrig.New(t)
 	stays, frozen, kept, dropped := rig.ConfigMap("stays"), rig.ConfigMap("frozen", "update=false"), rig.ConfigMap("kept", "keep=always"), rig.Secret("dropped")
