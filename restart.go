@@ -176,6 +176,9 @@ func (r *restarts) expectFor(ctx context.Context, w updatable) (report.Entry, er
 	why, err := r.restarter().Due(ctx, live)
 	late, isLate := r.config.late()
 	if why == "" && !isLate {
+		if err == nil && baseline.Of(live, r.pass.progress.RestartEpoch).Next != nil {
+			err = r.restarter().Expect(ctx, live) // new Pods will not start with that data after all
+		}
 		return report.Entry{}, err
 	}
 	planned, err := r.pass.set.Preview(ctx, []client.Object{w.desired})

@@ -151,6 +151,7 @@ func (r Restarter) Due(ctx context.Context, workload client.Object) (string, err
 
 // Expect lets the next change of the Pod template count as the restart that is
 // due. Call it between applying the inputs and applying a new template, or the Pods roll twice.
+// Do so even if none is due: that withdraws an earlier call whose template never came.
 func (r Restarter) Expect(ctx context.Context, workload client.Object) error {
 	ref, seen, err := asUnstructured(workload, r.Client.Scheme())
 	if err != nil {
@@ -161,7 +162,11 @@ func (r Restarter) Expect(ctx context.Context, workload client.Object) error {
 		return fail.On(ref, client.IgnoreNotFound(err))
 	}
 	v, err := r.examine(ctx, r.Client, ref, live)
-	if err == nil && v.changed != nil {
+	switch {
+	case err != nil || v.upToDate(live):
+	case v.changed == nil:
+		err = r.write(ctx, live, v.settled(), "") // what an earlier call expected may have been reverted
+	default:
 		err = r.write(ctx, live, baseline.Record{Epoch: v.epoch, Data: v.before, Next: v.after, Template: v.template}.String(), "")
 	}
 	return fail.On(ref, err)

@@ -236,3 +236,19 @@ func TestAChangeWhileTheOptionWasOffRollsNoWorkloadThatTheFirstSyncLeavesOut(t *
 		})
 	}
 }
+
+func TestDataThatIsRevertedBeforeItsTemplateComesRollsOnce(t *testing.T) {
+	c := kitrig.New(t, noWait, restarting)
+	r, next := countRolls(c, web), using(web, "web:2")
+	rolled(c, r, 0, "the first rollout", settings("a"), web)
+	c.Inject(func(req clustertest.Request, _ func() error) error {
+		if req.IsWrite() && req.Verb == "apply" && req.Name == "web" {
+			return errors.New("the operator is dead")
+		}
+		return nil
+	})
+	_, err := c.Sync(settings("b"), next)
+	rig.WantError(t, err, "the operator is dead")
+	c.Inject(r.intercept)
+	rolled(c, r, 1, "the new image with the old data", settings("a"), next)
+}
