@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -106,6 +107,28 @@ func isOrdinal(text string) bool {
 }
 
 func (c claim) tooSmall() bool { return c.Spec.Resources.Requests.Storage().Cmp(c.size) < 0 }
+
+// totals has one claim for those that the same quotas count, with the increases of them all.
+func totals(claims []claim) (all []claim) {
+	for _, c := range claims {
+		// A quota counts the larger of the two.
+		counted := slices.MaxFunc([]*resource.Quantity{c.Spec.Resources.Requests.Storage(), c.Status.AllocatedResources.Storage()},
+			func(a, b *resource.Quantity) int { return a.Cmp(*b) })
+		if counted.Cmp(c.size) >= 0 {
+			continue
+		}
+		i := slices.IndexFunc(all, func(total claim) bool {
+			return ptr.Equal(total.Spec.StorageClassName, c.Spec.StorageClassName) && ptr.Equal(total.Spec.VolumeAttributesClassName, c.Spec.VolumeAttributesClassName)
+		})
+		if i < 0 {
+			all = append(all, claim{c.PersistentVolumeClaim, c.size.DeepCopy()})
+			continue
+		}
+		all[i].size.Add(c.size)
+		all[i].size.Sub(*counted)
+	}
+	return all
+}
 
 // grow raises the claim's request if it is too small, and seals it.
 func (c claim) grow(ctx context.Context, cl client.Client, seal string, opts ...client.PatchOption) error {

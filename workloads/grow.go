@@ -169,6 +169,12 @@ func (r *resize) rehearse(ctx context.Context, saved saved, claims []claim, seal
 			return report.Entry{}, err
 		}
 	}
+	// Each of those had the quota to itself. Any other refusal of a total, as by a LimitRange, says nothing of its parts.
+	for _, total := range totals(claims) {
+		if err := total.grow(ctx, dry, seal, r.manager()); apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
+			return report.Entry{}, fmt.Errorf("its volumes cannot all grow: %w", errors.Unwrap(err))
+		}
+	}
 	return report.Entry{}, nil
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"testing"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -195,4 +197,41 @@ func TestAStaleParentNeitherGrowsAClaimNorBringsAStatefulSetBack(t *testing.T) {
 	_, err := f.grower().Resume(t.Context(), stale)
 	rig.Must(t, equal(errors.Is(err, report.ErrStale), true))
 	f.Want(rig.Gone, db)
+}
+
+func TestAQuotaMustHaveRoomForAllClaims(t *testing.T) {
+	for name, c := range map[string]struct {
+		hard, most string
+		refused    bool
+	}{
+		"room for one":              {"3Gi", "9Gi", true},
+		"room for both":             {"4Gi", "9Gi", false},
+		"a limit below their total": {"4Gi", "2Gi", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.Create(parent)
+			f.apply(rig.Database("db", "1Gi"))
+			f.RunPods(2)
+			f.Create(rig.YAML(`{apiVersion: v1, kind: LimitRange, metadata: {name: most}, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: %s}}]}}`, c.most))
+			quota := f.Create(rig.YAML(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: small}, spec: {hard: {requests.storage: %s}}}`, c.hard))
+			f.PatchStatus(quota, `status: {hard: {requests.storage: %s}, used: {requests.storage: 2Gi}}`, c.hard)
+			rig.Eventually(t, func() error {
+				probe := f.Placed(rig.Set(rig.PVC("probe"), "spec.resources.requests.storage", "2Gi"))
+				err := f.Client.Create(t.Context(), probe, client.DryRunAll)
+				return equal(err != nil, c.refused)
+			})
+			if !c.refused {
+				f.begin(f.grower(), rig.Database("db", "2Gi"))
+				return
+			}
+			var err error
+			rig.Eventually(t, func() error {
+				_, err = f.grow(f.grower(), rig.Database("db", "2Gi"), workloads.GrowOptions{})
+				return equal(err != nil, true)
+			})
+			rig.WantError(t, err, "exceeded quota: small")
+			f.wantNoWrite()
+		})
+	}
 }
