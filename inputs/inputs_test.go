@@ -402,3 +402,16 @@ func TestASlowReadDoesNotBringBackAnOldAnswer(t *testing.T) {
 	}
 	f.wantRead("tls", "value")
 }
+
+func TestEachReadHasADeadline(t *testing.T) {
+	f := start(t, nil, func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(req *http.Request) (*http.Response, error) {
+			if _, ok := req.Context().Deadline(); !ok && strings.Contains(req.URL.Path, "/secrets") {
+				t.Errorf("%s has no deadline", req.URL)
+			}
+			return next.RoundTrip(req)
+		})
+	})
+	f.wantRead("tls", "")
+	rig.Must(t, f.Reader(f.parent).List(t.Context(), &corev1.SecretList{}, client.InNamespace(f.NS)))
+}

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -47,7 +48,7 @@ func (r reader) Get(ctx context.Context, key client.ObjectKey, obj client.Object
 	}
 	// The options are left out: they can only ask for an older version than the latest.
 	return r.read(ctx, obj, request{gvk: gvk, namespace: key.Namespace, name: key.Name, send: func(into runtime.Object) error {
-		return r.from.GetAPIReader().Get(ctx, key, into.(client.Object))
+		return direct.Reader(r.from.GetAPIReader()).Get(ctx, key, into.(client.Object))
 	}})
 }
 
@@ -64,7 +65,7 @@ func (r reader) List(ctx context.Context, list client.ObjectList, opts ...client
 		return err
 	}
 	return r.read(ctx, list, request{gvk: gvk, namespace: all.Namespace, options: raw.String(), selector: selector, send: func(into runtime.Object) error {
-		return r.from.GetAPIReader().List(ctx, into.(client.ObjectList), opts...)
+		return direct.Reader(r.from.GetAPIReader()).List(ctx, into.(client.ObjectList), opts...)
 	}})
 }
 

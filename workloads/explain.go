@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -37,7 +38,7 @@ const (
 // A ready workload costs no request. r should be uncached, as the manager's
 // GetAPIReader is. What it may not read only makes the message shorter.
 func Explain(r client.Reader) waves.Checks {
-	check := explainer{r}.check
+	check := explainer{direct.Reader(r)}.check
 	checks := waves.Checks{object.Job: check}
 	for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet"} {
 		checks[appsv1.SchemeGroupVersion.WithKind(kind).GroupKind()] = check

@@ -47,7 +47,7 @@ func Client(c cluster.Cluster, name string) (client.Client, error) {
 // write names a field manager, it has one of its own, since what it writes must
 // outlast any apply: a parent may itself be a member.
 func Join(c client.Client, reader client.Reader, name string) client.Client {
-	return joined{client.WithFieldOwner(c, name+"-applyset"), reader}
+	return joined{client.WithFieldOwner(c, name+"-applyset"), Reader(reader)}
 }
 
 type joined struct {
@@ -55,16 +55,39 @@ type joined struct {
 	reader client.Reader
 }
 
-func (j joined) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+// Reader returns r with a deadline on each request.
+func Reader(r client.Reader) client.Reader { return boundedReader{r} }
+
+type boundedReader struct{ reader client.Reader }
+
+func (b boundedReader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	ctx, cancel := WithDeadline(ctx)
 	defer cancel()
+	return b.reader.Get(ctx, key, obj, opts...)
+}
+
+func (b boundedReader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	ctx, cancel := WithDeadline(ctx)
+	defer cancel()
+	return b.reader.List(ctx, list, opts...)
+}
+
+func (j joined) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	return j.reader.Get(ctx, key, obj, opts...)
 }
 
 func (j joined) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	return j.reader.List(ctx, list, opts...)
+}
+
+func (j joined) Status() client.SubResourceWriter { return boundedStatus{j.Client.Status()} }
+
+type boundedStatus struct{ client.SubResourceWriter }
+
+func (b boundedStatus) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
 	ctx, cancel := WithDeadline(ctx)
 	defer cancel()
-	return j.reader.List(ctx, list, opts...)
+	return b.SubResourceWriter.Patch(ctx, obj, patch, opts...)
 }
 
 func (j joined) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
