@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -37,7 +38,7 @@ const (
 // A ready workload costs no request. r should be uncached, as the manager's
 // GetAPIReader is. What it may not read only makes the message shorter.
 func Explain(r client.Reader) waves.Checks {
-	check := explainer{r}.check
+	check := explainer{direct.Reader(r)}.check
 	checks := waves.Checks{object.Job: check}
 	for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet"} {
 		checks[appsv1.SchemeGroupVersion.WithKind(kind).GroupKind()] = check
@@ -140,7 +141,7 @@ func (e explainer) lacks(ctx context.Context, pod *corev1.Pod) string {
 	// Only volumes: the kubelet reports what the environment lacks.
 	all, looked := usesOf(&corev1.PodSpec{Volumes: pod.Spec.Volumes}), map[input]bool{}
 	for _, u := range all.sorted() {
-		if !all[u] || looked[u.input] {
+		if !all[u].required || looked[u.input] {
 			continue
 		}
 		looked[u.input] = true

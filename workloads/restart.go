@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/reconcilekit/reconcilekit/internal/baseline"
 	"github.com/reconcilekit/reconcilekit/internal/consent"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
@@ -62,7 +64,7 @@ func (r Restarter) Sync(ctx context.Context, workload client.Object) (report.Ent
 }
 
 func (r Restarter) sync(ctx context.Context, ref report.Ref, seen *unstructured.Unstructured) (report.Entry, error) {
-	v, err := examine(ctx, r.inputs(), ref, seen)
+	v, err := r.examine(ctx, r.inputs(), ref, seen)
 	if err != nil || v.upToDate(seen) {
 		return unchanged(ref), err
 	}
@@ -71,15 +73,47 @@ func (r Restarter) sync(ctx context.Context, ref report.Ref, seen *unstructured.
 	if err != nil {
 		return report.Entry{}, err
 	}
-	switch v, err = examine(ctx, r.Client, ref, live); {
+	switch v, err = r.examine(ctx, r.Client, ref, live); {
 	case err != nil || v.upToDate(live):
 		return unchanged(ref), err
 	case v.changed == nil:
-		return report.Entry{Ref: ref, Action: report.Configured}, r.write(ctx, live, baseline{Data: v.after}.String(), "")
-	case v.missing != nil:
-		return pending(ref, v.reason()+", but new Pods could not start without "+text.Few(v.missing, 3, ", "), 0), nil
+		return report.Entry{Ref: ref, Action: report.Configured}, r.write(ctx, live, v.settled(), "")
+	}
+	if wait, err := r.awaitRequired(ctx, ref, v); err != nil || wait.Waiting {
+		return wait, err
 	}
 	return r.restart(ctx, ref, live, v)
+}
+
+// awaitRequired holds a restart whose Pods could not start. It alone reads the inputs that restart nothing.
+func (r Restarter) awaitRequired(ctx context.Context, ref report.Ref, v verdict) (_ report.Entry, err error) {
+	var missing []string
+	var retry time.Duration
+	found := maps.Clone(v.found)
+	for _, u := range v.uses.sorted() {
+		if !v.uses[u].required {
+			continue
+		}
+		c, read := found[u.input]
+		if !read {
+			if c, err = readInput(ctx, r.Client, ref.Namespace, u.input); apierrors.IsForbidden(err) {
+				continue // which may be why it is ignored
+			} else if err != nil {
+				return report.Entry{}, fmt.Errorf("reading its %s: %w", u.input, err)
+			}
+			found[u.input] = c
+		}
+		if c.digest(u.key) == absent && (c != nil || u.key == "") {
+			missing = append(missing, u.id())
+			if _, tracked := v.found[u.input]; !tracked {
+				retry = lookAgain
+			}
+		}
+	}
+	if missing == nil {
+		return report.Entry{}, nil
+	}
+	return pending(ref, v.reason()+", but new Pods could not start without "+text.Few(missing, 3, ", "), retry), nil
 }
 
 func (r Restarter) restart(ctx context.Context, ref report.Ref, live *unstructured.Unstructured, v verdict) (report.Entry, error) {
@@ -98,7 +132,7 @@ func (r Restarter) restart(ctx context.Context, ref report.Ref, live *unstructur
 		return wait, err
 	}
 	// One write has both, so a crash can neither lose the restart nor repeat it.
-	if err := r.write(ctx, live, baseline{Data: v.after}.String(), stamp); err != nil {
+	if err := r.write(ctx, live, v.settled(), stamp); err != nil {
 		return report.Entry{}, err
 	}
 	log.FromContext(ctx).Info("Workload restarted", "action", "restarted", "object", ref.String(), "detail", v.reason())
@@ -111,12 +145,13 @@ func (r Restarter) Due(ctx context.Context, workload client.Object) (string, err
 	if err != nil {
 		return "", err
 	}
-	v, err := examine(ctx, r.inputs(), ref, seen)
+	v, err := r.examine(ctx, r.inputs(), ref, seen)
 	return v.reason(), fail.On(ref, err)
 }
 
 // Expect lets the next change of the Pod template count as the restart that is
 // due. Call it between applying the inputs and applying a new template, or the Pods roll twice.
+// Do so even if none is due: that withdraws an earlier call whose template never came.
 func (r Restarter) Expect(ctx context.Context, workload client.Object) error {
 	ref, seen, err := asUnstructured(workload, r.Client.Scheme())
 	if err != nil {
@@ -126,9 +161,13 @@ func (r Restarter) Expect(ctx context.Context, workload client.Object) error {
 	if err != nil {
 		return fail.On(ref, client.IgnoreNotFound(err))
 	}
-	v, err := examine(ctx, r.Client, ref, live)
-	if err == nil && v.changed != nil {
-		err = r.write(ctx, live, baseline{Data: v.before, Next: v.after, Template: v.template}.String(), "")
+	v, err := r.examine(ctx, r.Client, ref, live)
+	switch {
+	case err != nil || v.upToDate(live):
+	case v.changed == nil:
+		err = r.write(ctx, live, v.settled(), "") // what an earlier call expected may have been reverted
+	default:
+		err = r.write(ctx, live, baseline.Record{Epoch: v.epoch, Data: v.before, Next: v.after, Template: v.template}.String(), "")
 	}
 	return fail.On(ref, err)
 }
@@ -157,13 +196,13 @@ func (r Restarter) confirm(ctx context.Context, seen *unstructured.Unstructured)
 }
 
 // write stores a baseline, or removes it if it is "", and a stamp unless that is "".
-func (r Restarter) write(ctx context.Context, live *unstructured.Unstructured, baseline, stamp string) error {
-	if baseline == object.Annotation(live, keys.RestartBaseline) && stamp == "" {
+func (r Restarter) write(ctx context.Context, live *unstructured.Unstructured, record, stamp string) error {
+	if record == object.Annotation(live, keys.RestartBaseline) && stamp == "" {
 		return nil
 	}
 	annotations := map[string]any{keys.RestartBaseline: nil}
-	if baseline != "" {
-		annotations[keys.RestartBaseline] = baseline
+	if record != "" {
+		annotations[keys.RestartBaseline] = record
 	}
 	// The status of a workload in mid-rollout changes all the time.
 	for range 5 {
@@ -187,7 +226,7 @@ func (r Restarter) write(ctx context.Context, live *unstructured.Unstructured, b
 }
 
 // examine reads the workload's inputs. The verdict is zero for a workload that is never restarted.
-func examine(ctx context.Context, from client.Reader, ref report.Ref, workload *unstructured.Unstructured) (verdict, error) {
+func (r Restarter) examine(ctx context.Context, from client.Reader, ref report.Ref, workload *unstructured.Unstructured) (verdict, error) {
 	if !podtemplate.Rolls(object.GroupKind(ref)) || workload.GetDeletionTimestamp() != nil {
 		return verdict{}, nil
 	}
@@ -204,13 +243,14 @@ func examine(ctx context.Context, from client.Reader, ref report.Ref, workload *
 	}
 	found := map[input]*contents{}
 	for _, u := range all.sorted() {
-		if _, read := found[u.input]; !read {
+		if _, read := found[u.input]; !read && all[u].restarts {
 			if found[u.input], err = readInput(ctx, from, ref.Namespace, u.input); err != nil {
 				return verdict{}, fmt.Errorf("reading its %s: %w", u.input, err)
 			}
 		}
 	}
-	return judge(readBaseline(object.Annotation(workload, keys.RestartBaseline)), digest("", template), all, found), nil
+	kit, _ := r.Inputs.(baseline.Inputs)
+	return judge(baseline.Of(workload, kit.Epoch), digest("", template), all, found), nil
 }
 
 func (all uses) leaveOut(list string) error {
@@ -220,7 +260,11 @@ func (all uses) leaveOut(list string) error {
 		if item != "" && item != "*" && (kind != configMap && kind != secret || name == "" || strings.ContainsAny(name, "/ *")) {
 			return fmt.Errorf("annotation %s has %q, and takes ConfigMap/NAME, Secret/NAME or *", RestartIgnoreAnnotation, object.Clip(item, 100))
 		}
-		maps.DeleteFunc(all, func(u use, _ bool) bool { return item == "*" || u.input == input{kind, name} })
+		for u, was := range all {
+			if item == "*" || u.input == (input{kind, name}) {
+				all[u] = role{required: was.required}
+			}
+		}
 	}
 	return nil
 }
@@ -255,7 +299,7 @@ func readInput(ctx context.Context, from client.Reader, namespace string, in inp
 // upToDate reports whether there is nothing to write. A workload that uses no data needs no baseline.
 func (v verdict) upToDate(workload client.Object) bool {
 	stored := object.Annotation(workload, keys.RestartBaseline)
-	return v.changed == nil && (v.after == nil || stored == "" && len(v.after) == 0 || stored == baseline{Data: v.after}.String())
+	return v.changed == nil && (v.after == nil || stored == "" && len(v.after) == 0 || stored == v.settled())
 }
 
 func (v verdict) reason() string {
