@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -144,18 +144,21 @@ func (p *pass) run(ctx context.Context, objs []client.Object, turn decide.Turn, 
 	return entries, entries.Err()
 }
 
-// forEach runs do concurrently, within the Tracker's limit.
+// forEach runs do concurrently, within the Tracker's limit. The caller takes part,
+// so work that needs no request is mostly done before another goroutine has started.
 func forEach[T any](p *pass, all []T, do func(T)) {
-	if len(all) == 1 {
-		do(all[0])
-		return
+	var next atomic.Int64
+	work := func() {
+		for i := next.Add(1) - 1; i < int64(len(all)); i = next.Add(1) - 1 {
+			do(all[i])
+		}
 	}
-	var tasks errgroup.Group
-	tasks.SetLimit(p.tracker.config.Concurrency)
-	for _, one := range all {
-		tasks.Go(func() error { do(one); return nil })
+	var helpers sync.WaitGroup
+	for range min(len(all), p.tracker.config.Concurrency) - 1 {
+		helpers.Go(work)
 	}
-	_ = tasks.Wait() // do has no error
+	work()
+	helpers.Wait()
 }
 
 // patchMeta changes the metadata of the version of a member that was read.

@@ -32,7 +32,7 @@ func (t *Tracker) summarise(ctx context.Context, ref report.Ref, live *unstructu
 		Managers: fields.OtherManagers(live.Object, t.name),
 		Entry: cache.Entry{UID: live.GetUID(), Version: live.GetResourceVersion(), Applied: object.Annotation(live, digestKey), Member: true,
 			Traits: inplace.TraitsOf(live.Object, object.GroupKind(ref))}}
-	s.Entry.Result, s.Entry.RecheckAt = t.readiness(ctx, ref, live.DeepCopy()) // the check may edit what it is given
+	s.Entry.Result, s.Entry.RecheckAt = t.readiness(ctx, ref, live) // last, as the check may edit what it is given
 	return s
 }
 

@@ -3,8 +3,9 @@
 package fields
 
 import (
-	"bytes"
-	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
 
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
@@ -16,11 +17,33 @@ type tree fieldpath.Set
 // treeOf returns the fields of a managedFields entry.
 func treeOf(entry map[string]any) *tree {
 	var set fieldpath.Set
-	data, err := json.Marshal(entry["fieldsV1"])
-	if err != nil || set.FromJSON(bytes.NewReader(data)) != nil || set.Empty() {
+	if fields, _ := entry["fieldsV1"].(map[string]any); !fill(&set, fields) || set.Empty() {
 		return nil // the server stores no such entry
 	}
 	return (*tree)(&set)
+}
+
+// fill is Set.FromJSON for decoded JSON. To encode it again took an eighth of a restart.
+func fill(set *fieldpath.Set, fields map[string]any) bool {
+	for _, key := range slices.Sorted(maps.Keys(fields)) { // the set's own order, so that inserting is cheap
+		if key == "." {
+			continue
+		}
+		step, err := fieldpath.DeserializePathElement(key)
+		if errors.Is(err, fieldpath.ErrUnknownPathElementType) {
+			continue
+		}
+		below, _ := fields[key].(map[string]any)
+		_, member := below["."]
+		leaf := len(below) == 0 || member && len(below) == 1
+		if err != nil || !leaf && !fill(set.Children.Descend(step), below) {
+			return false
+		}
+		if leaf || member {
+			set.Members.Insert(step)
+		}
+	}
+	return true
 }
 
 func (t *tree) child(step fieldpath.PathElement) *tree {

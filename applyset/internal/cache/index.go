@@ -18,6 +18,8 @@ type WatchID uint32
 // Index is what one watch has shown, beginning with a consistent list.
 type Index struct {
 	id WatchID
+	// manager is the value of the label by which the watch selects members.
+	manager string
 
 	mu sync.RWMutex
 	// version is the point in the cluster's history that the index reflects.
@@ -71,8 +73,8 @@ type watched struct {
 }
 
 // NewIndex returns an empty index.
-func NewIndex(id WatchID) *Index {
-	return &Index{id: id, objects: map[name]*watched{}, members: map[place][]*watched{}, terminating: map[interned]int{}, vanished: sets.New[place]()}
+func NewIndex(id WatchID, manager string) *Index {
+	return &Index{id: id, manager: manager, objects: map[name]*watched{}, members: map[place][]*watched{}, terminating: map[interned]int{}, vanished: sets.New[place]()}
 }
 
 // ID returns 0 for a nil index.
@@ -97,12 +99,12 @@ func (x *Index) Advance(version string) {
 	x.version = version
 }
 
-// Listed notes a member from the first list. summary may be nil.
-func (x *Index) Listed(obj client.Object, set string, summary *Summary) {
-	w := newWatched(obj, set)
+// Listed notes a member from the first list. summarise may edit obj, and return nil.
+func (x *Index) Listed(obj client.Object, set string, summarise func() *Summary) {
+	w, key := newWatched(obj, set), nameOf(client.ObjectKeyFromObject(obj))
+	summary := summarise()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	key := nameOf(client.ObjectKeyFromObject(obj))
 	x.remove(key) // a list that is begun again repeats itself
 	x.add(key, w)
 	if x.summaries == nil {

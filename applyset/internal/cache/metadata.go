@@ -4,7 +4,6 @@ import (
 	"maps"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
@@ -16,13 +15,14 @@ import (
 const maxMetadata = 4096
 
 // packMetadata returns what the delete gate reads of a member, less what its
-// name and its set tell. It is "" if only a live list should bring that: the
+// name, its set and its watch tell. It is "" if only a live list should bring that: the
 // metadata is large, or has kubectl's copy of the body.
 func packMetadata(obj client.Object) string {
 	meta := metav1.ObjectMeta{GenerateName: obj.GetGenerateName(), UID: obj.GetUID(), Generation: obj.GetGeneration(), CreationTimestamp: obj.GetCreationTimestamp(),
 		DeletionTimestamp: obj.GetDeletionTimestamp(), Labels: maps.Clone(obj.GetLabels()), Annotations: maps.Clone(obj.GetAnnotations()),
 		OwnerReferences: obj.GetOwnerReferences(), Finalizers: obj.GetFinalizers()}
 	delete(meta.Labels, keys.PartOf)
+	delete(meta.Labels, keys.ManagedBy)
 	delete(meta.Annotations, keys.Member)
 	if _, hasBody := meta.Annotations[body.LastApplied]; hasBody || meta.Size() > maxMetadata {
 		return ""
@@ -36,13 +36,13 @@ func (s *Set) Metadata(ref report.Ref, index *Index) *metav1.PartialObjectMetada
 	index.mu.RLock()
 	defer index.mu.RUnlock()
 	if w := index.member(placeOf(s.id, ref.Namespace), ref.Name); w != nil {
-		return s.unpack(ref, w, index.kind)
+		return s.unpack(ref, w, index)
 	}
 	return nil
 }
 
 // unpack returns a member's metadata, or nil if the index does not have all that the gate needs.
-func (s *Set) unpack(ref report.Ref, w *watched, kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
+func (s *Set) unpack(ref report.Ref, w *watched, index *Index) *metav1.PartialObjectMetadata {
 	obj := &metav1.PartialObjectMetadata{}
 	if w.metadata == "" || obj.ObjectMeta.Unmarshal([]byte(w.metadata)) != nil {
 		return nil
@@ -51,9 +51,10 @@ func (s *Set) unpack(ref report.Ref, w *watched, kind schema.GroupVersionKind) *
 	if owner := metav1.GetControllerOfNoCopy(obj); owner != nil && owner.UID != s.uid {
 		return nil
 	}
-	obj.SetGroupVersionKind(kind)
+	obj.SetGroupVersionKind(index.kind)
 	obj.Namespace, obj.Name, obj.ResourceVersion = ref.Namespace, ref.Name, w.version
 	metav1.SetMetaDataLabel(&obj.ObjectMeta, keys.PartOf, s.id)
+	metav1.SetMetaDataLabel(&obj.ObjectMeta, keys.ManagedBy, index.manager)
 	metav1.SetMetaDataAnnotation(&obj.ObjectMeta, keys.Member, keys.Marker{Set: s.id, Self: ref, Parent: s.parent}.String())
 	return obj
 }

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unique"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
@@ -27,13 +29,25 @@ type Set struct {
 	entries map[report.Ref]*Entry
 	// known has the pairs of which each member has an entry, or is in the pair's index. The
 	// value is the last index that the set has looked at.
-	known map[record.Pair]WatchID
+	known map[pair]WatchID
 	// gone has the objects that are known to have left the set, until their index shows that too.
 	gone map[report.Ref]departure
 	// scope is the last one recorded, for when the record is damaged.
-	scope []record.Pair
+	scope []pair
 	// streaks has the members that were written more than once of late.
 	streaks map[report.Ref]Streak
+}
+
+// pair is a record.Pair in a third of the room, and without strings of its own.
+type pair struct {
+	kind      unique.Handle[schema.GroupKind]
+	namespace interned
+}
+
+func intern(p record.Pair) pair { return pair{unique.Make(p.Kind), unique.Make(p.Namespace)} }
+
+func (p pair) value() record.Pair {
+	return record.Pair{Kind: p.kind.Value(), Namespace: p.namespace.Value()}
 }
 
 // Scope returns the scope that was last recorded, or nil.
@@ -43,7 +57,11 @@ func (s *Set) Scope() record.Scope {
 	if s.scope == nil {
 		return nil
 	}
-	return record.Scope{}.Insert(s.scope...)
+	scope := make(record.Scope, len(s.scope))
+	for _, p := range s.scope {
+		scope.Insert(p.value())
+	}
+	return scope
 }
 
 // SetScope notes the recorded scope. Unless it was just written, it may be from
@@ -52,7 +70,10 @@ func (s *Set) SetScope(scope record.Scope, written bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if written || s.scope == nil {
-		s.scope = scope.UnsortedList()
+		s.scope = make([]pair, 0, len(scope))
+		for p := range scope {
+			s.scope = append(s.scope, intern(p))
+		}
 	}
 }
 
@@ -93,14 +114,14 @@ func (s *Set) Found(members map[report.Ref]*Entry, desired func(report.Ref) bool
 func (s *Set) Listed(p record.Pair, index *Index) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.known[p] = index.ID()
+	s.known[intern(p)] = index.ID()
 }
 
 // Knows reports whether the pair's members were ever all seen.
 func (s *Set) Knows(p record.Pair) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, known := s.known[p]
+	_, known := s.known[intern(p)]
 	return known
 }
 
@@ -149,7 +170,7 @@ func (s *Set) Check(p record.Pair, index *Index, recorded bool, states iter.Seq[
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	at := placeOf(s.id, p.Namespace)
-	last, known := s.known[p]
+	last, known := s.known[intern(p)]
 	if last != index.id {
 		var complete bool
 		c.Summaries, complete = index.claim(at)
@@ -157,7 +178,7 @@ func (s *Set) Check(p record.Pair, index *Index, recorded bool, states iter.Seq[
 		if !known && !complete && (recorded || len(c.Summaries) > 0) {
 			return Checked{}
 		}
-		s.known[p] = index.id
+		s.known[intern(p)] = index.id
 	}
 	c.Known = true
 	index.mu.RLock()
@@ -207,7 +228,7 @@ func (s *Set) Watched(p record.Pair, index *Index, cached map[report.Ref]*Entry,
 	defer s.mu.Unlock()
 	index.mu.RLock()
 	defer index.mu.RUnlock()
-	if s.known[p] != index.id || slices.ContainsFunc(written, index.ahead) {
+	if s.known[intern(p)] != index.id || slices.ContainsFunc(written, index.ahead) {
 		return nil, false
 	}
 	at := placeOf(s.id, p.Namespace)
@@ -218,7 +239,7 @@ func (s *Set) Watched(p record.Pair, index *Index, cached map[report.Ref]*Entry,
 	}
 	for _, w := range index.members[at] {
 		if ref := p.Ref(w.name); !desired(ref) && !s.isGone(ref, index, w) {
-			obj := s.unpack(ref, w, index.kind)
+			obj := s.unpack(ref, w, index)
 			if obj == nil {
 				return nil, false
 			}
@@ -266,6 +287,6 @@ func (s *Set) Undesired(loaded int, desired func(report.Ref) bool) map[report.Re
 func (s *Set) Narrow(scope record.Scope) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.known, func(p record.Pair, _ WatchID) bool { return !scope.Has(p) })
+	maps.DeleteFunc(s.known, func(p pair, _ WatchID) bool { return !scope.Has(p.value()) })
 	maps.DeleteFunc(s.gone, func(ref report.Ref, _ departure) bool { return !scope.Has(record.PairOf(ref)) })
 }

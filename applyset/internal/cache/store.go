@@ -5,7 +5,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -23,7 +22,7 @@ func (s *Store) Open(id string, parent report.Ref, uid types.UID) *Set {
 	if set := s.sets[id]; set != nil && set.uid == uid {
 		return set
 	}
-	set := &Set{id: id, parent: parent, uid: uid, entries: map[report.Ref]*Entry{}, known: map[record.Pair]WatchID{}}
+	set := &Set{id: id, parent: parent, uid: uid, entries: map[report.Ref]*Entry{}, known: map[pair]WatchID{}}
 	if s.sets == nil {
 		s.sets = map[string]*Set{}
 	}

@@ -70,7 +70,7 @@ type Pool struct {
 	Manager string
 	Limits  Limits
 	Wake    func(set string, after time.Duration)
-	// Summarise is called, concurrently, for each member in a first list. It may return nil.
+	// Summarise is called, concurrently, for each member in a first list. It may edit live, and return nil.
 	Summarise func(ctx context.Context, ref report.Ref, live *unstructured.Unstructured) *cache.Summary
 
 	mu sync.Mutex

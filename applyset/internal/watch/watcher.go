@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
@@ -56,7 +55,7 @@ type watcher struct {
 
 func start(ctx context.Context, p *Pool, k key, apiVersion string, id cache.WatchID) *watcher {
 	ctx, stop := context.WithCancel(ctx)
-	w := &watcher{pool: p, key: k, apiVersion: apiVersion, index: cache.NewIndex(id), stop: stop,
+	w := &watcher{pool: p, key: k, apiVersion: apiVersion, index: cache.NewIndex(id, p.Manager), stop: stop,
 		started: make(chan struct{}), askers: map[types.NamespacedName][]string{}}
 	w.progress.Store(ptr.To(time.Now()))
 	go w.run(ctx)
@@ -141,23 +140,28 @@ func (w *watcher) list(ctx context.Context) (err error) {
 	if q.Whole = !w.key.unowned; w.key.unowned && w.key.name == "" {
 		q.Options.FieldSelector = named("-") // no object is asked for yet, so only the version is needed
 	}
-	var tasks errgroup.Group
-	tasks.SetLimit(summarisers)
+	bodies := make(chan *unstructured.Unstructured)
+	var workers sync.WaitGroup
+	for range summarisers {
+		workers.Go(func() {
+			for live := range bodies {
+				ref := w.refOf(live)
+				if set := keys.SetOf(ref, live); set != "" {
+					w.index.Listed(live, set, func() *cache.Summary { return w.pool.Summarise(ctx, ref, live) })
+				}
+			}
+		})
+	}
 	w.version, err = w.pool.API.List(ctx, q, func(obj client.Object) {
 		w.progress.Store(ptr.To(time.Now()))
 		if w.key.unowned {
 			w.pool.ask(w, client.ObjectKeyFromObject(obj), obj.GetResourceVersion())
-			return
+		} else {
+			bodies <- obj.(*unstructured.Unstructured)
 		}
-		tasks.Go(func() error {
-			ref := w.refOf(obj)
-			if set := keys.SetOf(ref, obj); set != "" {
-				w.index.Listed(obj, set, w.pool.Summarise(ctx, ref, obj.(*unstructured.Unstructured)))
-			}
-			return nil
-		})
 	})
-	_ = tasks.Wait() // none fails
+	close(bodies)
+	workers.Wait()
 	w.index.Advance(w.version)
 	return err
 }
