@@ -19,6 +19,9 @@ jobs:
         target: [test, lint, vet, build-latest]
     steps:
       - uses: actions/checkout@v4
+        with:
+          # A test builds the last release from its commit.
+          fetch-depth: 0
       - uses: actions/setup-go@v5
         with:
           # The newest controller-runtime needs a newer Go than go.mod asks for.
