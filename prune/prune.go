@@ -17,12 +17,12 @@ package prune
 import (
 	"context"
 	"errors"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -102,7 +102,7 @@ func Diff(scheme *runtime.Scheme, desired, live []client.Object) ([]client.Objec
 		return nil, err
 	}
 	found = wanted.rest(found)
-	object.SortByRef(found, func(c *child) report.Ref { return c.ref })
+	slices.SortFunc(found, func(a, b child) int { return a.ref.Compare(b.ref) })
 	extra := make([]client.Object, len(found))
 	for i, c := range found {
 		extra[i] = c.obj

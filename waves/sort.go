@@ -59,12 +59,12 @@ func (s sorter) sort(objs []client.Object) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	// Sorting by identity first makes errors and broken cycles deterministic too.
-	object.SortByRef(store, func(n *node) report.Ref { return n.ref })
 	nodes := make([]*node, len(store))
 	for i := range store {
 		nodes[i] = &store[i]
 	}
+	// Sorting by identity first makes errors and broken cycles deterministic too.
+	slices.SortFunc(nodes, func(a, b *node) int { return a.ref.Compare(b.ref) })
 	pullForward(nodes)
 	if err := s.link(nodes); err != nil {
 		return Plan{}, err
