@@ -15,6 +15,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/webhook"
 	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
@@ -97,6 +98,8 @@ type pass struct {
 	restarts *restarts
 	// doubted means that the progress has new receipts for Jobs that may have run.
 	doubted bool
+	// serves means that a desired object may bring a webhook or an aggregated API.
+	serves bool
 }
 
 func (k *Kit) run(ctx context.Context, op operation, parent client.Object, opts Options, do func(*pass) (report.Entries, error)) (Result, error) {
@@ -177,6 +180,7 @@ func (p *pass) annotate(desired []client.Object) ([]client.Object, error) {
 		if err != nil {
 			return nil, err
 		}
+		p.serves = p.serves || webhook.Serves(ref)
 		if _, err = object.Choice(obj, RecreateAnnotation, "true", "false", "orphan"); err == nil && p.opts.Order.Wave != nil {
 			var wave int
 			wave, err = p.opts.Order.Wave(obj)
@@ -227,7 +231,7 @@ func (p *pass) sync(ctx context.Context) (report.Entries, error) {
 	var pruned report.Entries
 	var pruneErr error
 	pruneFirst := p.opts.PruneFirst && !p.opts.Incomplete
-	guard := guardWebhooks(p.members, p.set)
+	guard := guardWebhooks(p.members, p.set, p.serves)
 	apply := p.receipts.writing(guard.Hold(growth{p}.applying(p.restarts.applying(p.set.Apply))))
 	rolledOut := sync.OnceValue(func() bool {
 		digest, err := p.set.Digest()

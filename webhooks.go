@@ -14,8 +14,12 @@ import (
 )
 
 // guardWebhooks returns the guard for a set that may serve webhooks of its own.
-func guardWebhooks(c client.Client, set *applyset.Set) *webhook.Guard {
-	return webhook.NewGuard(c.Scheme(), set.Desired(), func(ctx context.Context, ref report.Ref, version string) (*unstructured.Unstructured, error) {
+func guardWebhooks(c client.Client, set *applyset.Set, serves bool) *webhook.Guard {
+	var desired []client.Object
+	if serves {
+		desired = set.Desired()
+	}
+	return webhook.NewGuard(c.Scheme(), desired, func(ctx context.Context, ref report.Ref, version string) (*unstructured.Unstructured, error) {
 		if object.GroupKind(ref) != object.Namespace {
 			return readMember(ctx, set, ref, version)
 		}

@@ -52,6 +52,14 @@ type Guard struct {
 	putOff map[report.Ref]report.Entry
 }
 
+// Serves reports whether ref can put a webhook or an aggregated API in the way of other objects.
+// A Guard has nothing to do for a set without one.
+func Serves(ref report.Ref) bool { return isConfiguration(ref) || isExtension(ref) }
+
+func isExtension(ref report.Ref) bool {
+	return object.GroupKind(ref) == object.CRD || object.GroupKind(ref) == object.APIService
+}
+
 // NewGuard returns a Guard for desired, whose objects can all be identified.
 func NewGuard(scheme *runtime.Scheme, desired []client.Object, read Reader) *Guard {
 	g := &Guard{scheme: scheme, read: read, size: len(desired), reached: map[report.Ref]bool{}, putOff: map[report.Ref]report.Entry{}}
@@ -63,7 +71,7 @@ func NewGuard(scheme *runtime.Scheme, desired []client.Object, read Reader) *Gua
 			g.services = append(g.services, m)
 		case runsPods(m.ref):
 			g.workloads = append(g.workloads, m)
-		case object.GroupKind(m.ref) == object.CRD, object.GroupKind(m.ref) == object.APIService:
+		case isExtension(m.ref):
 			g.extensions = append(g.extensions, m)
 		}
 	}
@@ -77,6 +85,9 @@ func (g *Guard) identify(obj client.Object) member {
 
 // Observe returns apply, and notes what it says of the workloads. A walk that does not wait would hide that.
 func (g *Guard) Observe(apply Step) Step {
+	if len(g.configurations)+len(g.extensions) == 0 {
+		return apply
+	}
 	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
 		entries, err := apply(ctx, objs)
 		for i := range entries {
