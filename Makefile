@@ -8,13 +8,16 @@ CONTROLLER_RUNTIME_VERSIONS ?= v0.23.3 $(LATEST_CONTROLLER_RUNTIME)
 TEST_FLAGS ?= -parallel=6 -timeout=20m
 FUZZTIME ?= 30s
 
+# This test builds the last release from its commit, which a shallow clone or an archive lacks.
+UPGRADE_TEST := TestUpgradeFromTheLastReleaseAndRollBack
+
 # hack/controlplane is a module too, but has no code.
 MODULES := . $(patsubst %/go.mod,%,$(wildcard benchmarks/go.mod))
 
 # The assignment stands alone, so that a failed install fails the recipe.
 WITH_ASSETS = KUBEBUILDER_ASSETS=$$(hack/assets.sh) && export KUBEBUILDER_ASSETS &&
 
-.PHONY: help assets test soak fuzz mutate test-matrix lint vet build-latest apidiff demo bench
+.PHONY: help assets test test-upgrade soak fuzz mutate test-matrix lint vet build-latest apidiff demo bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s%s\n", $$1, $$2 }' Makefile
@@ -23,7 +26,10 @@ assets: ## Install the control plane's binaries and print their directory
 	@hack/assets.sh
 
 test: ## Run the tests with the race detector
-	$(WITH_ASSETS) go test -race -vet=off $(TEST_FLAGS) ./...
+	$(WITH_ASSETS) go test -race -vet=off $(TEST_FLAGS) -skip $(UPGRADE_TEST) ./...
+
+test-upgrade: ## Upgrade an operator from the last release and roll it back; needs git history
+	$(WITH_ASSETS) go test -race -vet=off $(TEST_FLAGS) -run $(UPGRADE_TEST) ./examples/bundle/...
 
 soak: fuzz ## Fuzz, and run the tests in their long forms
 	$(WITH_ASSETS) RECONCILEKIT_SOAK=1 go test -race $(TEST_FLAGS) -count=1 -timeout=4h ./...

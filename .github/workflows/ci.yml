@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, lint, vet, build-latest]
+        target: [test, test-upgrade, lint, vet, build-latest]
     steps:
       - uses: actions/checkout@v4
         with:
