@@ -33,19 +33,19 @@ func TestApplyTakesObjectsInAnyForm(t *testing.T) {
 	desired := build(map[string]string{"a": "1", "b": "2"})
 	before := fmt.Sprint(desired)
 	b.apply("created config, created loose, created typed", desired...)
-	equal(t, "the caller's objects", fmt.Sprint(desired), before)
+	rig.Equal(t, "the caller's objects", fmt.Sprint(desired), before)
 
 	b.restart(applyset.Config{})
 	b.Reset()
 	b.apply("unchanged config, unchanged loose, unchanged typed", desired...)
-	equal(t, "writes", len(b.Writes()), 0)
+	rig.Equal(t, "writes", len(b.Writes()), 0)
 
 	set := b.apply("configured config, configured loose, configured typed", build(map[string]string{"a": "3"})...)
 	for _, obj := range desired {
 		b.WantField(cm(obj.GetName()), "data", "map[a:3]")
 		got := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: obj.GetName()}}
 		rig.Must(t, set.Get(t.Context(), got))
-		equal(t, "Get", fmt.Sprint(got.UID, got.Data), fmt.Sprint(b.Get(cm(obj.GetName())).GetUID(), map[string]string{"a": "3"}))
+		rig.Equal(t, "Get", fmt.Sprint(got.UID, got.Data), fmt.Sprint(b.Get(cm(obj.GetName())).GetUID(), map[string]string{"a": "3"}))
 	}
 }
 
@@ -53,16 +53,16 @@ func TestOneBadMemberDoesNotStopTheRest(t *testing.T) {
 	b := newBench(t, applyset.Config{})
 	b.apply("created old", cm("old"))
 	b.Create(rig.Set(cm("theirs"), "data.key", "theirs"))
-	desired := list(cm("first"), cm("Invalid"), rig.Set(cm("typo"), "dtaa", "x"), rig.Gadget("nowhere.example.com", "unknown"), cm("theirs"), cm("last"))
+	desired := rig.List(cm("first"), cm("Invalid"), rig.Set(cm("typo"), "dtaa", "x"), rig.Gadget("nowhere.example.com", "unknown"), cm("theirs"), cm("last"))
 
 	set := b.open(desired...)
 	entries, err := set.Apply(t.Context(), desired)
-	equal(t, "entries", outcomes(entries), "created first, failed Invalid, failed typo, failed unknown, failed theirs, created last")
+	rig.Equal(t, "entries", rig.Outcomes(entries), "created first, failed Invalid, failed typo, failed unknown, failed theirs, created last")
 	rig.WantError(t, err, "/Invalid", "/typo", "dtaa", "/unknown", "no such kind", "/theirs")
 	for i, want := range []bool{true, true, false, false} {
-		equal(t, entries[i+1].Ref.Name+" is permanent", report.IsPermanent(entries[i+1].Err), want)
+		rig.Equal(t, entries[i+1].Ref.Name+" is permanent", report.IsPermanent(entries[i+1].Err), want)
 	}
-	equal(t, "ErrNotMember", errors.Is(entries[4].Err, applyset.ErrNotMember), true)
+	rig.Equal(t, "ErrNotMember", errors.Is(entries[4].Err, applyset.ErrNotMember), true)
 	b.Want(rig.Intact, cm("first"), cm("last"))
 	b.WantField(cm("theirs"), "data.key", "theirs")
 	b.wantRecord("ConfigMap", "")
@@ -104,7 +104,7 @@ func TestConcurrencyIsBounded(t *testing.T) {
 	desired := configMaps(30)
 	_, err := b.open(desired...).Apply(t.Context(), desired)
 	rig.Must(t, err)
-	equal(t, "applies", b.count("apply", "configmaps"), len(desired))
+	rig.Equal(t, "applies", b.count("apply", "configmaps"), len(desired))
 }
 
 func TestReadyShapesTheEntries(t *testing.T) {
@@ -114,11 +114,11 @@ func TestReadyShapesTheEntries(t *testing.T) {
 		}
 		return report.Status{Done: rig.Field(live, "data.up") != nil, Message: "starting"}, nil
 	}})
-	entries, err := b.open(cm("a"), cm("sick")).Apply(t.Context(), list(cm("a"), cm("sick")))
+	entries, err := b.open(cm("a"), cm("sick")).Apply(t.Context(), rig.List(cm("a"), cm("sick")))
 	rig.WantError(t, err, "/sick: no pulse")
-	equal(t, "entries", outcomes(entries), "created a?, created sick")
-	equal(t, "message", entries[0].Message, "starting")
-	equal(t, "polls, as there is no watch", entries.Status().RetryAfter > 0, true)
+	rig.Equal(t, "entries", rig.Outcomes(entries), "created a?, created sick")
+	rig.Equal(t, "message", entries[0].Message, "starting")
+	rig.Equal(t, "polls, as there is no watch", entries.Status().RetryAfter > 0, true)
 
 	b.Patch(cm("a"), `data: {up: "yes"}`)
 	b.apply("unchanged a", cm("a"))
@@ -128,18 +128,18 @@ func TestPreviewAndRepairRollNothingOut(t *testing.T) {
 	b := newBench(t, applyset.Config{})
 	b.apply("created changed, created drifted", cm("changed"), cm("drifted"))
 	b.Patch(cm("drifted"), `data: {key: edited}`)
-	desired := list(rig.Set(cm("changed"), "data.key", "new"), cm("drifted"), rig.Widget("new"))
+	desired := rig.List(rig.Set(cm("changed"), "data.key", "new"), cm("drifted"), rig.Widget("new"))
 
 	b.Reset()
 	entries, err := b.open(desired...).Preview(t.Context(), desired)
 	rig.Must(t, err)
-	equal(t, "preview", outcomes(entries), "configured changed, configured drifted, created new")
-	equal(t, "diff", strings.Join(entries[0].Diff, "\n"), `~ data.key: "value" -> "new"`)
-	equal(t, "writes", len(b.Writes()), 0)
+	rig.Equal(t, "preview", rig.Outcomes(entries), "configured changed, configured drifted, created new")
+	rig.Equal(t, "diff", strings.Join(entries[0].Diff, "\n"), `~ data.key: "value" -> "new"`)
+	rig.Equal(t, "writes", len(b.Writes()), 0)
 
 	entries, err = b.open(desired...).Repair(t.Context(), desired, false)
 	rig.Must(t, err)
-	equal(t, "repair", outcomes(entries), "held changed?, configured drifted, held new?")
+	rig.Equal(t, "repair", rig.Outcomes(entries), "held changed?, configured drifted, held new?")
 	b.WantField(cm("changed"), "data.key", "value")
 	b.WantField(cm("drifted"), "data.key", "value")
 }

@@ -27,7 +27,7 @@ func (a *asking) pass(desired *rig.Object) (entry report.Entry, wrote bool) {
 	a.T.Helper()
 	a.Reset()
 	a.asked = nil
-	set, err := a.tracker.Open(a.T.Context(), a.parent, list(desired), applyset.Options{Adopt: true,
+	set, err := a.tracker.Open(a.T.Context(), a.parent, rig.List(desired), applyset.Options{Adopt: true,
 		BeforeChange: func(_ context.Context, change report.Change) (report.Status, error) {
 			a.asked = append(a.asked, change)
 			return a.answer, a.err
@@ -43,7 +43,7 @@ func (a *asking) pass(desired *rig.Object) (entry report.Entry, wrote bool) {
 func (a *asking) want(desired *rig.Object, want string) report.Entry {
 	a.T.Helper()
 	entry, wrote := a.pass(desired)
-	equal(a.T, "the pass", fmt.Sprintf("%s, asked %d, wrote %t", entry.Action, len(a.asked), wrote), want)
+	rig.Equal(a.T, "the pass", fmt.Sprintf("%s, asked %d, wrote %t", entry.Action, len(a.asked), wrote), want)
 	return entry
 }
 
@@ -55,9 +55,9 @@ func TestTheCallerIsAskedBeforeEachChangeAndNothingElse(t *testing.T) {
 
 	smaller := rig.Set(web, "spec.replicas", int64(1))
 	entry := a.want(smaller, "pending, asked 1, wrote false")
-	equal(t, "the entry", fmt.Sprintf("%t %s %s", entry.Waiting, entry.Message, entry.RetryAfter), "true draining 1m0s")
+	rig.Equal(t, "the entry", fmt.Sprintf("%t %s %s", entry.Waiting, entry.Message, entry.RetryAfter), "true draining 1m0s")
 	change := a.asked[0]
-	equal(t, "the change", fmt.Sprint(rig.Field(change.Live, "spec.replicas"), rig.Field(change.Desired, "spec.replicas"), change.Diff, change.RestartReason), "2 1 [~ spec.replicas: 2 -> 1]")
+	rig.Equal(t, "the change", fmt.Sprint(rig.Field(change.Live, "spec.replicas"), rig.Field(change.Desired, "spec.replicas"), change.Diff, change.RestartReason), "2 1 [~ spec.replicas: 2 -> 1]")
 	a.want(web, "unchanged, asked 0, wrote false")
 
 	// An apply of this is refused, and a patch mends that.
@@ -80,7 +80,7 @@ func TestAnAdoptionThatChangesNothingElseIsNotAskedAbout(t *testing.T) {
 	a.Create(rig.Secret("token"))
 	a.want(rig.Secret("token"), "configured, asked 0, wrote true")
 	a.want(rig.Set(rig.Secret("token"), "stringData.key", "hunter2"), "pending, asked 1, wrote false")
-	equal(t, "the diff", strings.Join(a.asked[0].Diff, ""), "~ data.key: *** -> ***")
+	rig.Equal(t, "the diff", strings.Join(a.asked[0].Diff, ""), "~ data.key: *** -> ***")
 }
 
 func TestAnAnswerCountsOnlyForTheObjectThatWasShown(t *testing.T) {

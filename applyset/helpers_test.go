@@ -102,7 +102,7 @@ func (b *bench) apply(want string, desired ...client.Object) *applyset.Set {
 	set := b.open(desired...)
 	entries, err := set.Apply(b.T.Context(), desired)
 	rig.Must(b.T, err)
-	equal(b.T, "entries", outcomes(entries), want)
+	rig.Equal(b.T, "entries", rig.Outcomes(entries), want)
 	return set
 }
 
@@ -110,14 +110,14 @@ func (b *bench) wantDropped(set *applyset.Set, want string) {
 	b.T.Helper()
 	dropped, err := set.Dropped(b.T.Context())
 	rig.Must(b.T, err)
-	equal(b.T, "dropped", names(dropped), want)
+	rig.Equal(b.T, "dropped", rig.Names(dropped), want)
 }
 
 func (b *bench) wantRecord(kinds, namespaces string) {
 	b.T.Helper()
 	live := b.Get(b.parent).GetAnnotations()
-	equal(b.T, "recorded kinds", live[kep+"contains-group-kinds"], kinds)
-	equal(b.T, "recorded namespaces", live[kep+"additional-namespaces"], namespaces)
+	rig.Equal(b.T, "recorded kinds", live[kep+"contains-group-kinds"], kinds)
+	rig.Equal(b.T, "recorded namespaces", live[kep+"additional-namespaces"], namespaces)
 }
 
 func (b *bench) count(verb, resource string) (n int) {
@@ -129,39 +129,9 @@ func (b *bench) count(verb, resource string) (n int) {
 	return n
 }
 
-func list(objs ...client.Object) []client.Object { return objs }
-
 func configMaps(n int) (objs []client.Object) {
 	for i := range n {
 		objs = append(objs, cm(fmt.Sprintf("c%04d", i)))
 	}
 	return objs
-}
-
-func names(objs []client.Object) string {
-	var all []string
-	for _, obj := range objs {
-		all = append(all, obj.GetName())
-	}
-	return strings.Join(all, " ")
-}
-
-// outcomes gives a form such as "created a, pending b?", with ? for waiting.
-func outcomes(entries report.Entries) string {
-	var all []string
-	for _, e := range entries {
-		text := string(e.Action) + " " + e.Ref.Name
-		if e.Waiting {
-			text += "?"
-		}
-		all = append(all, text)
-	}
-	return strings.Join(all, ", ")
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
-	}
 }

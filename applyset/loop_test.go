@@ -15,11 +15,11 @@ import (
 
 func TestExample(t *testing.T) {
 	b := newBench(t, applyset.Config{})
-	_, err := applyAndTrack(t.Context(), b.tracker, b.parent, list(cm("a"), rig.Secret("b")))
+	_, err := applyAndTrack(t.Context(), b.tracker, b.parent, rig.List(cm("a"), rig.Secret("b")))
 	rig.Must(t, err)
-	dropped, err := applyAndTrack(t.Context(), b.tracker, b.parent, list(cm("a")))
+	dropped, err := applyAndTrack(t.Context(), b.tracker, b.parent, rig.List(cm("a")))
 	rig.Must(t, err)
-	equal(t, "dropped", names(dropped), "b")
+	rig.Equal(t, "dropped", rig.Names(dropped), "b")
 }
 
 func TestHandWrittenLoop(t *testing.T) {
@@ -29,13 +29,13 @@ func TestHandWrittenLoop(t *testing.T) {
 	run := func(desired ...client.Object) (string, error) {
 		b.restart(config)
 		entries, err := converge(t.Context(), b.Client, b.tracker, b.Get(b.parent), desired)
-		return outcomes(entries), err
+		return rig.Outcomes(entries), err
 	}
 	pass := func(want string, desired ...client.Object) {
 		t.Helper()
 		got, err := run(desired...)
 		rig.Must(t, err)
-		equal(t, "entries", got, want)
+		rig.Equal(t, "entries", got, want)
 	}
 	base, kept, db, web := cm("base"), cm("kept", "keep=always"), rig.Deployment("db", "wave=1"), rig.Widget("web", "wave=2")
 
@@ -45,7 +45,7 @@ func TestHandWrittenLoop(t *testing.T) {
 	b.MarkReady(db)
 	pass("unchanged base, unchanged kept, unchanged db, created web, deleted old", web, db, base, kept)
 	_, err := run()
-	equal(t, "an empty list is refused", errors.Is(err, prune.ErrEmpty), true)
+	rig.Equal(t, "an empty list is refused", errors.Is(err, prune.ErrEmpty), true)
 
 	b.Hold(web)
 	b.Delete(b.parent)

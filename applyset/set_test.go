@@ -19,28 +19,28 @@ func TestASetFromOpenToClose(t *testing.T) {
 	b := newBench(t, applyset.Config{})
 	ctx, other := t.Context(), rig.Cluster.Namespace(t)
 	far := rig.In(other, rig.Widget("far"))
-	desired := list(cm("a"), far, rig.In("ignored", rig.ClusterRole(b.NS)))
+	desired := rig.List(cm("a"), far, rig.In("ignored", rig.ClusterRole(b.NS)))
 
 	set := b.open(desired...)
-	equal(t, "writes of Open", len(b.Writes()), 0)
+	rig.Equal(t, "writes of Open", len(b.Writes()), 0)
 	for i, want := range []string{b.NS, other, ""} {
-		equal(t, "namespace", set.Desired()[i].GetNamespace(), want)
+		rig.Equal(t, "namespace", set.Desired()[i].GetNamespace(), want)
 	}
 	for _, step := range [][]client.Object{desired[:1], desired[1:]} {
 		_, err := set.Apply(ctx, step)
 		rig.Must(t, err)
 		b.wantRecord("ClusterRole.rbac.authorization.k8s.io,ConfigMap,Widget.test.reconcilekit.io", other)
 	}
-	equal(t, "the first write", b.Writes()[0].Resource, "apps")
+	rig.Equal(t, "the first write", b.Writes()[0].Resource, "apps")
 	id, err := b.tracker.ID(b.Placed(rig.App("parent")))
 	rig.Must(t, err)
-	equal(t, "the parent's ID", b.Get(b.parent).GetLabels()[kep+"id"], id)
-	equal(t, "the tooling", b.parent.GetAnnotations()[kep+"tooling"], b.NS+"/v1")
-	equal(t, "a member's label", b.Get(far).GetLabels()[kep+"part-of"], id)
+	rig.Equal(t, "the parent's ID", b.Get(b.parent).GetLabels()[kep+"id"], id)
+	rig.Equal(t, "the tooling", b.parent.GetAnnotations()[kep+"tooling"], b.NS+"/v1")
+	rig.Equal(t, "a member's label", b.Get(far).GetLabels()[kep+"part-of"], id)
 
 	b.restart(applyset.Config{})
 	set = b.apply("unchanged a", cm("a"))
-	equal(t, "undesired", len(set.Undesired()), 2)
+	rig.Equal(t, "undesired", len(set.Undesired()), 2)
 	b.wantDropped(set, b.NS+" far")
 	b.Hold(far)
 	b.Delete(far)
@@ -58,7 +58,7 @@ func TestASetFromOpenToClose(t *testing.T) {
 	b.wantDropped(set, "")
 	rig.Must(t, set.Erase(ctx))
 	live := b.Get(b.parent)
-	equal(t, "left on the parent", fmt.Sprint(live.GetLabels(), live.GetAnnotations()), "map[] map[]")
+	rig.Equal(t, "left on the parent", fmt.Sprint(live.GetLabels(), live.GetAnnotations()), "map[] map[]")
 	rig.Must(t, b.remembers(0, 0))
 }
 
@@ -69,16 +69,16 @@ func TestOpenRefusesBadInput(t *testing.T) {
 	} {
 		_, err := b.tracker.Open(t.Context(), b.parent, desired, applyset.Options{})
 		rig.WantError(t, err, want)
-		equal(t, want+" is permanent", report.IsPermanent(err), true)
+		rig.Equal(t, want+" is permanent", report.IsPermanent(err), true)
 	}
-	_, err := b.tracker.Open(t.Context(), b.parent, list(cm("a")), applyset.Options{IgnoreFields: map[schema.GroupKind][]string{{Kind: "ConfigMap"}: {"data["}}})
+	_, err := b.tracker.Open(t.Context(), b.parent, rig.List(cm("a")), applyset.Options{IgnoreFields: map[schema.GroupKind][]string{{Kind: "ConfigMap"}: {"data["}}})
 	rig.WantError(t, err, "IgnoreFields for ConfigMap", "data[")
-	equal(t, "writes", len(b.Writes()), 0)
+	rig.Equal(t, "writes", len(b.Writes()), 0)
 
 	set := b.open(cm("a"))
-	_, err = set.Apply(t.Context(), list(cm("a"), cm("b")))
+	_, err = set.Apply(t.Context(), rig.List(cm("a"), cm("b")))
 	rig.WantError(t, err, "ConfigMap b", "not among the desired")
-	_, err = set.Apply(t.Context(), list(cm("a"), cm("a")))
+	_, err = set.Apply(t.Context(), rig.List(cm("a"), cm("a")))
 	rig.WantError(t, err, "twice")
 	b.Want(rig.Gone, cm("a"))
 }
@@ -98,14 +98,14 @@ func TestMembersSpanPages(t *testing.T) {
 	b.Reset()
 	members, err := b.open().Members(t.Context())
 	rig.Must(t, err)
-	equal(t, "members", names(members), names(desired))
-	equal(t, "pages", b.count("list", "configmaps"), 2)
+	rig.Equal(t, "members", rig.Names(members), rig.Names(desired))
+	rig.Equal(t, "pages", b.count("list", "configmaps"), 2)
 
 	set := b.open(desired[1:509]...)
 	_, err = set.Apply(t.Context(), set.Desired())
 	rig.Must(t, err)
 	b.wantDropped(set, "c0000 c0509")
-	equal(t, "requests for single members", b.count("get", "configmaps")+len(b.Writes()), 0)
+	rig.Equal(t, "requests for single members", b.count("get", "configmaps")+len(b.Writes()), 0)
 
 	set = b.open()
 	b.Reset()
@@ -117,7 +117,7 @@ func TestMembersSpanPages(t *testing.T) {
 	})
 	members, err = set.Members(t.Context())
 	rig.WantError(t, err, "listing ConfigMap", "too old")
-	equal(t, "members beside the error", len(members), 0)
+	rig.Equal(t, "members beside the error", len(members), 0)
 }
 
 func TestAClusterScopedParent(t *testing.T) {
@@ -127,7 +127,7 @@ func TestAClusterScopedParent(t *testing.T) {
 	b.apply("created a, created "+b.NS, rig.In(b.NS, cm("a")), role)
 	b.wantRecord("ClusterRole.rbac.authorization.k8s.io,ConfigMap", b.NS)
 
-	_, err := b.open(cm("homeless")).Apply(t.Context(), list(cm("homeless")))
+	_, err := b.open(cm("homeless")).Apply(t.Context(), rig.List(cm("homeless")))
 	rig.WantError(t, err, "ConfigMap homeless", "neither it nor the parent has a namespace")
 
 	b.restart(applyset.Config{})
@@ -151,9 +151,9 @@ func TestAStaleParentStopsThePass(t *testing.T) {
 	b.Delete(b.parent)
 	b.Create(rig.App("parent"))
 
-	entries, err := b.open(cm("b")).Apply(t.Context(), list(cm("b")))
-	equal(t, "Apply is stale", errors.Is(err, report.ErrStale) && entries == nil, true)
+	entries, err := b.open(cm("b")).Apply(t.Context(), rig.List(cm("b")))
+	rig.Equal(t, "Apply is stale", errors.Is(err, report.ErrStale) && entries == nil, true)
 	dropped, err := b.open().Dropped(t.Context())
-	equal(t, "Dropped is stale", errors.Is(err, report.ErrStale) && dropped == nil, true)
+	rig.Equal(t, "Dropped is stale", errors.Is(err, report.ErrStale) && dropped == nil, true)
 	b.Want(rig.Gone, cm("b"))
 }

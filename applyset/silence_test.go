@@ -30,7 +30,7 @@ func TestASilentWatchIsGivenUp(t *testing.T) {
 				for queue.Len() > 0 {
 					req, _ := queue.Get()
 					queue.Done(req)
-					_, err := b.open(cm("a"), cm("b")).Apply(t.Context(), list(cm("a")))
+					_, err := b.open(cm("a"), cm("b")).Apply(t.Context(), rig.List(cm("a")))
 					rig.Must(t, err)
 				}
 				return b.Are(rig.Intact, cm("a"))

@@ -22,7 +22,7 @@ func TestSourceWakesTheParentForANewKind(t *testing.T) {
 	gadget := rig.Gadget(group, "g")
 	b.Create(rig.CRD(group))
 	apply := func() error {
-		_, err := b.open(cm("a"), gadget).Apply(t.Context(), list(gadget))
+		_, err := b.open(cm("a"), gadget).Apply(t.Context(), rig.List(gadget))
 		return err
 	}
 	rig.Eventually(t, apply)
@@ -33,7 +33,7 @@ func TestSourceWakesTheParentForANewKind(t *testing.T) {
 		for queue.Len() > 0 {
 			req, _ := queue.Get()
 			queue.Done(req)
-			equal(t, "request", req.NamespacedName, client.ObjectKeyFromObject(b.parent))
+			rig.Equal(t, "request", req.NamespacedName, client.ObjectKeyFromObject(b.parent))
 			rig.Must(t, apply())
 		}
 		if live := b.Find(gadget); live == nil || rig.Field(live, "spec.size") != int64(1) {
@@ -72,8 +72,8 @@ func TestMemoryGoesWithTheParent(t *testing.T) {
 	rig.Eventually(t, func() error { return b.remembers(0, 0) })
 
 	// A pass that was queued before the deletion.
-	_, err := b.open(cm("b")).Apply(t.Context(), list(cm("b")))
-	equal(t, "stale", errors.Is(err, report.ErrStale), true)
+	_, err := b.open(cm("b")).Apply(t.Context(), rig.List(cm("b")))
+	rig.Equal(t, "stale", errors.Is(err, report.ErrStale), true)
 	rig.Must(t, b.remembers(0, 0))
 }
 
@@ -83,7 +83,7 @@ func TestMemoryGoesWithAParentThatIsDeletedInMidPass(t *testing.T) {
 	b.apply("created a", cm("a"))
 
 	// Open has begun when it looks up the new kind, and has yet to watch it.
-	desired := list(cm("a"), rig.Widget("w"))
+	desired := rig.List(cm("a"), rig.Widget("w"))
 	b.inject(func(req clustertest.Request, _ func() error) error {
 		if req.Verb == "discover" {
 			b.inject(nil)
@@ -93,7 +93,7 @@ func TestMemoryGoesWithAParentThatIsDeletedInMidPass(t *testing.T) {
 		return nil
 	})
 	_, err := b.open(desired...).Apply(t.Context(), desired)
-	equal(t, "stale", errors.Is(err, report.ErrStale), true)
+	rig.Equal(t, "stale", errors.Is(err, report.ErrStale), true)
 	rig.Must(t, b.remembers(0, 0))
 }
 

@@ -17,8 +17,8 @@ func TestIDIsKubectls(t *testing.T) {
 		return id
 	}
 	secret := rig.In("test", rig.Secret("my-set"))
-	equal(t, "a Secret", id(secret), "applyset-0eFHV8ySqp7XoShsGvyWFQD3s96yqwHmzc4e0HR1dsY-v1")
-	equal(t, "a cluster-scoped custom resource", id(rig.YAML(`{apiVersion: company.com/v1, kind: ApplySet, metadata: {name: my-set}}`)),
+	rig.Equal(t, "a Secret", id(secret), "applyset-0eFHV8ySqp7XoShsGvyWFQD3s96yqwHmzc4e0HR1dsY-v1")
+	rig.Equal(t, "a cluster-scoped custom resource", id(rig.YAML(`{apiVersion: company.com/v1, kind: ApplySet, metadata: {name: my-set}}`)),
 		"applyset-rhp1a-HVAVT_dFgyEygyA1BEB82HPp2o10UiFTpqtAs-v1")
 
 	from := func(origin string) *applyset.Remote {
@@ -30,7 +30,7 @@ func TestIDIsKubectls(t *testing.T) {
 		b.restart(config)
 		ids.Insert(id(secret))
 	}
-	equal(t, "distinct IDs for one parent", len(ids), len(configs))
+	rig.Equal(t, "distinct IDs for one parent", len(ids), len(configs))
 }
 
 func TestNewRefusesABadConfig(t *testing.T) {

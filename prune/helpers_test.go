@@ -60,7 +60,7 @@ func (f *family) owns(obj *rig.Object) bool {
 
 // run prunes with a desired list that has none of live.
 func (f *family) run(opts prune.Options, live ...client.Object) (report.Entries, error) {
-	return prune.Run(f.T.Context(), f.client, f.parent, list(cm("wanted")), live, opts)
+	return prune.Run(f.T.Context(), f.client, f.parent, rig.List(cm("wanted")), live, opts)
 }
 
 // want is run that must succeed with those outcomes.
@@ -68,12 +68,12 @@ func (f *family) want(want string, opts prune.Options, live ...client.Object) re
 	f.T.Helper()
 	entries, err := f.run(opts, live...)
 	rig.Must(f.T, err)
-	equal(f.T, "entries", outcomes(entries), want)
+	rig.Equal(f.T, "entries", rig.Outcomes(entries), want)
 	return entries
 }
 
 func (f *family) gate(opts prune.Options, live ...client.Object) *prune.Gate {
-	return &prune.Gate{Client: f.client, Parent: f.parent, Desired: list(cm("wanted")), Live: live, Options: opts}
+	return &prune.Gate{Client: f.client, Parent: f.parent, Desired: rig.List(cm("wanted")), Live: live, Options: opts}
 }
 
 func (f *family) deleteParent() {
@@ -95,26 +95,4 @@ func (f *family) configMaps() []client.Object {
 	live, err := ownerref.Owners{Client: f.Client}.List(f.T.Context(), f.Client, f.parent, &corev1.ConfigMapList{}, client.InNamespace(f.NS))
 	rig.Must(f.T, err)
 	return live
-}
-
-func list(objs ...client.Object) []client.Object { return objs }
-
-// outcomes gives a form such as "deleted a, pending b?", with ? for waiting.
-func outcomes(entries report.Entries) string {
-	var all []string
-	for _, e := range entries {
-		text := string(e.Action) + " " + e.Ref.Name
-		if e.Waiting {
-			text += "?"
-		}
-		all = append(all, text)
-	}
-	return strings.Join(all, ", ")
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
-	}
 }

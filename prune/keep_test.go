@@ -50,7 +50,7 @@ func TestKeepMarkersAndPolicies(t *testing.T) {
 			obj := f.child(cm(fmt.Sprint("case-", i, "-", teardown), c.marker))
 			gate := f.gate(c.opts, obj)
 			gate.Teardown = teardown
-			entries, err := gate.Delete(t.Context(), list(obj))
+			entries, err := gate.Delete(t.Context(), rig.List(obj))
 			rig.Must(t, err)
 			e, there := entries[0], f.Find(obj) != nil
 			if there != want || (e.Action == report.Kept) != want || want && (e.Message == "" || f.owns(obj)) {
@@ -88,7 +88,7 @@ func TestKindsThatHoldDataNeedAnOptIn(t *testing.T) {
 	objs := []*rig.Object{f.crd(f.NS + ".example.com"), f.child(rig.Namespace(f.NS + "-child")), f.child(rig.PVC("data"))}
 	entries, err := f.run(prune.Options{}, objs[0], objs[1], objs[2])
 	rig.Must(t, err)
-	equal(t, "kept", strings.Count(fmt.Sprint(entries), "is not enabled"), 3)
+	rig.Equal(t, "kept", strings.Count(fmt.Sprint(entries), "is not enabled"), 3)
 	f.Want(rig.Intact, objs...)
 
 	for i, opts := range []prune.Options{{DeleteCRDs: true}, {DeleteNamespaces: true}, {DeletePVCs: true}} {
@@ -98,8 +98,8 @@ func TestKindsThatHoldDataNeedAnOptIn(t *testing.T) {
 		}
 		entries, err := f.run(opts, live...)
 		rig.Must(t, err)
-		equal(t, "action", entries[0].Action, report.Deleted)
-		equal(t, "still intact", f.Are(rig.Intact, objs[i]) == nil, false)
+		rig.Equal(t, "action", entries[0].Action, report.Deleted)
+		rig.Equal(t, "still intact", f.Are(rig.Intact, objs[i]) == nil, false)
 		f.Want(rig.Intact, objs[i+1:]...)
 	}
 }
@@ -110,9 +110,9 @@ func TestNamespacesAndCRDsOutliveTheirContents(t *testing.T) {
 	crd, ns := f.crd(group), f.child(rig.Namespace(f.NS+"-child"))
 	gadget := rig.In(ns.GetName(), rig.Gadget(group, "g", "keep=always"))
 
-	entries, err := prune.Run(t.Context(), f.client, f.parent, list(gadget), list(crd, ns), opts)
+	entries, err := prune.Run(t.Context(), f.client, f.parent, rig.List(gadget), rig.List(crd, ns), opts)
 	rig.Must(t, err)
-	equal(t, "while desired", outcomes(entries), "in-use "+crd.GetName()+", in-use "+ns.GetName())
+	rig.Equal(t, "while desired", rig.Outcomes(entries), "in-use "+crd.GetName()+", in-use "+ns.GetName())
 	f.wantNoWrites()
 
 	f.want("kept "+crd.GetName()+", kept g, held "+ns.GetName()+"?", opts, crd, ns, f.child(gadget))
@@ -168,12 +168,12 @@ func TestBeforeDelete(t *testing.T) {
 	}}, live...)
 
 	rig.WantError(t, err, f.NS+"/fail", "cannot drain")
-	equal(t, "seen", strings.Join(seen, " "), "fail=value go=value keep=value wait=value")
-	equal(t, "entries", outcomes(entries), "failed fail, deleted go, kept keep, kept marked, paused paused?, pending wait?")
-	equal(t, "asks again", entries.Status().RetryAfter > 0, true)
+	rig.Equal(t, "seen", strings.Join(seen, " "), "fail=value go=value keep=value wait=value")
+	rig.Equal(t, "entries", rig.Outcomes(entries), "failed fail, deleted go, kept keep, kept marked, paused paused?, pending wait?")
+	rig.Equal(t, "asks again", entries.Status().RetryAfter > 0, true)
 	f.Want(rig.Gone, cm("go"))
 	for name, want := range map[string]bool{"fail": true, "keep": false, "paused": true, "wait": true} {
-		equal(t, name+" is owned", f.owns(cm(name)), want)
+		rig.Equal(t, name+" is owned", f.owns(cm(name)), want)
 	}
 }
 
@@ -187,7 +187,7 @@ func metadataOf(t *testing.T, obj *rig.Object) client.Object {
 func TestPreviewWritesNothing(t *testing.T) {
 	f := newFamily(t)
 	ns := f.child(rig.Namespace(f.NS + "-child"))
-	live := list(f.child(withFinalizers(cm("a"), ours)), f.child(rig.In(ns.GetName(), cm("b", "keep=always"))), ns)
+	live := rig.List(f.child(withFinalizers(cm("a"), ours)), f.child(rig.In(ns.GetName(), cm("b", "keep=always"))), ns)
 	gate := f.gate(prune.Options{DeleteNamespaces: true, OwnFinalizers: []string{ours}, SkipFinalizers: true,
 		BeforeDelete: func(context.Context, client.Object) (prune.Verdict, error) {
 			t.Error("BeforeDelete was called")
@@ -196,8 +196,8 @@ func TestPreviewWritesNothing(t *testing.T) {
 
 	entries, err := gate.Preview(t.Context(), live)
 	rig.Must(t, err)
-	equal(t, "entries", outcomes(entries), "deleted a, kept b, kept "+ns.GetName())
-	equal(t, "a dry Replace", gate.Replace(t.Context(), live[0], true).Action, report.Deleted)
+	rig.Equal(t, "entries", rig.Outcomes(entries), "deleted a, kept b, kept "+ns.GetName())
+	rig.Equal(t, "a dry Replace", gate.Replace(t.Context(), live[0], true).Action, report.Deleted)
 	f.wantNoWrites()
 }
 
@@ -219,6 +219,6 @@ func TestReplace(t *testing.T) {
 	f.Want(rig.Intact, rig.PVC("data"), cm("marked"), db)
 
 	gate.Options.Keep = prune.KeepOnTeardown
-	equal(t, "action", gate.Replace(t.Context(), f.child(cm("wanted")), false).Action, report.Deleted)
+	rig.Equal(t, "action", gate.Replace(t.Context(), f.child(cm("wanted")), false).Action, report.Deleted)
 	f.Want(rig.Gone, cm("wanted"))
 }

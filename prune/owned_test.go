@@ -18,7 +18,7 @@ func TestEachWaitAsksForARequeue(t *testing.T) {
 	f.child(cm("paused", "paused=true"))
 	for _, want := range []string{"deleted held?, paused paused?", "pending held?, paused paused?"} {
 		for _, e := range f.want(want, prune.Options{}, f.configMaps()...) {
-			equal(t, e.String()+" asks for a requeue", e.RetryAfter > 0, true)
+			rig.Equal(t, e.String()+" asks for a requeue", e.RetryAfter > 0, true)
 		}
 	}
 }
@@ -30,7 +30,7 @@ func TestOwnedTakesOnlyTheParentsChildrenAndOnlyFromACurrentParent(t *testing.T)
 	f.child(rig.Secret("old"))
 	stale := f.parent
 	f.Patch(f.parent, `spec: {size: 2}`)
-	if _, err := pruneChildren(t.Context(), f.client, stale, list(cm("wanted"))); !errors.Is(err, report.ErrStale) {
+	if _, err := pruneChildren(t.Context(), f.client, stale, rig.List(cm("wanted"))); !errors.Is(err, report.ErrStale) {
 		t.Fatalf("got %v, want a stale parent", err)
 	}
 	f.wantNoWrites()
@@ -38,19 +38,19 @@ func TestOwnedTakesOnlyTheParentsChildrenAndOnlyFromACurrentParent(t *testing.T)
 	f.parent = f.Get(f.parent)
 	for _, requests := range []int{4, 2} {
 		f.Reset()
-		result, err := pruneChildren(t.Context(), f.client, f.parent, list(cm("wanted")))
+		result, err := pruneChildren(t.Context(), f.client, f.parent, rig.List(cm("wanted")))
 		rig.Must(t, err)
-		equal(t, "requeues", !result.IsZero(), false)
-		equal(t, "requests", len(f.Requests()), requests)
+		rig.Equal(t, "requeues", !result.IsZero(), false)
+		rig.Equal(t, "requests", len(f.Requests()), requests)
 	}
 	f.Want(rig.Gone, rig.Secret("old"))
 
-	_, err := prune.Owned(t.Context(), f.client, f.parent, list(cm("wanted")), nil, prune.Options{})
+	_, err := prune.Owned(t.Context(), f.client, f.parent, rig.List(cm("wanted")), nil, prune.Options{})
 	rig.WantError(t, err, "at least one kind")
 
 	f.deleteParent()
 	entries, err := prune.Owned(t.Context(), f.client, f.parent, nil, []client.ObjectList{&corev1.ConfigMapList{}}, prune.Options{})
 	rig.Must(t, err)
-	equal(t, "entries", outcomes(entries), "deleted wanted")
+	rig.Equal(t, "entries", rig.Outcomes(entries), "deleted wanted")
 	f.Want(rig.Intact, cm("stranger"))
 }

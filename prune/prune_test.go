@@ -29,16 +29,16 @@ func TestDiff(t *testing.T) {
 		desired, live []client.Object
 		want          string
 	}{
-		"sorted":               {nil, list(rig.Secret("a"), cm("c"), cm("b")), "/b /c /a"},
-		"by kind":              {list(cm("a")), list(cm("a"), rig.Secret("a")), "/a"},
-		"by group":             {list(rig.Gadget("x.io", "a")), list(rig.Gadget("y.io", "a")), "/a"},
-		"by namespace":         {list(rig.In("x", cm("a"))), list(rig.In("x", cm("a")), rig.In("y", cm("a"))), "y/a"},
-		"not by version":       {list(rig.Widget("a")), list(rig.Set(rig.Widget("a"), "apiVersion", "test.reconcilekit.io/v2")), ""},
-		"typed":                {list(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}}), list(cm("a"), cm("b")), "/b"},
-		"no namespace":         {list(cm("a")), list(rig.In("x", cm("a")), rig.In("y", cm("a"))), ""},
-		"a needless namespace": {list(rig.In("x", rig.ClusterRole("a"))), list(rig.ClusterRole("a")), ""},
-		"desired in one group": {list(event("v1")), list(event("events.k8s.io/v1"), event("v1")), ""},
-		"listed in two groups": {nil, list(event("events.k8s.io/v1"), event("v1")), "/e"},
+		"sorted":               {nil, rig.List(rig.Secret("a"), cm("c"), cm("b")), "/b /c /a"},
+		"by kind":              {rig.List(cm("a")), rig.List(cm("a"), rig.Secret("a")), "/a"},
+		"by group":             {rig.List(rig.Gadget("x.io", "a")), rig.List(rig.Gadget("y.io", "a")), "/a"},
+		"by namespace":         {rig.List(rig.In("x", cm("a"))), rig.List(rig.In("x", cm("a")), rig.In("y", cm("a"))), "y/a"},
+		"not by version":       {rig.List(rig.Widget("a")), rig.List(rig.Set(rig.Widget("a"), "apiVersion", "test.reconcilekit.io/v2")), ""},
+		"typed":                {rig.List(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}}), rig.List(cm("a"), cm("b")), "/b"},
+		"no namespace":         {rig.List(cm("a")), rig.List(rig.In("x", cm("a")), rig.In("y", cm("a"))), ""},
+		"a needless namespace": {rig.List(rig.In("x", rig.ClusterRole("a"))), rig.List(rig.ClusterRole("a")), ""},
+		"desired in one group": {rig.List(event("v1")), rig.List(event("events.k8s.io/v1"), event("v1")), ""},
+		"listed in two groups": {nil, rig.List(event("events.k8s.io/v1"), event("v1")), "/e"},
 	} {
 		extra, err := prune.Diff(nil, c.desired, c.live)
 		rig.Must(t, err)
@@ -46,11 +46,11 @@ func TestDiff(t *testing.T) {
 		for _, obj := range extra {
 			got = append(got, client.ObjectKeyFromObject(obj).String())
 		}
-		equal(t, name, strings.Join(got, " "), c.want)
+		rig.Equal(t, name, strings.Join(got, " "), c.want)
 	}
 
-	for _, unknown := range list(nil, cm(""), &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: "a"}}) {
-		if extra, err := prune.Diff(nil, list(unknown), list(cm("a"))); err == nil || extra != nil {
+	for _, unknown := range rig.List(nil, cm(""), &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: "a"}}) {
+		if extra, err := prune.Diff(nil, rig.List(unknown), rig.List(cm("a"))); err == nil || extra != nil {
 			t.Errorf("with %v desired: got %v and %v, want only an error", unknown, extra, err)
 		}
 	}
@@ -94,8 +94,8 @@ func TestRunTakesChildrenInAnyForm(t *testing.T) {
 				f.Want(rig.Gone, cm("old"))
 				f.Want(rig.Intact, cm("wanted"), cm("precious"), cm("stranger"))
 				f.WantField(cm("precious"), "data.key", "value")
-				equal(t, "still owned", f.owns(cm("precious")), false)
-				equal(t, "the caller's objects", fmt.Sprint(live), before)
+				rig.Equal(t, "still owned", f.owns(cm("precious")), false)
+				rig.Equal(t, "the caller's objects", fmt.Sprint(live), before)
 			})
 		}
 	}
@@ -105,16 +105,16 @@ func TestRunRefusesAnEmptyList(t *testing.T) {
 	f := newFamily(t)
 	a, b := f.child(cm("a")), f.child(cm("b"))
 	for _, desired := range [][]client.Object{nil, {}} {
-		_, err := prune.Run(t.Context(), f.client, f.parent, desired, list(a), prune.Options{})
+		_, err := prune.Run(t.Context(), f.client, f.parent, desired, rig.List(a), prune.Options{})
 		rig.WantError(t, err, f.NS+"/parent", "AllowEmpty")
-		equal(t, "a permanent ErrEmpty", errors.Is(err, prune.ErrEmpty) && report.IsPermanent(err), true)
+		rig.Equal(t, "a permanent ErrEmpty", errors.Is(err, prune.ErrEmpty) && report.IsPermanent(err), true)
 	}
 	f.wantNoWrites()
 
-	_, err := prune.Run(t.Context(), f.client, f.parent, nil, list(a), prune.Options{AllowEmpty: true})
+	_, err := prune.Run(t.Context(), f.client, f.parent, nil, rig.List(a), prune.Options{AllowEmpty: true})
 	rig.Must(t, err)
 	f.deleteParent()
-	_, err = prune.Run(t.Context(), f.client, f.parent, nil, list(b), prune.Options{})
+	_, err = prune.Run(t.Context(), f.client, f.parent, nil, rig.List(b), prune.Options{})
 	rig.Must(t, err)
 	f.Want(rig.Gone, a, b)
 }
@@ -144,10 +144,10 @@ func TestMaxDeletes(t *testing.T) {
 func TestMaxDeletesCountsOnlyWhatWouldGo(t *testing.T) {
 	f := newFamily(t)
 	ns := f.child(rig.Namespace(f.NS + "-child"))
-	live := list(f.child(cm("old")), f.child(cm("paused", "paused=true")), ns)
-	entries, err := prune.Run(t.Context(), f.client, f.parent, list(rig.In(ns.GetName(), cm("wanted"))), live, prune.Options{MaxDeletes: 1, DeleteNamespaces: true})
+	live := rig.List(f.child(cm("old")), f.child(cm("paused", "paused=true")), ns)
+	entries, err := prune.Run(t.Context(), f.client, f.parent, rig.List(rig.In(ns.GetName(), cm("wanted"))), live, prune.Options{MaxDeletes: 1, DeleteNamespaces: true})
 	rig.Must(t, err)
-	equal(t, "entries", outcomes(entries), "deleted old, paused paused?, in-use "+ns.GetName())
+	rig.Equal(t, "entries", rig.Outcomes(entries), "deleted old, paused paused?, in-use "+ns.GetName())
 }
 
 func TestOneFailureDoesNotStopTheRest(t *testing.T) {
@@ -159,9 +159,9 @@ func TestOneFailureDoesNotStopTheRest(t *testing.T) {
 		return nil
 	}
 	entries, err := f.run(prune.Options{}, f.child(cm("a")), f.child(cm("b")), f.child(cm("c")))
-	equal(t, "entries", outcomes(entries), "deleted a, failed b, deleted c")
+	rig.Equal(t, "entries", rig.Outcomes(entries), "deleted a, failed b, deleted c")
 	rig.WantError(t, err, "ConfigMap "+f.NS+"/b", "try later")
-	equal(t, "the cause, worth a retry", apierrors.IsServiceUnavailable(err) && !report.IsPermanent(err), true)
+	rig.Equal(t, "the cause, worth a retry", apierrors.IsServiceUnavailable(err) && !report.IsPermanent(err), true)
 	f.Want(rig.Gone, cm("a"), cm("c"))
 }
 
@@ -169,12 +169,12 @@ func TestGateRefusesMistakes(t *testing.T) {
 	f := newFamily(t)
 	wanted, old := f.child(cm("wanted")), f.child(cm("old"))
 	for want, obj := range map[string]client.Object{"it is desired": wanted, "it is the parent": f.parent, "no resourceVersion": f.Placed(cm("old"))} {
-		_, err := f.gate(prune.Options{}).Delete(t.Context(), list(obj))
+		_, err := f.gate(prune.Options{}).Delete(t.Context(), rig.List(obj))
 		rig.WantError(t, err, obj.GetName(), want)
 	}
 	_, err := f.run(prune.Options{Keep: "sometimes"}, old)
 	rig.WantError(t, err, `"sometimes"`)
-	_, err = prune.Run(t.Context(), f.client, nil, list(wanted), list(old), prune.Options{})
+	_, err = prune.Run(t.Context(), f.client, nil, rig.List(wanted), rig.List(old), prune.Options{})
 	rig.WantError(t, err, "nil")
 	f.wantNoWrites()
 }
@@ -185,7 +185,7 @@ func TestExample(t *testing.T) {
 	for _, name := range []string{"wanted", "old"} {
 		f.Create(rig.Set(cm(name), "metadata.labels.app", "parent"))
 	}
-	_, err := pruneConfigMaps(t.Context(), f.client, f.parent, list(cm("wanted")))
+	_, err := pruneConfigMaps(t.Context(), f.client, f.parent, rig.List(cm("wanted")))
 	rig.Must(t, err)
 	f.Want(rig.Gone, cm("old"))
 	f.Want(rig.Intact, cm("wanted"), cm("stranger"))

@@ -39,7 +39,7 @@ func TestAChangeAfterTheListStopsTheWrite(t *testing.T) {
 				change(f, obj)
 				version := f.Get(obj).GetResourceVersion()
 				entries := f.want("pending it?", prune.Options{}, listed)
-				equal(t, "asks for a retry", entries.Status().RetryAfter > 0, true)
+				rig.Equal(t, "asks for a retry", entries.Status().RetryAfter > 0, true)
 				f.WantField(obj, "metadata.resourceVersion", version)
 			}
 		})
@@ -79,7 +79,7 @@ func TestAGateTakesADeletedParentForATeardown(t *testing.T) {
 	f.Hold(f.parent)
 	f.Delete(f.parent)
 	f.parent = f.Get(f.parent)
-	_, err := f.gate(prune.Options{Orphan: true}, child).Delete(t.Context(), list(child))
+	_, err := f.gate(prune.Options{Orphan: true}, child).Delete(t.Context(), rig.List(child))
 	rig.Must(t, err)
 	f.Want(rig.Intact, child)
 }
@@ -97,7 +97,7 @@ func TestABusyStatusDoesNotStarveTheDelete(t *testing.T) {
 	}
 	f.want("deleted busy", prune.Options{}, listed)
 	f.Want(rig.Gone, listed)
-	equal(t, "deletes sent", len(f.Writes()), 3)
+	rig.Equal(t, "deletes sent", len(f.Writes()), 3)
 }
 
 func TestOwnFinalizers(t *testing.T) {
@@ -128,7 +128,7 @@ func TestOwnFinalizers(t *testing.T) {
 		}
 		f.Want(rig.Terminating, obj)
 		f.WantField(obj, "metadata.finalizers", c.left)
-		equal(t, "done", entries.Done(), false)
+		rig.Equal(t, "done", entries.Done(), false)
 	}
 
 	typo := f.child(withFinalizers(cm("typo", "skip-finalizers=yes"), ours))

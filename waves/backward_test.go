@@ -73,9 +73,9 @@ func TestBackward(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newShelf(answers{"b": c.answer}, cm("a"), c.middle, cm("c", "wave=2"))
 			entries, err := waves.Backward(t.Context(), nil, s.list, s.remove, waves.Options{StuckTimeout: c.timeout})
-			equal(t, "removed", s.log(), c.removed)
-			equal(t, "entries", outcomes(entries), c.want)
-			equal(t, "failed", errors.Is(err, errBoom), strings.Contains(c.want, "!"))
+			rig.Equal(t, "removed", s.log(), c.removed)
+			rig.Equal(t, "entries", outcomes(entries), c.want)
+			rig.Equal(t, "failed", errors.Is(err, errBoom), strings.Contains(c.want, "!"))
 		})
 	}
 }
@@ -85,9 +85,9 @@ func TestBackwardReversesKindsAndEdges(t *testing.T) {
 		rig.Deployment("web"), cm("a", after("/ConfigMap/b")), cm("b"), cm("c"))
 	entries, err := waves.Backward(t.Context(), nil, s.list, s.remove, waves.Options{})
 	rig.Must(t, err)
-	equal(t, "done", entries.Done(), true)
+	rig.Equal(t, "done", entries.Done(), true)
 	// Once their last user is gone, the Namespace and the CRD are back in their own wave.
-	equal(t, "removed", s.log(), "g | gadgets.x.io ns | web | a | b c")
+	rig.Equal(t, "removed", s.log(), "g | gadgets.x.io ns | web | a | b c")
 }
 
 func TestBackwardSaysWhatItWaitsFor(t *testing.T) {
@@ -95,23 +95,23 @@ func TestBackwardSaysWhatItWaitsFor(t *testing.T) {
 	entries, err := waves.Backward(t.Context(), nil, s.list, s.remove, waves.Options{StuckTimeout: 3 * time.Hour})
 	rig.Must(t, err)
 	rig.WantText(t, entries[0].Message, "terminating since", rig.HoldFinalizer)
-	equal(t, "since", entries[0].Since, s.objs[1].GetDeletionTimestamp().Time)
-	equal(t, "the rest of the timeout", entries.Status().RetryAfter.Round(time.Hour), 2*time.Hour)
-	equal(t, "a", entries[1].Wave+": "+entries[1].Message, "wave 0: its deletion waits for wave 1")
+	rig.Equal(t, "since", entries[0].Since, s.objs[1].GetDeletionTimestamp().Time)
+	rig.Equal(t, "the rest of the timeout", entries.Status().RetryAfter.Round(time.Hour), 2*time.Hour)
+	rig.Equal(t, "a", entries[1].Wave+": "+entries[1].Message, "wave 0: its deletion waits for wave 1")
 }
 
 func TestBackwardBelievesOnlyTheList(t *testing.T) {
 	s := newShelf(nil, cm("a"), cm("b", "wave=1"))
 	entries, err := waves.Backward(t.Context(), nil, s.list, s.run, waves.Options{})
 	rig.Must(t, err)
-	equal(t, "removed", s.log(), "b")
-	equal(t, "entries", outcomes(entries), "deleted b?, held a?")
-	equal(t, "asks for a retry", entries.Status().RetryAfter > 0, true)
+	rig.Equal(t, "removed", s.log(), "b")
+	rig.Equal(t, "entries", outcomes(entries), "deleted b?, held a?")
+	rig.Equal(t, "asks for a retry", entries.Status().RetryAfter > 0, true)
 
 	s = newShelf(answers{"b": {Action: report.Deleted, Waiting: true}}, cm("a"), cm("b", "wave=1"))
 	entries, err = waves.Backward(t.Context(), nil, s.list, s.remove, waves.Options{})
 	rig.Must(t, err)
-	equal(t, "entries", outcomes(entries), "deleted b, deleted a")
+	rig.Equal(t, "entries", outcomes(entries), "deleted b, deleted a")
 }
 
 func TestBackwardEndsOnAnError(t *testing.T) {
@@ -123,7 +123,7 @@ func TestBackwardEndsOnAnError(t *testing.T) {
 		return s.list(ctx)
 	}, s.remove, waves.Options{})
 	rig.WantError(t, err, "boom")
-	equal(t, "entries", outcomes(entries), "deleted b")
+	rig.Equal(t, "entries", outcomes(entries), "deleted b")
 
 	_, err = waves.Backward(t.Context(), nil, s.list, func(context.Context, []client.Object) (report.Entries, error) { return nil, errBoom }, waves.Options{})
 	rig.WantError(t, err, "boom")
@@ -131,5 +131,5 @@ func TestBackwardEndsOnAnError(t *testing.T) {
 	s = newShelf(nil, cm("a"), cm("b", "wave=junk"))
 	_, err = waves.Backward(t.Context(), nil, s.list, s.remove, waves.Options{})
 	rig.WantError(t, err, "ConfigMap b", "junk")
-	equal(t, "removed", s.log(), "")
+	rig.Equal(t, "removed", s.log(), "")
 }

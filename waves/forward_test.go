@@ -33,7 +33,7 @@ type script struct {
 }
 
 func (s *script) run(_ context.Context, objs []client.Object) (report.Entries, error) {
-	s.calls = append(s.calls, names(objs))
+	s.calls = append(s.calls, rig.Names(objs))
 	var entries report.Entries
 	for _, obj := range objs {
 		entry, ok := s.answers[obj.GetName()]
@@ -55,9 +55,9 @@ func sorted(t *testing.T, opts waves.Options, objs ...client.Object) waves.Plan 
 }
 
 func TestForward(t *testing.T) {
-	three := list(cm("a"), rig.Deployment("b"), cm("c", "wave=1"), cm("d", "wave=2"))
-	chain := list(cm("a"), cm("b", after("/ConfigMap/a")), cm("c", after("/ConfigMap/b")), rig.Deployment("d"))
-	custom := list(rig.CRD("x.io"), rig.Gadget("x.io", "g"), rig.Widget("w"))
+	three := rig.List(cm("a"), rig.Deployment("b"), cm("c", "wave=1"), cm("d", "wave=2"))
+	chain := rig.List(cm("a"), cm("b", after("/ConfigMap/a")), cm("c", after("/ConfigMap/b")), rig.Deployment("d"))
+	custom := rig.List(rig.CRD("x.io"), rig.Gadget("x.io", "g"), rig.Widget("w"))
 	for name, c := range map[string]struct {
 		objs          []client.Object
 		noWait        bool
@@ -73,7 +73,7 @@ func TestForward(t *testing.T) {
 		"dependents are held, and theirs": {objs: chain, answers: answers{"a": unready}, applied: "a | d", want: "created a?, held b?, held c?, created d"},
 		"a custom resource waits for its CRD": {objs: custom, answers: answers{"gadgets.x.io": unready},
 			applied: "gadgets.x.io | w", want: "created gadgets.x.io?, created w, held g?"},
-		"a failed Namespace holds its contents": {objs: list(rig.Namespace("ns"), rig.In("ns", cm("a")), cm("b")), answers: answers{"ns": rejected},
+		"a failed Namespace holds its contents": {objs: rig.List(rig.Namespace("ns"), rig.In("ns", cm("a")), cm("b")), answers: answers{"ns": rejected},
 			applied: "ns | b", want: "failed ns!, created b, held a?"},
 		"NoWait passes over readiness": {objs: three, noWait: true, answers: answers{"a": unready, "b": crashed},
 			applied: "a | b | c | d", want: "created a, unchanged b, created c, created d"},
@@ -83,15 +83,15 @@ func TestForward(t *testing.T) {
 			applied: "a | b | c", want: "created a, created b, pending c?, held d?"},
 		"NoWait still waits for a CRD": {objs: custom, noWait: true, answers: answers{"gadgets.x.io": unready},
 			applied: "gadgets.x.io | w", want: "created gadgets.x.io?, created w, held g?"},
-		"the wait annotation is for one object": {objs: list(cm("a", "wait=false"), cm("b", "wave=1"), cm("c", "wave=2")),
+		"the wait annotation is for one object": {objs: rig.List(cm("a", "wait=false"), cm("b", "wave=1"), cm("c", "wave=2")),
 			answers: answers{"a": unready, "b": unready}, applied: "a | b", want: "created a, created b?, held c?"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			apply := script{usual: report.Entry{Action: report.Created}, answers: c.answers}
 			entries, err := sorted(t, waves.Options{NoWait: c.noWait}, c.objs...).Forward(t.Context(), apply.run, nil)
-			equal(t, "applied", apply.log(), c.applied)
-			equal(t, "entries", outcomes(entries), c.want)
-			equal(t, "failed", errors.Is(err, errBoom), strings.Contains(c.want, "!"))
+			rig.Equal(t, "applied", apply.log(), c.applied)
+			rig.Equal(t, "entries", outcomes(entries), c.want)
+			rig.Equal(t, "failed", errors.Is(err, errBoom), strings.Contains(c.want, "!"))
 		})
 	}
 }
@@ -102,11 +102,11 @@ func TestForwardGivesHeldObjectsToRepair(t *testing.T) {
 	repair := script{usual: held, answers: answers{"b": {Action: report.Unchanged}, "d": {Action: report.Configured}}}
 	entries, err := plan.Forward(t.Context(), apply.run, repair.run)
 	rig.Must(t, err)
-	equal(t, "applied", apply.log(), "a")
-	equal(t, "repaired", repair.log(), "b | c | d | e")
-	equal(t, "entries", outcomes(entries), "created a?, unchanged b, held c?, configured d, held e?")
-	equal(t, "c", entries[2].Wave+": "+entries[2].Message, "wave 0: waits for ConfigMap b")
-	equal(t, "e", entries[4].Wave+": "+entries[4].Message, "wave 2: waits for wave 0")
+	rig.Equal(t, "applied", apply.log(), "a")
+	rig.Equal(t, "repaired", repair.log(), "b | c | d | e")
+	rig.Equal(t, "entries", outcomes(entries), "created a?, unchanged b, held c?, configured d, held e?")
+	rig.Equal(t, "c", entries[2].Wave+": "+entries[2].Message, "wave 0: waits for ConfigMap b")
+	rig.Equal(t, "e", entries[4].Wave+": "+entries[4].Message, "wave 2: waits for wave 0")
 }
 
 func TestForwardEndsOnABrokenFunction(t *testing.T) {
@@ -114,14 +114,14 @@ func TestForwardEndsOnABrokenFunction(t *testing.T) {
 	for want, failure := range map[string]error{"boom": errBoom, "0 entries for 1 objects": nil} {
 		apply := script{usual: report.Entry{Action: report.Created}}
 		entries, err := plan.Forward(t.Context(), func(ctx context.Context, objs []client.Object) (report.Entries, error) {
-			if names(objs) == "b" {
+			if rig.Names(objs) == "b" {
 				return nil, failure
 			}
 			return apply.run(ctx, objs)
 		}, apply.run)
 		rig.WantError(t, err, want)
-		equal(t, "calls", apply.log(), "a")
-		equal(t, "entries", outcomes(entries), "created a")
+		rig.Equal(t, "calls", apply.log(), "a")
+		rig.Equal(t, "entries", outcomes(entries), "created a")
 	}
 }
 
@@ -133,5 +133,5 @@ func TestNoCallerCanChangeAPlan(t *testing.T) {
 		return make(report.Entries, 1), nil
 	}, nil)
 	rig.Must(t, err)
-	equal(t, "plan", outline(plan), "wave 0: a")
+	rig.Equal(t, "plan", outline(plan), "wave 0: a")
 }

@@ -11,8 +11,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/waves"
 )
 
-func list(objs ...client.Object) []client.Object { return objs }
-
 func bare(apiVersion, kind, name string, annotations ...string) *rig.Object {
 	return rig.With(rig.YAML(`{apiVersion: %s, kind: %s, metadata: {name: %q}}`, apiVersion, kind, name), annotations...)
 }
@@ -20,14 +18,6 @@ func bare(apiVersion, kind, name string, annotations ...string) *rig.Object {
 // after returns a depends-on annotation for rig's builders.
 func after(targets ...string) string {
 	return waves.DependsOnAnnotation + "=" + strings.Join(targets, ",")
-}
-
-func names(objs []client.Object) string {
-	var all []string
-	for _, obj := range objs {
-		all = append(all, obj.GetName())
-	}
-	return strings.Join(all, " ")
 }
 
 // outline gives a form such as "wave 0: a b | c; wave 1: d", with a bar between the steps of a wave.
@@ -43,7 +33,7 @@ func outline(plan waves.Plan) string {
 		default:
 			text.WriteString("; " + step.Wave + ": ")
 		}
-		text.WriteString(names(step.Objects))
+		text.WriteString(rig.Names(step.Objects))
 	}
 	return text.String()
 }
@@ -62,11 +52,4 @@ func outcomes(entries report.Entries) string {
 		all = append(all, text)
 	}
 	return strings.Join(all, ", ")
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
-	}
 }

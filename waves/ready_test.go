@@ -110,13 +110,13 @@ func TestReadyPrefersTheCallersCheck(t *testing.T) {
 	checks := waves.Checks{job.GroupVersionKind().GroupKind(): func(context.Context, *rig.Object) (report.Status, error) { return want, failure }}
 	got, err := checks.Ready(t.Context(), job)
 	rig.Must(t, err)
-	equal(t, "status", got, want)
-	equal(t, "another kind", verdict(checks.Ready(t.Context(), live("ConfigMap", ""))), "ready")
+	rig.Equal(t, "status", got, want)
+	rig.Equal(t, "another kind", verdict(checks.Ready(t.Context(), live("ConfigMap", ""))), "ready")
 
 	failure = errBoom
 	_, err = checks.Ready(t.Context(), job)
 	rig.WantError(t, err, "Job.batch it: boom")
-	equal(t, "the cause, worth a retry", errors.Is(err, errBoom) && !report.IsPermanent(err), true)
+	rig.Equal(t, "the cause, worth a retry", errors.Is(err, errBoom) && !report.IsPermanent(err), true)
 
 	want, failure = report.Status{Done: true}, nil
 	rig.WantText(t, verdict(checks.Ready(t.Context(), terminating(job, 0))), "waiting: terminating")
