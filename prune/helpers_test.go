@@ -1,7 +1,6 @@
 package prune_test
 
 import (
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"

@@ -2,9 +2,6 @@ package waves_test
 
 import (
 	"strings"
-	"testing"
-
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/report"
