@@ -26,7 +26,8 @@ func database(size string) *rig.Object {
 func run(h *rig.Hands, set *rig.Object) {
 	h.T.Helper()
 	rig.Eventually(h.T, func() error {
-		for _, obj := range append(h.All("PersistentVolumeClaim"), h.All("Pod")...) {
+		pods := h.All("Pod") // first, as a Pod's claims are made before it
+		for _, obj := range append(h.All("PersistentVolumeClaim"), pods...) {
 			if rig.Field(&obj, "status.phase") == "Pending" {
 				_ = h.Cluster.MarkReady(h.T.Context(), &obj) // the controller may just have replaced it
 			}
