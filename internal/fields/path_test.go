@@ -21,6 +21,11 @@ func written(paths []Path) string {
 			default:
 				text += "[" + s.key + "=" + s.value + "]"
 			}
+			for key := range strings.SplitAfterSeq(s.except, "]") {
+				if key != "" {
+					text += "[!" + key
+				}
+			}
 		}
 		all = append(all, text)
 	}
@@ -32,6 +37,7 @@ var (
 		" ":                            "",
 		".spec.replicas":               `["spec"]["replicas"]`,
 		" a ,\n b.c, ":                 `["a"],["b"]["c"]`,
+		"data[!host][!ca.crt], type":   `["data"][!host][!ca.crt],["type"]`,
 		"a[*].b[name=x,y.z].c":         `["a"][*]["b"][name=x,y.z]["c"]`,
 		`metadata.labels["a.b/c,\"]"]`: `["metadata"]["labels"]["a.b/c,\"]"]`,
 	}
