@@ -182,8 +182,11 @@ func (r *restarts) expectFor(ctx context.Context, w updatable) (report.Entry, er
 		return report.Entry{}, err
 	}
 	planned, err := r.pass.set.Preview(ctx, []client.Object{w.desired})
+	if planned == nil {
+		return report.Entry{}, err
+	}
 	if err != nil || planned[0].RestartReason == "" {
-		return report.Entry{}, nil // an apply that fails speaks for itself
+		return report.Entry{}, planned[0].Err // the apply may pass where its dry run has failed
 	}
 	if isLate {
 		return report.Entry{Ref: w.ref, Action: report.Pending, Waiting: true, Message: "its new Pods wait for " + late.String()}, nil

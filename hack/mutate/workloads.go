@@ -10,6 +10,8 @@ func init() {
 			`*epoch = "" //`, `//`, "./test/workloads OnlyAChangeOfData"},
 		{"an edit that is about to be undone restarts nothing", "restart.go",
 			`early || err != nil {`, `err != nil {`, "./test/workloads EditThatIsUndone"},
+		{"a new template waits for its dry run", "restart.go",
+			`return report.Entry{}, planned[0].Err //`, `return report.Entry{}, nil //`, "./test/workloads FailedDryRun"},
 		{"a resize leaves the Pods running", "workloads/grow.go",
 			`metav1.DeletePropagationOrphan`, `metav1.DeletePropagationBackground`, "./workloads VolumesGrow"},
 		{"a resize spares a neighbour's claims", "workloads/claims.go",

@@ -122,6 +122,27 @@ func TestACrashNeitherLosesARollNorRepeatsIt(t *testing.T) {
 	}
 }
 
+func TestAFailedDryRunCostsNoSecondRoll(t *testing.T) {
+	for name, data := range map[string]*rig.Object{"new data": settings("b"), "rejected data": rig.Set(settings("b"), "data.not a key", "x")} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t, noWait, restarting)
+			r, next := countRolls(c, web), using(web, "web:2")
+			rolled(c, r, 0, "the first rollout", settings("a"), web)
+			c.Inject(func(req clustertest.Request, send func() error) error {
+				if req.DryRun && req.Name == "web" {
+					return errors.New("no connection")
+				}
+				return r.intercept(req, send)
+			})
+			res, _ := c.Sync(data, next)
+			r.want(0, "the failure")
+			rig.WantError(t, entryOf(res, web).Err, "no connection")
+			c.Inject(r.intercept)
+			rolled(c, r, 1, "the next pass", settings("b"), next)
+		})
+	}
+}
+
 func TestAWorkloadThatACrashLeftWithoutABaselineMissesNoChange(t *testing.T) {
 	c := kitrig.New(t, noWait, restarting)
 	c.Inject(func(req clustertest.Request, _ func() error) error {
