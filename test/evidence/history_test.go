@@ -186,6 +186,9 @@ func (h *history) restart() {
 	for _, p := range h.parents {
 		p.unsure = false
 	}
+	for _, t := range h.model {
+		t.movedFrom = nil
+	}
 }
 
 func (h *history) disturbWatches(rt *rapid.T) {
@@ -242,6 +245,9 @@ func (h *history) meddle(rt *rapid.T) {
 		h.Patch(obj, `metadata: {labels: null, annotations: null}`)
 		t.owner, t.rememberedBy = nil, append(t.rememberedBy, t.owner)
 	default:
+		if !h.Unwatched {
+			t.movedFrom = append(t.movedFrom, t.rank())
+		}
 		h.Patch(obj, `metadata: {annotations: {%s: "%d"}}`, waveAnnotation, rapid.IntRange(0, waveCount-1).Draw(rt, "wave"))
 	}
 	h.refresh(slot)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strconv"
 
@@ -47,6 +48,8 @@ type thing struct {
 	// rememberedBy may remember it as a member, though it bears no trace of that.
 	rememberedBy []*party
 	applied      form
+	// movedFrom has the ranks that hands have moved it from, which a watch that lags may still show.
+	movedFrom []int
 }
 
 // valuePath says where an object of each kind keeps form.value.
@@ -185,7 +188,7 @@ func (u turn) judgeApply(slot string, was, is *thing) error {
 	case formOf(is.live) != f || is.live.GetLabels()[partOfLabel] != u.id:
 		return fmt.Errorf("was written as %v, and not as a member with %v", is.live.Object, f)
 	}
-	is.owner, is.former, is.applied = u.party, nil, f
+	is.owner, is.former, is.applied, is.movedFrom = u.party, nil, f, nil
 	return nil
 }
 
@@ -228,11 +231,13 @@ func (u turn) judgeGate(slot string) error {
 // judgeOrder checks that each delete came after the last write to all that must go first, and that those are gone.
 func (m model) judgeOrder(u turn, next model) error {
 	for i, req := range u.writes {
-		if _, recreated := u.wish[req.Name]; req.Verb != "delete" || recreated || m[req.Name] == nil {
+		// A delete that rests on an old reading fails its precondition, and so breaks no order.
+		took := req.Verb == "delete" && req.Code != http.StatusConflict && wasDeleted(m[req.Name], next[req.Name])
+		if _, recreated := u.wish[req.Name]; !took || recreated {
 			continue
 		}
 		for _, slot := range m.dropped(u.party, u.wish) {
-			if m[slot].rank() <= m[req.Name].rank() {
+			if slices.Min(append([]int{m[slot].rank()}, m[slot].movedFrom...)) <= m[req.Name].rank() {
 				continue
 			}
 			later := slices.ContainsFunc(u.writes[i:], func(r clustertest.Request) bool { return r.Name == slot })

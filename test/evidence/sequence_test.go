@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/reconcilekit/reconcilekit"
 	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
@@ -70,4 +71,27 @@ func TestMemberStrippedWhileItsDeletionWaitsIsReclaimed(t *testing.T) {
 	c.Unhold(first)
 	c.Converge(base)
 	c.Want(rig.Gone, first, second)
+}
+
+func TestAMemberMovedBehindAWatchsBackWaitsForItsNewTurn(t *testing.T) {
+	var watches tap
+	c := kitrig.New(t, func(c *kitrig.Case) { c.REST = watches.wrap(c.REST) })
+	base, held, moved := rig.ConfigMap("base"), rig.ConfigMap("held", "wave=1"), rig.ConfigMap("moved", "wave=2")
+	c.Converge(base, held, moved)
+	c.Hold(held)
+
+	watches.freeze()
+	c.Patch(moved, `metadata: {annotations: {%s: "0"}}`, waveAnnotation)
+	c.Until(c.Syncing(base), func(reconcilekit.Result) error {
+		if !terminating(c.Get(held)) {
+			return errors.New("held is not being deleted")
+		}
+		return nil
+	})
+	c.Want(rig.Intact, moved)
+
+	watches.thaw()
+	c.Unhold(held)
+	c.Converge(base)
+	c.Want(rig.Gone, held, moved)
 }
