@@ -150,6 +150,23 @@ func TestEachBuiltInKindHasItsRealScope(t *testing.T) {
 	}
 }
 
+// The test's API server does not serve these, so it cannot be asked.
+func TestKindsOfAlphaAndBetaVersionsHaveTheirScopes(t *testing.T) {
+	mapper := fakeclient.Wrap(builder(t).Build()).RESTMapper()
+	for kind, want := range map[schema.GroupKind]meta.RESTScopeName{
+		{Group: "storagemigration.k8s.io", Kind: "StorageVersionMigration"}: meta.RESTScopeNameRoot,
+		{Group: "resource.k8s.io", Kind: "DeviceTaintRule"}:                 meta.RESTScopeNameRoot,
+		{Group: "certificates.k8s.io", Kind: "ClusterTrustBundle"}:          meta.RESTScopeNameRoot,
+		{Group: "coordination.k8s.io", Kind: "LeaseCandidate"}:              meta.RESTScopeNameNamespace,
+	} {
+		got, err := mapper.RESTMapping(kind)
+		rig.Must(t, err)
+		if got.Scope.Name() != want {
+			t.Errorf("%s has the scope %s, want %s", kind, got.Scope.Name(), want)
+		}
+	}
+}
+
 func TestSeededObjectsGetUIDsThatMatchTheirReferences(t *testing.T) {
 	parent := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "test", Name: "parent"}}
 	child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "test", Name: "child"}}
