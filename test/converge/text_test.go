@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/reconcilekit/reconcilekit/internal/rig"
+	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -81,4 +82,21 @@ func TestAnInjectedBundleOutlastsItsPlaceholder(t *testing.T) {
 			}
 		})
 	}
+}
+
+// It is not parallel, since a broken API also stops the namespace controller.
+func TestAnAPIServicesInjectedBundleOutlastsItsPlaceholder(t *testing.T) {
+	c := kitrig.NewSerial(t, func(c *kitrig.Case) {
+		c.Unwatched, c.Options.Order.NoWait, c.Options.Apply.NoForce = true, true, true
+	})
+	// The Service does not exist, so the API server has no address to call.
+	api := rig.YAML(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.%s}, spec: {group: %[1]s, version: v1,
+  groupPriorityMinimum: 100, versionPriority: 1, caBundle: Cg==, service: {namespace: %s, name: missing}}}`, group(c), c.NS)
+	defer c.Delete(api)
+	real, _ := serve(t, convert)
+	c.Converge(api)
+	c.Patch(api, `spec: {caBundle: %q}`, real["caBundle"])
+	c.Converge(rig.Set(api, "metadata.labels.new", "label"))
+	c.WantField(api, "metadata.labels.new", "label")
+	c.WantField(api, "spec.caBundle", real["caBundle"])
 }
