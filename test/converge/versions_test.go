@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
+	"github.com/reconcilekit/reconcilekit/prune"
 )
 
 const (
@@ -164,4 +167,28 @@ func TestTeardownFinishesWhileTheConversionWebhookIsDown(t *testing.T) {
 			c.Delete(crd(c))
 		})
 	}
+}
+
+func TestOwnedPrunesThroughTheStorageVersionWhileTheConversionWebhookIsDown(t *testing.T) {
+	c := newCase(t)
+	config, server := serve(t, convert)
+	server.Close()
+	definition := c.Create(withConversion(crd(c, version("v1", true, sized), version("v2", false, sized)), config))
+	defer c.Delete(definition)
+	parent, child := c.Get(c.Parent), c.Placed(gadget(c, "v1", `{size: 1}`))
+	rig.Must(t, controllerutil.SetControllerReference(parent, child, c.Client.Scheme()))
+	awaitValid(c, child)
+	c.Create(child)
+	pruneAs := func(version string) error {
+		kind := &unstructured.UnstructuredList{}
+		kind.SetAPIVersion(group(c) + "/" + version)
+		kind.SetKind("GadgetList")
+		_, err := prune.Owned(t.Context(), c.Client, parent, rig.List(rig.ConfigMap("wanted")), []client.ObjectList{kind}, prune.Options{})
+		return err
+	}
+
+	rig.WantError(t, pruneAs("v2"), "listing its children", "conversion webhook")
+	c.Want(rig.Intact, child)
+	rig.Must(t, pruneAs("v1"))
+	c.Want(rig.Gone, child)
 }
