@@ -56,6 +56,36 @@ func TestAManagersDryRunWritesNothing(t *testing.T) {
 	c.Want(rig.Gone, added)
 }
 
+// In these changes a write builds on an earlier one, which a dry run has not stored.
+func TestAManagersDryRunRepairsRecreatesAndAdoptsNothing(t *testing.T) {
+	c := kitrig.New(t, unwatched, noWait)
+	c.Options.Recreate, c.Options.Apply.Adopt = true, true
+	web, frozen, stranger := rig.Deployment("web"), rig.Set(rig.ConfigMap("frozen"), "immutable", true), rig.ConfigMap("stranger")
+	c.Converge(web, frozen)
+	c.Create(stranger)
+	desired := []*rig.Object{rig.Set(web, "spec.strategy.type", "Recreate"), rig.Set(frozen, "data.key", "new"), stranger}
+	underManager(c, ctrl.Options{Client: client.Options{DryRun: ptr.To(true)}})
+	c.Recorder.Reset()
+
+	// The preview comes first, since the Kit takes a Sync's writes as stored.
+	res, err := c.Kit.Preview(t.Context(), c.Get(c.Parent), kitrig.Objects(desired...), c.Options)
+	rig.Must(t, err)
+	entry(t, res, report.Configured, web)
+	entry(t, res, report.Recreated, frozen)
+	entry(t, res, report.Configured, stranger)
+	previewed := len(c.Recorder.Requests())
+
+	for range 2 {
+		_, err := c.Sync(desired...)
+		rig.WantError(t, err, "/frozen") // its successor finds it still there
+	}
+	wantNone(t, c.Recorder.Writes())
+	rig.WantText(t, fmt.Sprint(c.Recorder.Requests()[previewed:]),
+		"patch deployments.apps "+c.NS+"/web (dry run) (200)",
+		"delete configmaps "+c.NS+"/frozen (dry run) (200)",
+		"apply configmaps "+c.NS+"/stranger (dry run) (200)")
+}
+
 func TestAWrapperOfTheManagersClientSeesEveryWrite(t *testing.T) {
 	c := kitrig.New(t, unwatched, noWait)
 	c.Options.Recreate = true
