@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -26,6 +27,8 @@ type process struct {
 	wire    *wire
 	// workers holds back every Reconcile while it is shut.
 	workers gate
+	// starting counts the controllers without a queueTap whose sources have yet to sync.
+	starting atomic.Int64
 
 	ctx     context.Context // ends at a crash or a stop
 	elected <-chan struct{}
@@ -53,6 +56,7 @@ func (m tappedManager) Add(r manager.Runnable) error {
 		m.process.queues = append(m.process.queues, q)
 	} else if isController {
 		m.process.opaque = true
+		r = tapStart(r, m.process)
 	}
 	m.process.mu.Unlock()
 	return m.Manager.Add(r)
@@ -147,7 +151,10 @@ func (p *process) tapped() (queues []*queueTap, opaque bool) {
 	return slices.Clone(p.queues), p.opaque
 }
 
-const reconciling = "a Reconcile is running or due"
+const (
+	reconciling = "a Reconcile is running or due"
+	notStarted  = "a controller has not started: is each kind that it watches installed, and in the scheme?"
+)
 
 // busy says what the process is doing, or returns "".
 func (p *process) busy() (string, error) {
@@ -164,11 +171,14 @@ func (p *process) busy() (string, error) {
 	default:
 		return "the manager's cache has not synced", nil
 	}
+	if p.starting.Load() > 0 {
+		return notStarted, nil
+	}
 	queues, _ := p.tapped()
 	for _, q := range queues {
 		switch started, working := q.load(); {
 		case !started:
-			return "a controller has not started: is each kind that it watches installed, and in the scheme?", nil
+			return notStarted, nil
 		case working && !p.workers.isShut():
 			return reconciling, nil
 		}

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -40,12 +41,8 @@ type queueTap struct {
 // manager has no option for a queue, and the controller's type is internal, so
 // this goes by its exported fields.
 func tapQueue(r manager.Runnable, p *process) *queueTap {
-	controller := reflect.Indirect(reflect.ValueOf(r))
-	if controller.Kind() != reflect.Struct {
-		return nil
-	}
-	makeQueue, ok := field[newQueue](controller, "NewQueue")
-	reconciler, also := field[reconcile.Reconciler](controller, "Do")
+	makeQueue, ok := field[newQueue](r, "NewQueue")
+	reconciler, also := field[reconcile.Reconciler](r, "Do")
 	if !ok || !also {
 		return nil
 	}
@@ -71,7 +68,32 @@ func tapQueue(r manager.Runnable, p *process) *queueTap {
 	return q
 }
 
-func field[T any](of reflect.Value, name string) (*T, bool) {
+// tapStart tells p when a controller whose queue cannot be tapped has started. It
+// may send no request while its sources sync, which would pass for being idle.
+func tapStart(r manager.Runnable, p *process) manager.Runnable {
+	controller, ok := r.(interface{ Warmup(context.Context) error })
+	enabled, also := field[*bool](r, "EnableWarmup")
+	if !ok || !also {
+		return r
+	}
+	*enabled = ptr.To(true)
+	p.starting.Add(1)
+	return manager.RunnableFunc(func(ctx context.Context) error {
+		// Warmup is the first half of Start, and returns once the sources have synced.
+		if err := controller.Warmup(ctx); err != nil {
+			return err
+		}
+		p.ledger.stir()
+		p.starting.Add(-1)
+		return r.Start(ctx)
+	})
+}
+
+func field[T any](r manager.Runnable, name string) (*T, bool) {
+	of := reflect.Indirect(reflect.ValueOf(r))
+	if of.Kind() != reflect.Struct {
+		return nil, false
+	}
 	f := of.FieldByName(name)
 	if !f.CanSet() {
 		return nil, false

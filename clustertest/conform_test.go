@@ -8,12 +8,14 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/reconcilekit/reconcilekit/clustertest"
 )
@@ -150,7 +153,8 @@ func TestConformKnowsTheOlderQueue(t *testing.T) {
 	must(t, try(t, op, clustertest.Drift, "delete-ConfigMap"))
 }
 
-// The controller has requests of its own type, a parent with no namespace, and a child with a random name and content.
+// The controller has requests of its own type, a source that is slow to start,
+// a parent with no namespace, and a child with a random name and content.
 func TestConformTakesAnUnusualController(t *testing.T) {
 	t.Parallel()
 	const name = "conform-unusual"
@@ -161,7 +165,11 @@ func TestConformTakesAnUnusualController(t *testing.T) {
 			}
 			return nil
 		})
-		return builder.TypedControllerManagedBy[string](mgr).Named("unusual").
+		slow := source.TypedFunc[string](func(context.Context, workqueue.TypedRateLimitingInterface[string]) error {
+			time.Sleep(time.Second)
+			return nil
+		})
+		return builder.TypedControllerManagedBy[string](mgr).Named("unusual").WatchesRawSource(slow).
 			Watches(&rbacv1.ClusterRole{}, toName).Watches(&corev1.Secret{}, toName).
 			Complete(reconcile.TypedFunc[string](func(ctx context.Context, name string) (reconcile.Result, error) {
 				role, secrets, labels := &rbacv1.ClusterRole{}, &corev1.SecretList{}, client.MatchingLabels{"role": name}
