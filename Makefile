@@ -8,6 +8,9 @@ CONTROLLER_RUNTIME_VERSIONS ?= v0.23.3 $(LATEST_CONTROLLER_RUNTIME)
 TEST_FLAGS ?= -parallel=6 -timeout=20m
 FUZZTIME ?= 30s
 
+# The commit or tag whose API must still work.
+REF ?= bbc5d3b
+
 # This test builds the last release from its commit, which a shallow clone or an archive lacks.
 UPGRADE_TEST := TestUpgradeFromTheLastReleaseAndRollBack
 
@@ -63,7 +66,7 @@ vet: ## Run go vet on every module
 build-latest: ## Vet against the newest supported controller-runtime
 	hack/with-controller-runtime.sh $(LATEST_CONTROLLER_RUNTIME) go vet ./...
 
-apidiff: ## Fail if the public API is incompatible with that of REF=<git ref>
+apidiff: ## Fail if the public API is incompatible with that of REF, by default the last release
 	@hack/apidiff.sh "$(REF)"
 
 demo: ## Show an operator at work on a local control plane
