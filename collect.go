@@ -9,16 +9,13 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/finalizer"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
-	"github.com/reconcilekit/reconcilekit/internal/keep"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
-	"github.com/reconcilekit/reconcilekit/internal/patch"
 	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -28,9 +25,7 @@ type collection struct{ *pass }
 
 // takes reports whether a teardown would delete obj, by its metadata and the options.
 func (c collection) takes(obj client.Object) bool {
-	o := c.opts.Prune
-	rules := keep.Rules{Policy: string(o.Keep), DeleteNamespaces: o.DeleteNamespaces, DeleteCRDs: o.DeleteCRDs, DeletePVCs: o.DeletePVCs, Teardown: true}
-	return !o.Orphan && rules.Because(c.kind(obj), obj) == ""
+	return !c.opts.Prune.Orphan && keepRules(c.opts.Prune, true).Because(c.kind(obj), obj) == ""
 }
 
 func (c collection) kind(obj client.Object) schema.GroupKind {
@@ -84,25 +79,19 @@ func (c collection) handOver(ctx context.Context, entries report.Entries, failur
 	}
 	name := keys.Finalizer(c.setName)
 	// In the middle of a resize, only a teardown would find the StatefulSet's Pods.
-	held, spared := slices.Contains(c.parent.GetFinalizers(), name) && !growth{c.pass}.underWay(), c.spared(entries)
-	if !held && len(spared) == 0 {
+	if !slices.Contains(c.parent.GetFinalizers(), name) || (growth{c.pass}).underWay() {
 		return entries, failure
 	}
 	members, err := c.set.Members(ctx)
 	var wrong []report.Ref
-	for i := 0; err == nil && i < len(members); i++ {
-		live := members[i]
-		ref, _, _ := object.Identify(live, c.members.Scheme())
-		switch owned := c.owns(live); {
-		case owned == c.takes(live):
-		case owned && spared.Has(ref):
-			err = patch.Send(ctx, c.members, live, patch.Meta{OwnerReferences: patch.Release(ref, live, c.ref, c.parent.GetUID()).OwnerReferences})
-		default:
+	for _, live := range members {
+		if c.owns(live) != c.takes(live) {
+			ref, _, _ := object.Identify(live, c.members.Scheme())
 			wrong = append(wrong, ref)
 		}
 	}
 	switch {
-	case err != nil || !held:
+	case err != nil:
 	case wrong == nil:
 		err = finalizer.Remove(ctx, c.parents, c.parent, name)
 	case entries.Done():
@@ -111,18 +100,6 @@ func (c collection) handOver(ctx context.Context, entries report.Entries, failur
 			Message: "the parent keeps its finalizer until this member's ownerRefs are right"})
 	}
 	return entries, cmp.Or(failure, err)
-}
-
-// spared returns the dropped members whose prune has not begun. Nothing has looked at
-// them, and one that was given a keep marker meanwhile must lose its ownerRef.
-func (c collection) spared(entries report.Entries) sets.Set[report.Ref] {
-	refs := sets.New(c.set.Undesired()...)
-	for i := 0; len(refs) > 0 && i < len(entries); i++ {
-		if entries[i].Action != report.Held {
-			refs.Delete(entries[i].Ref)
-		}
-	}
-	return refs
 }
 
 func (c collection) owns(live client.Object) bool {

@@ -33,13 +33,18 @@ func isConfiguration(ref report.Ref) bool {
 	return ref.Group == "" && (ref.Kind == "ConfigMap" || ref.Kind == object.Secret.Kind)
 }
 
-// Get takes a typed ConfigMap or Secret.
-func (c *configuration) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	ref := report.Ref{Kind: "ConfigMap", Namespace: key.Namespace, Name: key.Name}
+// configurationRef takes a typed ConfigMap or Secret.
+func configurationRef(key client.ObjectKey, obj client.Object) report.Ref {
+	ref := report.Ref{Kind: object.ConfigMap.Kind, Namespace: key.Namespace, Name: key.Name}
 	if _, secret := obj.(*corev1.Secret); secret {
 		ref.Kind = object.Secret.Kind
 	}
-	member, isMember := c.members[ref]
+	return ref
+}
+
+// Get takes a typed ConfigMap or Secret.
+func (c *configuration) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	member, isMember := c.members[configurationRef(key, obj)]
 	if isMember {
 		c.read = append(c.read, member)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/step"
 	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
 	"github.com/reconcilekit/reconcilekit/workloads"
@@ -32,7 +33,7 @@ func (g growth) applying(apply waves.Func) waves.Func {
 	if !g.pass.opts.GrowVolumes {
 		return apply
 	}
-	return unless(g.ofMember(func(ctx context.Context, set updatable, live *unstructured.Unstructured) report.Entry {
+	return step.Unless(g.ofMember(func(ctx context.Context, set updatable, live *unstructured.Unstructured) report.Entry {
 		return g.grow(ctx, set, live, g.consent)
 	}), apply)
 }
@@ -42,7 +43,7 @@ func (g growth) previewing(preview waves.Func) waves.Func {
 	if !g.pass.opts.GrowVolumes {
 		return preview
 	}
-	return unless(g.ofMember(g.rehearse), preview)
+	return step.Unless(g.ofMember(g.rehearse), preview)
 }
 
 // replacing returns the zero entry if live may be recreated as far as its volumes go. A

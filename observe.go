@@ -15,6 +15,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/text"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -115,6 +116,11 @@ func (o *observer) record(parent client.Object, res Result) {
 	}
 	if count > maxEvents {
 		emit(nil, corev1.EventTypeNormal, "Changed", fmt.Sprintf("%d more objects were changed", count-maxEvents))
+	}
+	if res.set != nil && !res.stale {
+		if unsearched := res.set.Past().Unsearched; len(unsearched) > 0 {
+			emit(nil, corev1.EventTypeWarning, "RecordRebuilt", "its record was lost; no members were searched for in "+text.Few(unsearched, 20, ", "))
+		}
 	}
 	if reason, message := res.summary(); reason == "Failed" || reason == "DeletionStuck" {
 		emit(nil, corev1.EventTypeWarning, reason, message)

@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/idlabel"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -45,7 +45,8 @@ type once struct {
 // receipts keeps them during one pass.
 type receipts struct {
 	parent   client.Object
-	scheme   *runtime.Scheme
+	members  client.Client
+	idLabel  *idlabel.Label
 	opts     *Options
 	progress *progress
 	save     func(context.Context) error
@@ -83,28 +84,31 @@ func (rs *receipts) find(ref report.Ref, o once) (receipt, bool) {
 }
 
 // note returns obj in the form to apply.
-func (rs *receipts) note(ref report.Ref, obj client.Object) (client.Object, error) {
+func (rs *receipts) note(ctx context.Context, ref report.Ref, obj client.Object) (client.Object, error) {
 	gk := object.GroupKind(ref)
 	if gk != object.Secret && object.HasAnnotation(obj, GenerateAnnotation) || gk != object.Job && object.HasAnnotation(obj, RunOnceAnnotation) {
-		return nil, fmt.Errorf("%s is for Secrets, and %s for Jobs", GenerateAnnotation, RunOnceAnnotation)
+		return nil, fail.Permanent(ref, "%s is for Secrets, and %s for Jobs", GenerateAnnotation, RunOnceAnnotation)
 	}
 	if object.HasAnnotation(obj, ManagedKeysAnnotation) && !object.HasAnnotation(obj, GenerateAnnotation) {
-		return nil, fmt.Errorf("%s is for a Secret with %s", ManagedKeysAnnotation, GenerateAnnotation)
+		return nil, fail.Permanent(ref, "%s is for a Secret with %s", ManagedKeysAnnotation, GenerateAnnotation)
 	}
 	ref.Namespace = cmp.Or(ref.Namespace, rs.parent.GetNamespace())
 	if gk == object.Job && object.Annotation(obj, applyset.OwnershipAnnotation) == "" {
-		return rs.noteJob(ref, obj)
+		return rs.noteJob(ctx, ref, obj)
 	}
 	if !object.HasAnnotation(obj, GenerateAnnotation) {
 		return obj, nil
 	}
 	if rs.opts.Generate == nil {
-		return nil, fmt.Errorf("it has the annotation %s, but Options.Generate is not set", GenerateAnnotation)
+		return nil, fail.Permanent(ref, "it has the annotation %s, but Options.Generate is not set", GenerateAnnotation)
 	}
 	rs.add(ref, once{revision: object.Clip(object.Annotation(obj, GenerateAnnotation), 64), secret: true})
 	generated, err := generatedData(obj)
+	if err != nil {
+		return nil, fail.Permanent(ref, "%w", err)
+	}
 	ignored := strings.TrimSuffix(generated+","+object.Annotation(obj, applyset.IgnoreFieldsAnnotation), ",")
-	return object.Annotated(obj, applyset.IgnoreFieldsAnnotation, ignored), err
+	return object.Annotated(obj, applyset.IgnoreFieldsAnnotation, ignored), nil
 }
 
 func (rs *receipts) add(ref report.Ref, o once) {
@@ -114,32 +118,27 @@ func (rs *receipts) add(ref report.Ref, o once) {
 	rs.once[ref] = o
 }
 
-func (rs *receipts) noteJob(ref report.Ref, obj client.Object) (client.Object, error) {
-	const ttl = "ttlSecondsAfterFinished"
+func (rs *receipts) noteJob(ctx context.Context, ref report.Ref, obj client.Object) (client.Object, error) {
 	content, err := body.Of(obj, object.Job)
 	if err != nil {
-		return nil, err
+		return nil, fail.Permanent(ref, "%w", err)
 	}
 	spec, _ := content["spec"].(map[string]any)
 	_, hasTTL := spec[ttl]
 	// Without a receipt, a Job with a TTL would run again each time that it is cleaned up.
 	byDefault := hasTTL || object.HasAnnotation(obj, "helm.sh/hook") || object.HasAnnotation(obj, "argocd.argoproj.io/hook")
-	if runOnce, err := object.Flag(obj, RunOnceAnnotation, byDefault); err != nil || !runOnce {
-		return obj, err
+	if runOnce, err := object.Flag(obj, RunOnceAnnotation, byDefault); err != nil {
+		return nil, fail.Permanent(ref, "%w", err)
+	} else if !runOnce {
+		return obj, nil
 	}
 	if update, _ := object.Flag(obj, applyset.UpdateAnnotation, !rs.opts.Apply.NoUpdate); !update {
 		// The Job of an earlier spec would pass for this one's run.
-		return nil, fmt.Errorf(`a run-once Job must be updated; give it %s: "true" or %s: "false"`, applyset.UpdateAnnotation, RunOnceAnnotation)
+		return nil, fail.Permanent(ref, `a run-once Job must be updated; give it %s: "true" or %s: "false"`, applyset.UpdateAnnotation, RunOnceAnnotation)
 	}
-	work := map[string]any{"revision": object.Annotation(obj, applyset.RevisionAnnotation)}
-	for key, value := range spec {
-		if key != ttl && key != "suspend" {
-			work[key] = value
-		}
-	}
-	revision, err := body.Digest(work, object.Job)
+	revision, err := rs.revisionOf(ctx, ref, content)
 	if err != nil {
-		return nil, err
+		return nil, fail.On(ref, err)
 	}
 	o := once{revision: revision}
 	if _, done := rs.find(ref, o); !done && hasTTL {
@@ -222,7 +221,7 @@ func (rs *receipts) erasing(remove waves.Func) waves.Func {
 	}
 	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
 		for _, obj := range objs {
-			if ref, _, err := object.Identify(obj, rs.scheme); err == nil && object.GroupKind(ref) == object.Secret {
+			if ref, _, err := object.Identify(obj, rs.members.Scheme()); err == nil && object.GroupKind(ref) == object.Secret {
 				delete(rs.progress.Receipts, keys.Path(ref))
 			}
 		}

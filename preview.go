@@ -35,7 +35,7 @@ func (p *pass) previewPrune(ctx context.Context) (report.Entries, error) {
 	if gate.Live, err = p.set.Members(ctx); err != nil {
 		return nil, err
 	}
-	gate.Live = p.local.mark(gate.Live)
+	gate.Live = p.withMarks(gate.Live)
 	dropped, err := prune.Diff(p.members.Scheme(), gate.Desired, gate.Live)
 	if err != nil {
 		return nil, err

@@ -4,8 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 
-	"k8s.io/utils/ptr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
@@ -28,6 +29,14 @@ type progress struct {
 	Orphan bool `json:"orphan,omitempty"`
 	// RestartEpoch is set while Options.RestartOnChange is, and is new each time. Only baselines that have it count.
 	RestartEpoch string `json:"restartEpoch,omitempty"`
+	// Erased is set from the loss of the receipts until a Sync has seen the whole desired list.
+	Erased bool `json:"erased,omitempty"`
+	// Volumes is set while the set has generated Secrets, and volumes that outlive it.
+	Volumes bool `json:"volumes,omitempty"`
+	// IDLabel is set once a set with run-once Jobs is known to send the parent's ID label.
+	IDLabel bool `json:"idLabel,omitempty"`
+	// Unanswered has, for each webhook of the set that holds up a teardown, since when it has not answered.
+	Unanswered map[string]metav1.Time `json:"unanswered,omitempty"`
 }
 
 // loadProgress reads the parent's progress, and puts it back at once if it was erased and this process has a backup.
@@ -38,7 +47,7 @@ func (p *pass) loadProgress(ctx context.Context, op operation) error {
 		text = object.Annotation(p.parent, key)
 	}
 	if text != "" && json.Unmarshal([]byte(text), &p.progress) != nil {
-		return fail.Permanent(p.ref, "annotation %s is damaged; restore it, or remove it, which forgets the retired stages and which Jobs have run", key)
+		return fail.Permanent(p.ref, "annotation %s is damaged; restore it, or remove it, which forgets the retired stages and how Jobs have ended", key)
 	}
 	if erased && op != previewing {
 		return p.saveProgress(ctx)
@@ -46,17 +55,25 @@ func (p *pass) loadProgress(ctx context.Context, op operation) error {
 	return nil
 }
 
+// annotations returns the stored form, in which "" stands for a key that is absent.
+func (pr progress) annotations(set string) map[string]string {
+	text, _ := json.Marshal(pr) // it is plain data
+	all := map[string]string{keys.OnParent("progress", set): string(text), keys.HasReceipts(set): ""}
+	if string(text) == "{}" {
+		all[keys.OnParent("progress", set)] = ""
+	}
+	// The progress is absent while it is empty, so only this second key can show that it was lost.
+	for path := range pr.Receipts {
+		if strings.HasPrefix(path, object.Job.Group+"/") {
+			all[keys.HasReceipts(set)] = "true"
+		}
+	}
+	return all
+}
+
 // saveProgress sends nothing if the parent has it already.
 func (p *pass) saveProgress(ctx context.Context) error {
-	text, err := json.Marshal(p.progress)
-	if err != nil {
-		return fail.On(p.ref, err)
-	}
-	value := ptr.To(string(text))
-	if *value == "{}" {
-		value = nil
-	}
-	return patch.Send(ctx, p.parents, p.parent, patch.Meta{Annotations: map[string]*string{keys.OnParent("progress", p.setName): value}})
+	return patch.Send(ctx, p.parents, p.parent, patch.Meta{Annotations: patch.Values(p.progress.annotations(p.setName))})
 }
 
 // mergeStages returns the wanted stages, with each retired one after the stage that it followed.

@@ -13,6 +13,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/witness"
 	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
@@ -31,13 +32,36 @@ func (p *pass) liveOrder() waves.Options {
 
 func (p *pass) prune(ctx context.Context) (report.Entries, error) {
 	gate := p.gate()
+	if p.opts.Prune.BeforeDelete != nil {
+		gate.Confirm = p.set.Confirm // the Pruner's own check comes before the hook
+	}
 	pruner := p.set.Pruner(p.receipts.erasing(withoutPolling(gate.Delete)))
 	list := func(ctx context.Context) (_ []client.Object, err error) {
 		gate.Live, err = pruner.Dropped(ctx)
-		gate.Live = p.local.mark(gate.Live)
+		gate.Live = p.withMarks(gate.Live)
 		return gate.Live, err
 	}
-	return waves.Backward(ctx, p.members.Scheme(), list, pruner.Delete, p.liveOrder())
+	entries, err := waves.Backward(ctx, p.members.Scheme(), list, pruner.Delete, p.liveOrder())
+	if p.parent.GetDeletionTimestamp() == nil || p.opts.Order.StuckTimeout <= 0 || errors.Is(err, report.ErrStale) {
+		return entries, err
+	}
+	dead, errDead := p.deadConfigurations(ctx, gate.Live, entries)
+	if len(dead) == 0 {
+		return entries, joinErrors(err, errDead)
+	}
+	// The next pass finds the way clear. The server takes a moment to stop calling them.
+	early, errDead := pruner.Delete(ctx, dead)
+	for _, e := range early {
+		entries = append(slices.DeleteFunc(entries, func(held report.Entry) bool { return held.Ref == e.Ref }), e)
+	}
+	return entries, joinErrors(err, errDead)
+}
+
+// withMarks shows the gate the keep markers that dropped members have had no Sync to get.
+func (p *pass) withMarks(members []client.Object) []client.Object {
+	members = p.local.mark(members)
+	p.markWithVolumes(members)
+	return members
 }
 
 // withoutPolling drops the delay of each wait that a member's change will end. [Result.Requeue]
@@ -72,8 +96,14 @@ func (p *pass) replace(ctx context.Context, desired, live client.Object, dryRun 
 		return fail.Entry(ref, fail.Permanent(ref, "to have it deleted and created anew, give it the annotation %s: \"true\"", RecreateAnnotation))
 	}
 	gate := p.gate()
+	gate.Confirm = p.set.Confirm
 	if how == "orphan" {
 		gate.Options.Propagation = metav1.DeletePropagationOrphan
+	}
+	// The gate compares the selector that would be sent.
+	u, _ := asUpdatable(p, desired)
+	if successor, err := u.over(nil); err == nil {
+		gate.Desired = []client.Object{successor}
 	}
 	return gate.Replace(ctx, live, dryRun)
 }
@@ -92,26 +122,36 @@ func (p *pass) openForTeardown(ctx context.Context) (err error) {
 	return err
 }
 
+// noteOrphaning takes in whether the parent was deleted with the orphan policy. seen is the watch's word. The
+// progress keeps that for a parent whose managedFields do not, and for a release that does not read those.
+func (p *pass) noteOrphaning(ctx context.Context, seen bool) error {
+	id, err := p.ID(p.parent)
+	orphaned := seen || witness.Orphaned(p.parent, id)
+	p.opts.Prune.Orphan = p.opts.Prune.Orphan || p.progress.Orphan || orphaned
+	if err != nil || !orphaned || !slices.Contains(p.parent.GetFinalizers(), keys.Finalizer(p.setName)) {
+		return err
+	}
+	p.progress.Orphan = true
+	return p.saveProgress(ctx)
+}
+
 func (p *pass) teardown(ctx context.Context) (entries report.Entries, err error) {
 	name := keys.Finalizer(p.setName)
 	orphan, known := p.orphans.policy(p.ref, p.parent)
 	if !known {
 		return nil, report.ErrStale
 	}
-	if orphan && slices.Contains(p.parent.GetFinalizers(), name) {
-		p.progress.Orphan = true
-		if err := p.saveProgress(ctx); err != nil {
-			return nil, err
-		}
-	}
-	if p.opts.Paused {
-		return nil, nil
+	if err := p.noteOrphaning(ctx, orphan); err != nil || p.opts.Paused {
+		return nil, err
 	}
 	if entries, err = p.grower.Resume(ctx, p.parent); err != nil || entries != nil {
 		return entries, err
 	}
-	p.opts.Prune.Orphan = p.opts.Prune.Orphan || p.progress.Orphan || orphan
 	if err = p.openForTeardown(ctx); err != nil {
+		return nil, err
+	}
+	// Where a cache strips managedFields, the parent shows its policy only now.
+	if err := p.noteOrphaning(ctx, orphan); err != nil {
 		return nil, err
 	}
 	if entries, err = p.prune(ctx); err != nil || !entries.Done() {

@@ -6,17 +6,18 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/baseline"
 	"github.com/reconcilekit/reconcilekit/internal/consent"
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
+	"github.com/reconcilekit/reconcilekit/internal/step"
 	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
 	"github.com/reconcilekit/reconcilekit/workloads"
@@ -27,6 +28,8 @@ type restarts struct {
 	pass      *pass
 	workloads map[report.Ref]updatable
 	config    *configuration
+	// unrecorded has the inputs of workloads that lack a baseline, each with one of those.
+	unrecorded map[report.Ref]report.Ref
 }
 
 // newRestarts refuses a workload whose apply would fight the Restarter.
@@ -35,7 +38,7 @@ func newRestarts(p *pass) (*restarts, error) {
 	if !p.opts.RestartOnChange {
 		return r, nil
 	}
-	r.workloads = map[report.Ref]updatable{}
+	r.workloads, r.unrecorded = map[report.Ref]updatable{}, map[report.Ref]report.Ref{}
 	r.config = &configuration{Reader: readerOf(p.inputs.members, p.parent, p.members), members: map[report.Ref]updatable{}, unwritten: map[report.Ref]bool{}}
 	for _, obj := range p.set.Desired() {
 		switch u, ok := asUpdatable(p, obj); {
@@ -62,20 +65,13 @@ func (r *restarts) restarter() workloads.Restarter {
 	return workloads.Restarter{Client: r.pass.members, Inputs: inputs, Name: r.pass.name}
 }
 
-// begin comes before any apply. A new epoch voids every baseline from an earlier time with the
-// option on. Otherwise, a workload that was left without one gets it before its inputs change.
-func (r *restarts) begin(ctx context.Context) {
+// renewEpoch voids every baseline from an earlier time with the option on.
+func (r *restarts) renewEpoch() {
 	switch epoch := &r.pass.progress.RestartEpoch; {
 	case !r.pass.opts.RestartOnChange:
-		*epoch = "" // as the last release does, so coming back from a rollback restarts nothing either
+		*epoch = ""
 	case *epoch == "":
 		*epoch = string(uuid.NewUUID()) // a count would repeat itself once it was erased
-	default:
-		for _, w := range r.workloads {
-			if live, _ := w.live(ctx); live != nil && baseline.Of(live, *epoch).Data == nil {
-				_, _ = r.restarter().Sync(ctx, live) // its own step tries again, and reports a failure
-			}
-		}
 	}
 }
 
@@ -84,11 +80,13 @@ func isPassing(err error) bool {
 	return err != nil && !report.IsPermanent(err) && !apierrors.IsForbidden(err)
 }
 
-// observing notes what becomes of the ConfigMaps and Secrets that go through apply.
+// observing notes what becomes of the ConfigMaps and Secrets that go through apply,
+// and holds a change to one whose users lack a baseline.
 func (r *restarts) observing(apply waves.Func) waves.Func {
 	if len(r.workloads) == 0 {
 		return apply
 	}
+	apply = step.Unless(r.holdInput, apply)
 	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
 		entries, err := apply(ctx, objs)
 		r.pass.inputs.wrote(entries)
@@ -106,16 +104,22 @@ func (r *restarts) applying(apply waves.Func) waves.Func {
 	if len(r.workloads) == 0 {
 		return apply
 	}
-	return r.after(unless(r.expect, r.observing(apply)), r.restart)
+	return r.after(step.Unless(r.expect, r.observing(apply)), r.restart)
 }
 
 // previewing adds the restarts that the desired ConfigMaps and Secrets would cause.
 func (r *restarts) previewing(preview waves.Func) waves.Func {
-	if len(r.workloads) == 0 || r.pass.progress.RestartEpoch == "" {
+	if len(r.workloads) == 0 {
 		return preview
 	}
-	r.config.asDesired = true
+	r.renewEpoch()
 	return r.after(preview, func(ctx context.Context, live *unstructured.Unstructured, entry report.Entry) (report.Entry, error) {
+		r.config.asDesired = false
+		live, err := r.withBaseline(ctx, live)
+		if err != nil {
+			return entry, err
+		}
+		r.config.asDesired = true
 		why, err := r.restarter().Due(ctx, live)
 		if why != "" && entry.Action != report.Recreated {
 			entry.Action, entry.RestartReason = report.Configured, reasons(entry.RestartReason, why)
@@ -210,7 +214,8 @@ func (r *restarts) restart(ctx context.Context, live *unstructured.Unstructured,
 		if early, err = r.config.unsettled(ctx, r.pass.members); early || err != nil {
 			return report.Status{}, err
 		}
-		if err := confirmParent(ctx, r.pass); err != nil || r.pass.opts.Apply.BeforeChange == nil {
+		// A parent that has since been paused or deleted must not restart anything.
+		if _, err := direct.Confirm(ctx, r.pass.parents, r.pass.parent); err != nil || r.pass.opts.Apply.BeforeChange == nil {
 			return report.Status{Done: true}, err
 		}
 		return r.pass.opts.Apply.BeforeChange(ctx, change)
@@ -225,16 +230,4 @@ func (r *restarts) restart(ctx context.Context, live *unstructured.Unstructured,
 		entry.Action = outcome.Action
 	}
 	return entry, nil
-}
-
-// confirmParent keeps a parent that has since been paused or deleted from restarting anything.
-func confirmParent(ctx context.Context, p *pass) error {
-	gvk, _ := object.Kind(p.parent, p.parents.Scheme())
-	live := &metav1.PartialObjectMetadata{}
-	live.SetGroupVersionKind(gvk)
-	err := p.parents.Get(ctx, client.ObjectKeyFromObject(p.parent), live)
-	if apierrors.IsNotFound(err) || err == nil && !object.SameButForStatus(p.parent, live) {
-		return report.ErrStale
-	}
-	return err
 }

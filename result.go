@@ -14,6 +14,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/status"
 	"github.com/reconcilekit/reconcilekit/internal/text"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -30,8 +31,6 @@ const (
 	// maxMessage caps a condition's message, in bytes.
 	maxMessage = 1024
 	pruneHeld  = "its prune waits until all desired objects are "
-	// allAre begins the message of a true condition.
-	allAre = "all objects are "
 	// staleDelay gives the caller's cache time to catch up with the parent.
 	staleDelay = 250 * time.Millisecond
 )
@@ -130,9 +129,9 @@ func (r Result) summary() (reason, message string) {
 	case r.Done() && r.op == tearingDown:
 		return "Deleted", "no member is left"
 	case r.Done():
-		all := allAre + "ready"
+		all := status.AllAre + "ready"
 		if r.unchecked {
-			all = allAre + "applied"
+			all = status.AllAre + "applied"
 		}
 		skipped := r.list("skipped: ", func(e report.Entry) bool { return e.Action == report.Skipped })
 		return "Ready", sentence(sentence(all, skipped), r.list("kept while in use: ", func(e report.Entry) bool { return e.Action == report.InUse }))

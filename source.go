@@ -21,7 +21,7 @@ import (
 
 // Source wakes a parent of parentType's kind when a member or one of its [Kit.Inputs]
 // changes, or its own deletion begins. Give it to the builder's WatchesRawSource. It is
-// what makes an idle pass free, and what catches a deletion with --cascade=orphan.
+// what makes an idle pass free.
 func (k *Kit) Source(parentType client.Object) source.Source {
 	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 		ctx, cancel := context.WithCancel(ctx)
@@ -70,7 +70,8 @@ func (k *Kit) Source(parentType client.Object) source.Source {
 const eventGrace = 10 * time.Second
 
 // orphans catches the orphan finalizer, which the garbage collector removes
-// within moments, often before the parent is reconciled.
+// within moments, often before the parent is reconciled. It is for a parent
+// whose managedFields lack the entry that would show the same.
 type orphans struct {
 	mu    sync.Mutex
 	kinds sets.Set[schema.GroupKind]

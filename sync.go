@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/finalizer"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/idlabel"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/webhook"
@@ -22,8 +24,8 @@ import (
 )
 
 // Sync makes desired the members of parent. It records the set on the parent, with a
-// finalizer unless Options.Collect is set. It applies wave by wave as far as readiness
-// allows, and, once all is ready, prunes the other members in reverse order.
+// finalizer unless Options.Collect is set, and protects the members that are to be kept. It applies
+// wave by wave as far as readiness allows, and, once all is ready, prunes the other members in reverse order.
 //
 // desired is not modified, and of parent only the metadata is. The Result is
 // meaningful even with an error.
@@ -33,14 +35,22 @@ func (k *Kit) Sync(ctx context.Context, parent client.Object, desired []client.O
 			return nil, nil
 		}
 		resize, err := k.grower.Resume(ctx, parent)
-		if err := cmp.Or(err, p.open(ctx, desired)); err != nil || resize != nil {
+		if err = cmp.Or(err, p.open(ctx, desired)); err == nil && resize == nil {
+			err = p.begin(ctx)
+		}
+		if err != nil || resize != nil {
+			// Nothing is applied, but the parent can still be deleted.
+			if p.set != nil && !errors.Is(err, report.ErrStale) {
+				err = joinErrors(err, p.set.Protect(ctx))
+			}
 			return resize, err
 		}
-		if err := p.begin(ctx); err != nil {
-			return nil, err
+		unprotected := joinErrors(p.set.Protect(ctx), p.restarts.recordBaselines(ctx))
+		if errors.Is(unprotected, report.ErrStale) {
+			return nil, unprotected
 		}
 		local := append(p.local.skipped(), p.local.release(ctx, p)...)
-		entries, err := p.sync(ctx)
+		entries, err := p.sync(ctx, unprotected)
 		entries, err = collection{p}.handOver(ctx, entries, err)
 		return append(entries, local...), err
 	})
@@ -96,8 +106,8 @@ type pass struct {
 	local    localConfig
 	receipts receipts
 	restarts *restarts
-	// doubted means that the progress has new receipts for Jobs that may have run.
-	doubted bool
+	// idLabel is as the render saw it, before any write to the parent.
+	idLabel idlabel.Label
 	// serves means that a desired object may bring a webhook or an aggregated API.
 	serves bool
 }
@@ -105,10 +115,10 @@ type pass struct {
 func (k *Kit) run(ctx context.Context, op operation, parent client.Object, opts Options, do func(*pass) (report.Entries, error)) (Result, error) {
 	done := k.observer.start(op, parent)
 	p := &pass{Kit: k, parent: parent, opts: opts, teardownPath: op == tearingDown}
-	p.receipts = receipts{parent: parent, scheme: k.members.Scheme(), opts: &p.opts, progress: &p.progress, save: p.saveProgress}
+	p.receipts = receipts{parent: parent, members: k.members, idLabel: &p.idLabel, opts: &p.opts, progress: &p.progress, save: p.saveProgress}
 	res := Result{op: op, paused: opts.Paused && op != previewing, incomplete: opts.Incomplete && op == syncing, watching: k.orphans.watching()}
 	if p.ref, _, res.err = object.Identify(parent, k.parents.Scheme()); res.err == nil {
-		res.generation = parent.GetGeneration()
+		res.generation, p.idLabel = parent.GetGeneration(), idlabel.Of(p.ref, parent)
 		if res.collected = op == tearingDown && (collection{p}).tearsDown(); res.collected {
 			res.paused = false
 		} else if res.err = p.loadProgress(ctx, op); res.err == nil {
@@ -141,28 +151,23 @@ func (p *pass) open(ctx context.Context, desired []client.Object) (err error) {
 	if desired = p.local.take(desired); len(desired) == 0 && !p.opts.Prune.AllowEmpty && !p.opts.Incomplete {
 		return fail.Permanent(p.ref, "%w", prune.ErrEmpty)
 	}
-	if desired, err = p.annotate(desired); err != nil {
-		return err
-	}
-	apply := p.opts.Apply
-	if apply.OwnerRefIf != nil { // it would not know what the options keep
+	if p.opts.Apply.OwnerRefIf != nil { // it would not know what the options keep
 		return fail.Permanent(p.ref, "Options.Apply.OwnerRefIf is for package applyset alone; use Options.Collect")
 	}
-	if keep := p.opts.Prune.Keep; p.opts.Prune.Orphan || keep != "" && keep != prune.KeepNever {
-		apply.OwnerRefs = false // the garbage collector would not ask
-	}
-	if p.opts.Collect {
-		apply.OwnerRefIf = collection{p}.takes
-	}
-	if p.set, err = p.tracker.Open(ctx, p.parent, desired, apply); err != nil {
+	if err := p.openSet(ctx, desired); err != nil {
 		return err
+	}
+	if p.reviseProgress(p.set.Past()) {
+		if err := p.openSet(ctx, desired); err != nil {
+			return err
+		}
 	}
 	if err := (collection{p}).check(); err != nil {
 		return err
 	}
 	p.plan, err = waves.Sort(p.members.Scheme(), p.set.Desired(), waves.Options{Stages: p.opts.Order.Stages, NoWait: p.opts.Order.NoWait})
 	if err == nil {
-		p.doubted, err = doubtJobs(ctx, p)
+		err = p.doubtJobs(ctx)
 	}
 	if err == nil {
 		p.restarts, err = newRestarts(p)
@@ -171,9 +176,26 @@ func (p *pass) open(ctx context.Context, desired []client.Object) (err error) {
 	return err
 }
 
+func (p *pass) openSet(ctx context.Context, desired []client.Object) (err error) {
+	if desired, err = p.annotate(ctx, desired); err != nil {
+		return err
+	}
+	p.markGenerated(desired)
+	apply := p.opts.Apply
+	apply.SendIDLabel = apply.SendIDLabel || p.progress.IDLabel
+	if keep := p.opts.Prune.Keep; p.opts.Prune.Orphan || keep != "" && keep != prune.KeepNever {
+		apply.OwnerRefs = false // the garbage collector would not ask
+	}
+	if p.opts.Collect {
+		apply.OwnerRefIf = collection{p}.takes
+	}
+	p.set, err = p.tracker.Open(ctx, p.parent, desired, apply)
+	return err
+}
+
 // annotate returns desired with shallow copies of the objects that need more
 // annotations. A computed wave is one, as a pruned member must carry its own.
-func (p *pass) annotate(desired []client.Object) ([]client.Object, error) {
+func (p *pass) annotate(ctx context.Context, desired []client.Object) ([]client.Object, error) {
 	desired = slices.Clone(desired)
 	for i, obj := range desired {
 		ref, _, err := object.Identify(obj, p.members.Scheme())
@@ -186,11 +208,11 @@ func (p *pass) annotate(desired []client.Object) ([]client.Object, error) {
 			wave, err = p.opts.Order.Wave(obj)
 			obj = object.Annotated(obj, waves.WaveAnnotation, strconv.Itoa(wave))
 		}
-		if err == nil {
-			desired[i], err = p.receipts.note(ref, obj)
-		}
 		if err != nil {
 			return nil, fail.Permanent(ref, "%w", err)
+		}
+		if desired[i], err = p.receipts.note(ctx, ref, obj); err != nil {
+			return nil, err
 		}
 	}
 	return desired, nil
@@ -198,11 +220,6 @@ func (p *pass) annotate(desired []client.Object) ([]client.Object, error) {
 
 // begin puts on the parent all that a teardown needs, before any member is written.
 func (p *pass) begin(ctx context.Context) error {
-	if p.doubted { // once the record is back, nothing shows that it was erased
-		if err := p.saveProgress(ctx); err != nil {
-			return err
-		}
-	}
 	name := keys.Finalizer(p.setName)
 	hold := func() error { return finalizer.Add(ctx, p.parents, p.parent, name) }
 	// A finalizer without a record reads as damage, so it comes second, unless
@@ -219,18 +236,26 @@ func (p *pass) begin(ctx context.Context) error {
 	if !p.opts.Collect {
 		p.set.Finalizer = name
 	}
-	if err := p.set.Record(ctx); err != nil {
-		return err
-	}
 	p.progress.Stages = mergeStages(p.progress.Stages, p.opts.Order.Stages)
-	p.restarts.begin(ctx)
-	return p.saveProgress(ctx)
+	p.restarts.renewEpoch()
+	// One write has the record and the progress: only a missing or foreign record tells that the progress needed revising.
+	p.set.Annotations = p.progress.annotations(p.setName)
+	return p.set.Record(ctx)
 }
 
-func (p *pass) sync(ctx context.Context) (report.Entries, error) {
+// joinErrors is errors.Join on one line, which returns a single error as it is.
+func joinErrors(first, second error) error {
+	if first == nil || second == nil {
+		return cmp.Or(first, second)
+	}
+	return fmt.Errorf("%w; %w", first, second)
+}
+
+// sync applies and prunes. unprotected is the failure to protect a member, which holds only the prune.
+func (p *pass) sync(ctx context.Context, unprotected error) (report.Entries, error) {
 	var pruned report.Entries
 	var pruneErr error
-	pruneFirst := p.opts.PruneFirst && !p.opts.Incomplete
+	pruneFirst := p.opts.PruneFirst && !p.opts.Incomplete && unprotected == nil
 	guard := guardWebhooks(p.members, p.set, p.serves)
 	apply := p.receipts.writing(guard.Hold(growth{p}.applying(p.restarts.applying(p.set.Apply))))
 	rolledOut := sync.OnceValue(func() bool {
@@ -251,7 +276,12 @@ func (p *pass) sync(ctx context.Context) (report.Entries, error) {
 	}
 	switch {
 	case p.opts.Incomplete:
-		return entries, err
+		for i := range entries {
+			object.AwaitStatus(&entries[i]) // the rest of the desired objects come after these
+		}
+		return entries, joinErrors(err, unprotected)
+	case unprotected != nil:
+		return append(entries, p.heldBack()...), joinErrors(err, unprotected)
 	case pruneFirst:
 		entries, err = append(pruned, entries...), errors.Join(pruneErr, err)
 	case p.opts.PruneWhenApplied && !entries.Done() && (err == nil || entries.Err() != nil) && allApplied(entries, p.set):

@@ -14,7 +14,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
-	"github.com/reconcilekit/reconcilekit/waves"
 )
 
 // This file has what restarts and resizes share. Both write to a member beside its applies.
@@ -24,12 +23,14 @@ type updatable struct {
 	pass    *pass
 	ref     report.Ref
 	desired client.Object
+	// written is set once this pass has written to it behind the set's back, whose cache then is behind.
+	written bool
 }
 
 func asUpdatable(p *pass, desired client.Object) (updatable, bool) {
 	ref, _, err := object.Identify(desired, p.members.Scheme())
 	update, _ := object.Flag(desired, applyset.UpdateAnnotation, !p.opts.Apply.NoUpdate)
-	return updatable{p, ref, desired}, err == nil && update && object.Annotation(desired, applyset.OwnershipAnnotation) == "" && !isPaused(desired)
+	return updatable{pass: p, ref: ref, desired: desired}, err == nil && update && object.Annotation(desired, applyset.OwnershipAnnotation) == "" && !isPaused(desired)
 }
 
 func isPaused(obj client.Object) bool { return object.Annotation(obj, keys.Paused) == "true" }
@@ -41,7 +42,13 @@ func (u updatable) live(ctx context.Context) (*unstructured.Unstructured, error)
 	live.SetGroupVersionKind(gvk)
 	live.SetNamespace(u.ref.Namespace)
 	live.SetName(u.ref.Name)
-	if err := u.pass.set.Get(ctx, live); err != nil {
+	var err error
+	if u.written {
+		err = u.pass.members.Get(ctx, client.ObjectKeyFromObject(live), live)
+	} else {
+		err = u.pass.set.Get(ctx, live)
+	}
+	if err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
 	id, err := u.pass.ID(u.pass.parent)
@@ -58,35 +65,12 @@ func (u updatable) over(live map[string]any) (*unstructured.Unstructured, error)
 	if err != nil {
 		return nil, err
 	}
+	u.pass.idLabel.LeaveOut(content, u.pass.opts.Apply.SendIDLabel || u.pass.progress.IDLabel || u.pass.set.Past().SentIDLabel)
+	u.pass.idLabel.Keep(content, live)
 	byKind, errKind := fields.ParsePaths(strings.Join(u.pass.opts.Apply.IgnoreFields[gvk.GroupKind()], ","))
 	own, errOwn := fields.ParsePaths(object.Annotation(u.desired, applyset.IgnoreFieldsAnnotation))
 	fields.Leave(append(byKind, own...), content, live, u.pass.name)
 	obj := &unstructured.Unstructured{Object: content}
 	obj.SetGroupVersionKind(gvk)
 	return obj, errors.Join(errKind, errOwn)
-}
-
-// unless returns apply, but for the objects for which first returns an entry of its own.
-func unless(first func(context.Context, client.Object) report.Entry, apply waves.Func) waves.Func {
-	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
-		entries := make(report.Entries, len(objs))
-		var rest []client.Object
-		for i, obj := range objs {
-			if entries[i] = first(ctx, obj); errors.Is(entries[i].Err, report.ErrStale) {
-				return nil, entries[i].Err
-			} else if entries[i].Action == "" {
-				rest = append(rest, obj)
-			}
-		}
-		applied, err := apply(ctx, rest)
-		if len(applied) != len(rest) || err != nil && applied.Err() == nil {
-			return nil, err
-		}
-		for i := range entries {
-			if entries[i].Action == "" {
-				entries[i], applied = applied[0], applied[1:]
-			}
-		}
-		return entries, entries.Err()
-	}
 }

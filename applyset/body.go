@@ -13,6 +13,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
+	"github.com/reconcilekit/reconcilekit/internal/idlabel"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/patch"
@@ -27,6 +28,7 @@ type marks struct {
 	parentUID   types.UID
 	ownerRefs   bool
 	ownerRefIf  func(client.Object) bool
+	idLabel     idlabel.Label
 }
 
 func (k marks) marker(ref report.Ref) string {
@@ -51,6 +53,7 @@ func (k marks) body(m *member, live *unstructured.Unstructured) *unstructured.Un
 	if live != nil {
 		stored = live.Object
 		fields.Leave(m.ignore, u.Object, stored, k.manager)
+		k.idLabel.Keep(u.Object, stored)
 		// To correct the text in a Job would take a second run.
 		if object.Annotation(live, digestKey) == m.applied || m.gvk.GroupKind() == object.Job {
 			body.KeepFolded(u.Object, stored)
@@ -92,7 +95,7 @@ func (k marks) membership(ref report.Ref) patch.Meta {
 // steering are the annotations that order a member and protect it when it has no manifest any more.
 var steering = func() []string {
 	all := []string{"reconcilekit.io/wave", "reconcilekit.io/stage", "argocd.argoproj.io/sync-wave",
-		"config.kubernetes.io/depends-on", "reconcilekit.io/skip-finalizers", keys.Keep}
+		"config.kubernetes.io/depends-on", "reconcilekit.io/skip-finalizers", keys.Keep, keys.WithVolumes}
 	for _, marker := range keys.ForeignKeeps {
 		all = append(all, marker.Key)
 	}

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
+	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/patch"
@@ -24,10 +26,9 @@ func (p *pass) claim(ctx context.Context, m *member, live *unstructured.Unstruct
 		if slices.Contains(p.opts.Takeover.Sets, label) {
 			return nil
 		}
-		if marker.Set == label {
-			return fmt.Errorf("%w, in the set %s of %s", ErrNotMember, label, marker.Parent)
+		if err := p.checkOtherSet(ctx, label, marker); err != nil {
+			return err
 		}
-		return fmt.Errorf("%w, in the set %s", ErrNotMember, label)
 	}
 	if marker.Set == p.marks.id && marker.Self == m.Ref && label == p.marks.id {
 		return nil
@@ -45,10 +46,25 @@ func (p *pass) claim(ctx context.Context, m *member, live *unstructured.Unstruct
 		return fmt.Errorf("%w, and is owned by %s", ErrNotMember, link.Owner())
 	}
 	released := marker.Set == p.marks.id && marker.Self == m.Ref
-	if released || p.opts.Adopt || m.gvk.GroupKind() == object.Namespace {
+	// A controller that copied the label owns it on the copy.
+	stripped := marker.Set == "" && label == p.marks.id && fields.Owns(live.Object, []string{p.tracker.name, direct.Marker(p.tracker.name)}, "labels", keys.PartOf)
+	if released || stripped || p.opts.Adopt || m.gvk.GroupKind() == object.Namespace {
 		return nil
 	}
 	return fmt.Errorf("%w; turn on adoption (Adopt) to take it in", ErrNotMember)
+}
+
+// checkOtherSet refuses a member of another set, unless it is to be adopted and its parent has left it behind.
+func (p *pass) checkOtherSet(ctx context.Context, set string, marker keys.Marker) error {
+	if marker.Set != set {
+		return fmt.Errorf("%w, in the set %s", ErrNotMember, set)
+	}
+	if p.opts.Adopt {
+		if abandoned, err := p.isAbandoned(ctx, marker); abandoned || err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("%w, in the set %s of %s", ErrNotMember, set, marker.Parent)
 }
 
 // leaveOldParent returns the patch that a member from another set needs first. Its

@@ -215,7 +215,7 @@ func (d *desired) digest() (string, error) {
 			applied = m.Cached.Applied
 		}
 		if applied == "" {
-			if err := m.prepare(); err != nil {
+			if err := d.pass.prepare(m); err != nil {
 				return "", fmt.Errorf("digest of the set: %w", err)
 			}
 			applied = m.applied

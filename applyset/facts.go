@@ -6,7 +6,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/inplace"
-	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 )
 
@@ -34,14 +33,16 @@ func (t *task) cachedFacts(d decide.Desired) decide.Cached {
 		c.Applied = !e.Outdated
 		// OnCreate left it missing, and has no say any more.
 		due := e.Version == "" && d.Ownership == decide.Member && !d.ConfirmMissing
+		due = due || e.LacksIDLabel && t.sendsIDLabel()
 		c.Unchanged = t.Fresh && e.Final && !due && (e.RecheckAt.IsZero() || time.Now().Before(e.RecheckAt))
 	case t.Fresh && e.Member && d.Ownership == decide.Member:
 		c.DesiredChanged = true
 		c.NewDigest = e.Applied != t.applied || t.gvk.GroupKind() == object.Secret
-		c.MayLoseOwnerRef = t.marks.ownerRefIf != nil && !t.marks.ownerRefIf(t.obj)
+		traits := inplace.TraitsOf(t.content, t.gvk.GroupKind())
+		// If the parent's ID label is all that is new, a read shows that there is nothing to write.
 		c.BodyKnown = e.Final && e.Writable && len(t.ignore) == 0 && !t.opts.OwnerRefs && t.gvk.GroupKind() != object.Namespace &&
 			len(t.opts.Takeover.Managers) == 0 && t.opts.Takeover.Tool == "" && object.Annotation(t.obj, RevisionAnnotation) == "" &&
-			!e.Traits.MayLinger(inplace.TraitsOf(t.content, t.gvk.GroupKind()))
+			!e.Traits.MayLinger(traits) && !e.Traits.SelectsOthers(traits) && (c.NewDigest || !t.lacksIDLabel)
 	}
 	return c
 }
@@ -50,7 +51,7 @@ func (t *task) cachedFacts(d decide.Desired) decide.Cached {
 func (t *task) liveFacts(d decide.Desired) decide.Live {
 	live := t.live
 	l := decide.Live{State: decide.Present, Terminating: live.GetDeletionTimestamp() != nil, Foreign: t.foreign != nil,
-		Paused: object.Annotation(live, keys.Paused) == "true", Rejected: t.rejection != nil}
+		Paused: isPaused(live), Rejected: t.rejection != nil}
 	if !t.leftOldParent {
 		_, l.OldOwnerRef = t.leaveOldParent(live)
 		// Where an apply is to come, that adds the reference.

@@ -17,6 +17,9 @@ import (
 // createAsked creates the object, unless Set.OnCreate leaves it missing.
 func (t *task) createAsked(ctx context.Context) (report.Entry, error) {
 	obj := t.marks.body(t.member, nil)
+	if t.sendsIDLabel() {
+		t.marks.idLabel.Supply(obj.Object, t.gvk.GroupKind())
+	}
 	if hook := t.hooks.OnCreate[t.Ref]; hook != nil {
 		if err := t.steps().begin(ctx); err != nil {
 			return again, err
@@ -30,6 +33,10 @@ func (t *task) createAsked(ctx context.Context) (report.Entry, error) {
 	return t.steps().create(ctx, obj)
 }
 
+func (t *task) validateNew(ctx context.Context) func(*unstructured.Unstructured) error {
+	return func(fresh *unstructured.Unstructured) error { return t.tracker.api.ValidateNew(ctx, fresh) }
+}
+
 // replace hands a member that no update can reach to Set.Replace, once its successor is known to be valid.
 func (t *task) replace(ctx context.Context, why decide.Reason) (report.Entry, error) {
 	refusal := t.rejection
@@ -39,8 +46,12 @@ func (t *task) replace(ctx context.Context, why decide.Reason) (report.Entry, er
 	if t.hooks.Replace == nil {
 		return again, refusal
 	}
-	validate := func(fresh *unstructured.Unstructured) error { return t.tracker.api.ValidateNew(ctx, fresh) }
-	if err := inplace.CheckReplacement(t.marks.body(t.member, nil), t.live, t.tracker.name, validate); fail.IsFieldRejection(err) {
+	if why != decide.NewRevision {
+		if err := (patcher{t}).change(t.marks.body(t.member, t.live)).CheckLocks(); err != nil {
+			return again, fail.Both(t.Ref, refusal, err)
+		}
+	}
+	if err := inplace.CheckReplacement(t.marks.body(t.member, nil), t.live, t.tracker.name, t.validateNew(ctx)); fail.IsFieldRejection(err) {
 		return again, err
 	} else if err != nil {
 		return again, fail.Both(t.Ref, refusal, err)
@@ -52,6 +63,8 @@ func (t *task) replace(ctx context.Context, why decide.Reason) (report.Entry, er
 	entry := t.hooks.Replace(ctx, t.obj, t.live, t.dryRun)
 	t.hooking.Unlock()
 	switch {
+	case errors.Is(entry.Err, report.ErrStale):
+		return again, entry.Err
 	case entry.Action == "":
 		return again, refusal
 	case entry.Action == report.Deleted:

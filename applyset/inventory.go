@@ -49,7 +49,11 @@ func (v inventory) list(ctx context.Context, pairs []record.Pair) ([]*listing, e
 	byKind := map[schema.GroupKind]map[string]*listing{}
 	for _, pair := range pairs {
 		l := &listing{Pair: pair, live: true, members: map[report.Ref]client.Object{}}
-		if all = append(all, l); byKind[l.Kind] == nil {
+		all = append(all, l)
+		if g := v.groups[pair]; g != nil && g.unserved {
+			continue
+		}
+		if byKind[l.Kind] == nil {
 			byKind[l.Kind] = map[string]*listing{}
 		}
 		byKind[l.Kind][l.Namespace] = l
@@ -60,12 +64,18 @@ func (v inventory) list(ctx context.Context, pairs []record.Pair) ([]*listing, e
 		}
 	}
 	forEach(v.pass, each, func(l *listing) { _ = v.fill(ctx, l.Pair, map[string]*listing{l.Namespace: l}) }) // l has the error
+	for _, l := range all {
+		if g := v.groups[l.Pair]; g != nil && errors.Is(l.err, kube.ErrNotServed) {
+			l.err = v.judgeUnserved(ctx, g)
+		}
+	}
 	return all, v.failures(all)
 }
 
 // fill lists one pair, or a kind in all namespaces, into the listings by namespace.
 func (v inventory) fill(ctx context.Context, from record.Pair, into map[string]*listing) error {
 	q := kube.Query{Kind: from.Kind.WithVersion(""), Namespace: from.Namespace, Options: v.marks.selector()}
+	q.Whole = from.Kind == object.ClusterRole // their order depends on which feeds which
 	version, err := v.tracker.api.List(ctx, q, func(obj client.Object) {
 		switch l, ref := into[obj.GetNamespace()], refOf(from.Kind, obj); {
 		case l == nil:
@@ -142,7 +152,7 @@ func (v inventory) mayPrune(ctx context.Context) error {
 		}
 	}
 	if v.failed {
-		return fail.On(v.parent.ref, errors.New("nothing is pruned after a failed apply"))
+		return fail.On(v.parent.ref, errors.New("nothing is pruned after a failed apply or protection"))
 	}
 	return v.widen(ctx)
 }
@@ -180,7 +190,7 @@ func (v inventory) onlyInUse() ([]client.Object, bool) {
 		explained.Insert(record.PairOf(ref))
 	}
 	for pair := range v.parent.record.Scope {
-		if g := v.groups[pair]; g == nil || g.err != nil || !g.wanted() && !explained.Has(pair) {
+		if g := v.groups[pair]; g == nil || !g.unserved && (g.err != nil || !g.wanted() && !explained.Has(pair)) {
 			return nil, false
 		}
 	}

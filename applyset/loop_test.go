@@ -43,7 +43,9 @@ func TestHandWrittenLoop(t *testing.T) {
 	pass("created base, created kept, created db?, held web?", web, db, base, kept)
 	b.Want(rig.Intact, rig.Secret("old"))
 	b.MarkReady(db)
-	pass("unchanged base, unchanged kept, unchanged db, created web, deleted old", web, db, base, kept)
+	pass("unchanged base, unchanged kept, unchanged db, created web?", web, db, base, kept)
+	b.PatchStatus(web, `status: {phase: Fine}`)
+	pass("unchanged base, unchanged kept, unchanged db, unchanged web, deleted old", web, db, base, kept)
 	_, err := run()
 	rig.Equal(t, "an empty list is refused", errors.Is(err, prune.ErrEmpty), true)
 

@@ -53,6 +53,12 @@ type member struct {
 	hash      uint64
 	ownership decide.Ownership
 	paused    bool
+	// settled means that it was there in its desired form when the pass began. It is known only for a workload.
+	settled bool
+	// protected is set once this pass has written to it in order to protect it.
+	protected bool
+	// lacksIDLabel is set by prepare if it has left the parent's ID label out.
+	lacksIDLabel bool
 
 	// index is nil if no watch reports on it.
 	index *cache.Index
@@ -86,8 +92,9 @@ func (o *Options) updates(desired client.Object) bool {
 }
 
 // prepare works out the content to apply, and its digest.
-func (m *member) prepare() error {
-	if m.content != nil {
+func (p *pass) prepare(m *member) error {
+	sent := p.sendsIDLabel()
+	if m.content != nil && !(m.lacksIDLabel && sent) {
 		return nil
 	}
 	gk := m.gvk.GroupKind()
@@ -104,10 +111,13 @@ func (m *member) prepare() error {
 	m.ignore = slices.Concat(m.ignoredByKind, paths)
 	content["apiVersion"], content["kind"] = m.gvk.GroupVersion().String(), m.gvk.Kind
 	dropBookkeeping(m.Ref, &unstructured.Unstructured{Object: content})
-	tracked := content
-	if len(m.ignore) > 0 {
+	m.lacksIDLabel = p.marks.idLabel.LeaveOut(content, sent) && !sent
+	tracked, withVolumes := content, object.HasAnnotation(m.obj, keys.WithVolumes)
+	if len(m.ignore) > 0 || withVolumes {
 		tracked = runtime.DeepCopyJSON(content)
 		fields.Leave(m.ignore, tracked, nil, "")
+		// The mark depends on the other members, and is no change of this one.
+		unstructured.RemoveNestedField(tracked, "metadata", "annotations", keys.WithVolumes)
 	}
 	if m.applied, err = body.Digest(tracked, gk); err != nil {
 		return fail.Permanent(m.Ref, "%w", err)
@@ -122,7 +132,7 @@ func (m *member) prepare() error {
 func dropBookkeeping(ref report.Ref, obj *unstructured.Unstructured) {
 	labels := []string{keys.PartOf, keys.ManagedBy}
 	// A parent that is prepared for kubectl has its own ID, and names its tool.
-	if obj.GetLabels()[keys.ID] != setID(ref, "") || !object.HasAnnotation(obj, keys.Tooling) {
+	if obj.GetLabels()[keys.ID] != keys.SetID(ref, "") || !object.HasAnnotation(obj, keys.Tooling) {
 		labels = append(labels, keys.ID)
 	}
 	for _, key := range labels {

@@ -21,6 +21,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -37,6 +38,8 @@ type group struct {
 	err error
 	// others are names that the watch shows, and that may not be desired.
 	others []string
+	// unserved means that the kind is not served, and that nothing tells whether its objects are gone.
+	unserved bool
 }
 
 func (g *group) wanted() bool { return g != nil && len(g.members) > 0 }
@@ -125,6 +128,10 @@ func (o observer) observeUnowned(ctx context.Context, m *member) {
 }
 
 func (o observer) observeGroup(ctx context.Context, g *group) {
+	g.unserved = !g.wanted() && o.knownUnserved(g.Kind)
+	if g.unserved {
+		return
+	}
 	o.watch(ctx, g)
 	for _, m := range g.members {
 		m.index = g.index
@@ -142,6 +149,10 @@ func (o observer) observeGroup(ctx context.Context, g *group) {
 		for _, m := range g.members {
 			m.err = cmp.Or(m.err, g.err)
 		}
+	} else if object.IsWorkload(g.Kind) {
+		for _, m := range g.members {
+			m.settled = m.Fresh && m.Cached.Desired == m.hash && !m.Cached.Outdated
+		}
 	}
 }
 
@@ -156,6 +167,9 @@ func (o observer) list(ctx context.Context, g *group) error {
 		ref := refOf(g.Kind, obj)
 		if o.marks.isMember(ref, obj) {
 			found[ref] = o.entryOf(obj, g.index)
+			if live, whole := obj.(*unstructured.Unstructured); whole {
+				o.noteIDLabel(live)
+			}
 		}
 		if m := o.desired.byRef[ref]; m != nil && m.ownership == decide.Member {
 			m.Exists = true
@@ -178,7 +192,7 @@ func (o observer) examine(ctx context.Context, m *member, live *unstructured.Uns
 		m.Fresh = true
 		return
 	}
-	if o.marks.isMember(m.Ref, live) && m.prepare() == nil {
+	if o.marks.isMember(m.Ref, live) && o.prepare(m) == nil {
 		t := &task{pass: o.pass, member: m}
 		if t.observe(ctx, live); decide.Next(t.facts()).Reason == decide.AsDesired {
 			t.judge(ctx, live, t.drift.Sum)

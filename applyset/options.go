@@ -63,8 +63,8 @@ type Remote struct {
 
 // Options tune one pass. The zero value takes nothing that is not in the set already.
 type Options struct {
-	// Adopt takes in a desired object that exists, unless it is in another set
-	// or has another controller.
+	// Adopt takes in a desired object that exists, unless it has another
+	// controller, or is in another set whose parent still exists.
 	Adopt bool
 	// Takeover names what managed the objects before.
 	Takeover Takeover
@@ -90,6 +90,9 @@ type Options struct {
 	// otherwise loses it, whoever wrote it and even if its turn has not come.
 	// A Kit refuses it: use its option Collect.
 	OwnerRefIf func(obj client.Object) bool
+	// SendIDLabel sends the parent's ID label where a render has copied it into a template or
+	// selector. By default it is left out there, unless a member has it already.
+	SendIDLabel bool
 	// BeforeChange is asked before an existing member is updated, repaired or
 	// recreated, and can put that off: any status but Done is a wait. It is called for
 	// one object at a time, perhaps more than once for a change, and not in a preview.
@@ -105,7 +108,8 @@ type Takeover struct {
 	// ours with all its members. Its usual field managers are implied.
 	Tool string
 	// Kinds are searched once, when the set is first recorded, for children that
-	// the parent controls by ownerRef. They become members, desired or not.
+	// the parent controls by ownerRef. They become members, desired or not. If Managers
+	// is set, one that is not desired must have got its ownerRef from one of those.
 	Kinds []schema.GroupKind
 	// AllChildren declares that the set owns every such child, also one that is made
 	// later, as after a rollback. It needs Kinds, and lists each once in each process.

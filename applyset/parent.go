@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,9 +16,10 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
-	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/patch"
+	"github.com/reconcilekit/reconcilekit/internal/witness"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -33,8 +33,13 @@ type parent struct {
 	cache   *cache.Set
 	record  *record.Record
 
-	confirming sync.Once
-	// stale is the outcome of confirm.
+	// managers is the parent as read for its managedFields, if obj shows none.
+	managers client.Object
+
+	// mu guards what follows, and is held during the read that confirms the parent.
+	mu        sync.Mutex
+	confirmed bool
+	// stale is the outcome of that read.
 	stale error
 }
 
@@ -72,13 +77,25 @@ func ignoreNotServed(err error) error {
 	return err
 }
 
-// write records scope, and adds the finalizer if one is given. It sends nothing if the parent has both already.
-func (p *parent) write(ctx context.Context, scope record.Scope, finalizer string) error {
-	before, change := p.obj.GetResourceVersion(), p.record.Patch(scope)
-	if all := p.obj.GetFinalizers(); finalizer != "" && !slices.Contains(all, finalizer) {
-		change.Finalizers = ptr.To(append(slices.Clip(all), finalizer))
+// write records scope, along with the finalizer and annotations that are given. It sends nothing if the parent has it all.
+func (p *parent) write(ctx context.Context, scope record.Scope, finalizer string, annotations map[string]string) error {
+	change := func(witnessed bool) patch.Meta {
+		change := p.record.Patch(scope, witnessed)
+		maps.Copy(change.Annotations, patch.Values(annotations))
+		if all := p.obj.GetFinalizers(); finalizer != "" && !slices.Contains(all, finalizer) {
+			change.Finalizers = ptr.To(append(slices.Clip(all), finalizer))
+		}
+		return change
 	}
-	if err := patch.Send(ctx, p.tracker.parents, p.obj, change); errors.Is(err, report.ErrStale) {
+	// kubectl's label is no reason for a write. Whoever assigns the parent's labels would take it off again.
+	needed := change(p.record.Witnessed)
+	needed.Labels = nil
+	var err error
+	before := p.obj.GetResourceVersion()
+	if _, differs := needed.Against(p.obj); differs || p.lacksWitness() {
+		err = p.store(ctx, scope, change)
+	}
+	if errors.Is(err, report.ErrStale) {
 		return cmp.Or(p.confirm(ctx), err) // confirm forgets a parent that is gone
 	} else if err != nil {
 		return err
@@ -86,44 +103,66 @@ func (p *parent) write(ctx context.Context, scope record.Scope, finalizer string
 	p.record.Scope = scope
 	written := before != p.obj.GetResourceVersion()
 	if written {
-		p.confirming.Do(func() {}) // the write was pinned, which proves as much
-		p.cache.Confirmed.Store(true)
+		p.noteCurrent() // the write was pinned, which proves as much
 	}
 	p.cache.SetScope(scope, written)
 	return nil
 }
 
+func (p *parent) noteCurrent() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.confirmed = true
+	p.cache.Confirmed.Store(true)
+}
+
 // confirm makes sure, once in a pass, that the parent in hand is the one on the
-// server. It comes before any write to a member, and before any delete.
+// server. It comes before any write to a member.
 func (p *parent) confirm(ctx context.Context) error {
-	p.confirming.Do(func() {
-		live := &metav1.PartialObjectMetadata{}
-		live.SetGroupVersionKind(p.kind)
-		err := p.tracker.parents.Get(ctx, client.ObjectKeyFromObject(p.obj), live)
-		switch {
-		case apierrors.IsNotFound(err) || err == nil && live.UID != p.obj.GetUID():
-			p.tracker.forget(p.id, p.obj)
-			p.stale = fail.On(p.ref, report.ErrStale)
-		case err != nil:
-			p.stale = fail.On(p.ref, fmt.Errorf("reading the parent: %w", err))
-		case !object.SameButForStatus(p.obj, live):
-			p.stale = fail.On(p.ref, report.ErrStale)
-		default:
-			p.cache.Confirmed.Store(true)
-		}
-	})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.confirmed {
+		p.confirmed, p.stale = true, p.check(ctx)
+	}
 	return p.stale
+}
+
+// reconfirm reads the parent even if that was done. It comes before a delete, which cannot be taken back.
+func (p *parent) reconfirm(ctx context.Context) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stale == nil {
+		p.confirmed, p.stale = true, p.check(ctx)
+	}
+	return p.stale
+}
+
+func (p *parent) check(ctx context.Context) error {
+	switch live, err := direct.Confirm(ctx, p.tracker.parents, p.obj); {
+	case errors.Is(err, report.ErrStale):
+		if live == nil {
+			p.tracker.forget(p.id, p.obj)
+		}
+		return fail.On(p.ref, err)
+	case err != nil:
+		return fail.On(p.ref, fmt.Errorf("reading the parent: %w", err))
+	case witness.Orphaned(live, p.id) && !witness.Orphaned(p.obj, p.id):
+		return fail.On(p.ref, report.ErrStale) // it was deleted a second time, with that policy
+	}
+	p.cache.Confirmed.Store(true)
+	return nil
 }
 
 // erase leaves the annotation trace, if one is given, with the set's ID.
 func (p *parent) erase(ctx context.Context, trace string) error {
-	if len(p.record.Scope) > 0 {
-		return fail.On(p.ref, fmt.Errorf("its set may still have members, such as a %s", record.Sorted(p.record.Scope)[0]))
-	}
 	if p.obj.GetDeletionTimestamp() == nil {
 		change := p.record.Erase()
 		if trace != "" {
 			change.Annotations[trace] = &p.id
+		}
+		var err error
+		if change.ManagedFields, err = p.withoutWitness(ctx); err != nil {
+			return err
 		}
 		if err := patch.Send(ctx, p.tracker.parents, p.obj, change); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package applyset
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/idlabel"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/patch"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -44,8 +46,14 @@ type pass struct {
 	streaks map[report.Ref]cache.Streak
 	began   time.Time
 
-	widened bool
-	// failed is set once an apply has failed, which rules out a prune.
+	past Past
+
+	widened, protected bool
+	// unprotected has the failures of a protection that the caller did not ask for, until their members' turn.
+	unprotected map[report.Ref]error
+	// mayDelete is set while the parent was confirmed later than the last apply.
+	mayDelete bool
+	// failed is set once an apply or a protection has failed, which rules out a prune.
 	failed bool
 }
 
@@ -66,19 +74,39 @@ func (p *pass) open(ctx context.Context, obj client.Object, objs []client.Object
 		ownerRefs: (p.opts.OwnerRefs || p.opts.OwnerRefIf != nil) && t.config.Remote == nil, ownerRefIf: p.opts.OwnerRefIf}
 	p.cache = t.sets.Open(p.marks.id, ref, obj.GetUID())
 	p.parent = &parent{tracker: t, obj: obj, ref: ref, kind: kind, id: p.marks.id, cache: p.cache}
-	p.desired = newDesired(p)
-	if err = p.parent.read(ctx, p.opts.Takeover.Tool, p.desired.kinds); err == nil {
-		p.takeover = newTakeover(p)
-		err = p.desired.read(ctx, objs)
+	p.desired, p.takeover, p.marks.idLabel = newDesired(p), takeover{pass: p}, idlabel.Of(ref, obj)
+	if err = p.read(ctx, objs); err != nil && !p.cache.Confirmed.Load() {
+		t.forget(p.marks.id, obj) // the parent may be gone already
 	}
-	if err != nil {
-		if !p.cache.Confirmed.Load() {
-			t.forget(p.marks.id, obj) // the parent may be gone already
-		}
+	return err
+}
+
+func (p *pass) read(ctx context.Context, objs []client.Object) error {
+	if err := p.parent.read(ctx, p.opts.Takeover.Tool, p.desired.kinds); err != nil {
 		return err
 	}
+	if err := p.parent.revealOrphaning(ctx); err != nil {
+		return err
+	}
+	if err := p.desired.read(ctx, objs); err != nil {
+		return err
+	}
+	if err := p.recoverRecord(ctx); err != nil {
+		return err
+	}
+	p.takeover = newTakeover(p)
 	observer{p}.observe(ctx)
-	return nil
+	return p.completePast(ctx)
+}
+
+// sendsIDLabel reports whether the parent's ID label goes into the templates and selectors that a render has copied it to.
+func (p *pass) sendsIDLabel() bool { return p.opts.SendIDLabel || p.cache.SendsIDLabel.Load() }
+
+// noteIDLabel takes a live member. One that has the label decides for all, as a Service must go on selecting its Pods.
+func (p *pass) noteIDLabel(live *unstructured.Unstructured) {
+	if p.marks.idLabel.In(live.Object) {
+		p.cache.SendsIDLabel.Store(true)
+	}
 }
 
 // widen puts the pairs of the desired objects in the parent's record.
@@ -97,10 +125,13 @@ func (p *pass) widen(ctx context.Context) error {
 	if err := rec.CheckSize(rec.Scope.Union(wanted)); err != nil {
 		return fail.Permanent(p.parent.ref, "%w", err)
 	}
+	if err := (inventory{p}).releaseRemnants(ctx, wanted.Difference(rec.Scope)); err != nil {
+		return err
+	}
 	if err := p.takeover.run(ctx); err != nil {
 		return err
 	}
-	err := p.parent.write(ctx, rec.Scope.Union(wanted), p.hooks.Finalizer)
+	err := p.parent.write(ctx, rec.Scope.Union(wanted), p.hooks.Finalizer, p.hooks.Annotations)
 	if err == nil && !p.cache.Confirmed.Load() && !p.tracker.hearsOfDeletion(ctx, p.parent.ref, p.marks.parentUID) {
 		err = p.parent.confirm(ctx) // else a pass that runs after the parent is gone would leave a cache behind
 	}
@@ -117,6 +148,13 @@ func (p *pass) run(ctx context.Context, objs []client.Object, turn decide.Turn, 
 		if err := p.widen(ctx); err != nil {
 			return nil, err
 		}
+		if !p.protected {
+			p.unprotected = map[report.Ref]error{}
+			for _, failure := range p.protect(ctx) {
+				p.unprotected[failure.Ref] = failure.Err
+			}
+		}
+		p.mayDelete = false
 	}
 	entries := make(report.Entries, len(objs))
 	var busy []*member
@@ -140,8 +178,30 @@ func (p *pass) run(ctx context.Context, objs []client.Object, turn decide.Turn, 
 	if p.parent.stale != nil {
 		return nil, p.parent.stale
 	}
+	p.settleProvisional(entries)
+	for i := 0; len(p.unprotected) > 0 && i < len(entries); i++ {
+		entries[i].Err = cmp.Or(entries[i].Err, p.unprotected[entries[i].Ref])
+	}
 	p.failed = p.failed || slices.ContainsFunc(entries, func(e report.Entry) bool { return e.Action == report.Failed })
 	return entries, entries.Err()
+}
+
+// settleProvisional lets a new object that has no status yet hold the prune, if it is going to get one.
+func (p *pass) settleProvisional(entries report.Entries) {
+	holdsPrune := sync.OnceValue(func() bool { return len(inventory{p}.undesired()) > 0 })
+	for i := range entries {
+		e := &entries[i]
+		if e.Provisional == 0 {
+			continue
+		}
+		m := p.desired.byRef[e.Ref]
+		crd := p.desired.crds[m.gvk.GroupKind()]
+		if !m.res.HasStatus && (crd == nil || !object.HasStatusSubresource(crd, m.gvk.Version)) {
+			e.Provisional = 0
+		} else if holdsPrune() {
+			object.AwaitStatus(e)
+		}
+	}
 }
 
 // forEach runs do concurrently, within the Tracker's limit. The caller takes part,

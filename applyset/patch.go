@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
@@ -79,7 +80,7 @@ func (p patcher) find(ctx context.Context) (inplace.Patch, error) {
 	}
 	change := p.change(p.marks.body(p.member, live))
 	change.Live = live
-	return change.Find(dryRun)
+	return change.Find(dryRun, p.validateNew(ctx))
 }
 
 // foldResolves reports whether err is a conflict with none but managers whose fields become ours.
@@ -133,6 +134,10 @@ func (w writer) patch(ctx context.Context, found inplace.Patch) (report.Entry, e
 	live, err := patcher(w).jsonPatch(ctx, found.JSON)
 	if err != nil {
 		return again, err
+	}
+	if len(found.Removed) > 0 {
+		w.removed = append(w.removed, found.Removed...)
+		log.FromContext(ctx).Info("Fields removed, as the server refused the object with them", "object", w.Ref.String(), "removed", found.Removed)
 	}
 	w.live, w.patched = live, !reflect.DeepEqual(live.Object, before.Object)
 	if live.GetResourceVersion() == before.GetResourceVersion() {

@@ -118,7 +118,7 @@ func diff(m *member, before, after map[string]any) []string {
 		for _, section := range []string{"labels", "annotations"} {
 			all, _ := meta[section].(map[string]any)
 			for key := range all {
-				if slices.Contains([]string{keys.PartOf, keys.ManagedBy, keys.Member, keys.CreatedBy, digestKey, body.LastApplied}, key) {
+				if slices.Contains([]string{keys.PartOf, keys.ManagedBy, keys.Member, keys.CreatedBy, keys.WithVolumes, digestKey, body.LastApplied}, key) {
 					delete(all, key)
 				}
 			}

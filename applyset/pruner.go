@@ -16,6 +16,8 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
+	"github.com/reconcilekit/reconcilekit/internal/step"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -47,7 +49,7 @@ func (r *pruner) dropped(ctx context.Context) ([]client.Object, error) {
 		listed.Insert(due...)
 	}
 	if r.delete == nil {
-		if err := r.parent.confirm(ctx); err != nil {
+		if err := r.confirmForDelete(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -171,7 +173,7 @@ func (r *pruner) relist(ctx context.Context, pairs []record.Pair) error {
 // narrow drops each unwanted pair that a live list has shown empty.
 func (r *pruner) narrow(ctx context.Context) error {
 	maps.DeleteFunc(r.pairs, func(pair record.Pair, l *listing) bool {
-		return l.live && len(l.members) == 0 && !r.groups[pair].wanted()
+		return l.live && len(l.members) == 0 && !r.groups[pair].wanted() && !r.groups[pair].unserved
 	})
 	next := sets.KeySet(r.pairs)
 	for pair, entries := range r.cachedByPair() {
@@ -185,7 +187,7 @@ func (r *pruner) narrow(ctx context.Context) error {
 		r.parent.record.Scope = next
 		return nil
 	}
-	if err := r.parent.write(ctx, next, ""); err != nil {
+	if err := r.parent.write(ctx, next, "", nil); err != nil {
 		return err
 	}
 	r.cache.Narrow(next)
@@ -193,8 +195,38 @@ func (r *pruner) narrow(ctx context.Context) error {
 	return nil
 }
 
-// remove confirms the parent, calls the caller's function, and notes what that did.
+// confirmForDelete reads the parent again after the last apply. Applies take time, in which the user may take a change back.
+func (r *pruner) confirmForDelete(ctx context.Context) error {
+	if r.mayDelete {
+		return r.parent.confirm(ctx)
+	}
+	r.mayDelete = true
+	return r.parent.reconfirm(ctx)
+}
+
+// remove holds back what old Pods may need, and deletes the rest. Unlike a gate, it knows
+// the live workloads without a request, also one on which a person has set a partition.
 func (r *pruner) remove(ctx context.Context, objs []client.Object) (report.Entries, error) {
+	users := map[string]report.Ref{}
+	for _, m := range slices.Backward(r.desired.all) {
+		if m.Cached != nil && m.Cached.OldPods {
+			users[m.Ref.Namespace] = m.Ref
+		}
+	}
+	return step.Unless(func(_ context.Context, obj client.Object) report.Entry {
+		ref := refOfTyped(obj)
+		if user, has := users[ref.Namespace]; has && podtemplate.CanNeed(object.GroupKind(ref)) && obj.GetDeletionTimestamp() == nil {
+			return podtemplate.InUse(ref, user)
+		}
+		return report.Entry{}
+	}, r.send)(ctx, objs)
+}
+
+// send confirms the parent, calls the caller's function, and notes what that did.
+func (r *pruner) send(ctx context.Context, objs []client.Object) (report.Entries, error) {
+	if len(objs) == 0 {
+		return nil, nil
+	}
 	cached := r.cache.Undesired(r.cached, r.desired.has)
 	parent := r.tracker.hasher.Value(r.parent.obj.GetResourceVersion())
 	// The gate writes nothing to a Namespace that is in use, or to a terminating member that it has seen as it is.
@@ -202,7 +234,7 @@ func (r *pruner) remove(ctx context.Context, objs []client.Object) (report.Entri
 		e := cached[refOfTyped(obj)]
 		return obj.GetResourceVersion() != "" && (e == nil || e.Version != obj.GetResourceVersion() || e.Desired != parent)
 	}) {
-		if err := r.parent.confirm(ctx); err != nil {
+		if err := r.confirmForDelete(ctx); err != nil {
 			return nil, err
 		}
 	}

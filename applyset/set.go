@@ -9,6 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
+	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -25,6 +27,8 @@ type Set struct {
 	Replace func(ctx context.Context, desired, live client.Object, dryRun bool) report.Entry
 	// Finalizer, if set, is put on the parent by Record, in the same write as the record.
 	Finalizer string
+	// Annotations are put on the parent in that write too. An empty value removes its key.
+	Annotations map[string]string
 
 	pass *pass
 }
@@ -32,6 +36,8 @@ type Set struct {
 // Open starts a pass on parent's set. It writes nothing. desired is every object
 // that should be in the set, or nil for a teardown; none of them is modified.
 // One of a namespaced kind without a namespace gets the parent's.
+//
+// If the parent has lost its record, Open searches all kinds for the members.
 //
 // Later writes to the parent update only its metadata in the object given here.
 func (t *Tracker) Open(ctx context.Context, parent client.Object, desired []client.Object, opts Options) (*Set, error) {
@@ -71,6 +77,20 @@ func (s *Set) Digest() (string, error) { return s.pass.desired.digest() }
 // A parent that is stale gives report.ErrStale.
 func (s *Set) Record(ctx context.Context) error { return s.pass.widen(ctx) }
 
+// Past tells what Open has found out about the parent's metadata.
+func (s *Set) Past() Past { return s.pass.past }
+
+// Protect makes each member as safe as it is meant to be, whether its turn has come or not. It adds the
+// desired keep markers, and takes the parent's ownerRef from what must outlive the parent. It leaves
+// a paused member alone, and sends nothing if nothing is due. After a failure, nothing is pruned.
+//
+// Call it after Record. If you do not, the first Apply does, and reports a failure with that member.
+func (s *Set) Protect(ctx context.Context) error { return s.pass.protect(ctx).Err() }
+
+// Confirm reads the parent, and gives report.ErrStale if more than its status has changed.
+// Give it to a prune.Gate that has a BeforeDelete.
+func (s *Set) Confirm(ctx context.Context) error { return s.pass.parent.reconfirm(ctx) }
+
 // Apply applies some of the desired objects at once, by server-side apply. There
 // is one entry for each, in order, and one failure does not stop the others. A
 // stale parent gives report.ErrStale and no entries.
@@ -102,7 +122,7 @@ func (s *Set) Preview(ctx context.Context, objs []client.Object) (report.Entries
 func (s *Set) Get(ctx context.Context, obj client.Object) error { return s.pass.get(ctx, obj) }
 
 // Members lists all members from the server, sorted, and writes nothing. They
-// hold only metadata, except for those of a takeover that is yet to be done.
+// hold only metadata, except for ClusterRoles and those of a takeover that is yet to be done.
 func (s *Set) Members(ctx context.Context) ([]client.Object, error) {
 	return inventory{s.pass}.members(ctx)
 }
@@ -137,6 +157,7 @@ type Pruner struct{ pruner *pruner }
 func (p *Pruner) Dropped(ctx context.Context) ([]client.Object, error) { return p.pruner.dropped(ctx) }
 
 // Delete confirms that the parent is not stale, and hands objs to the function given to [Set.Pruner].
+// It holds back, as in use, what a member's old Pods may need.
 func (p *Pruner) Delete(ctx context.Context, objs []client.Object) (report.Entries, error) {
 	return p.pruner.remove(ctx, objs)
 }
@@ -145,6 +166,11 @@ func (p *Pruner) Delete(ctx context.Context, objs []client.Object) (report.Entri
 // frees what is cached. [Set.Dropped] must have found the set empty. With
 // Takeover.Kinds, it leaves a note that those are not to be searched again.
 func (s *Set) Erase(ctx context.Context) error {
+	for _, pair := range record.Sorted(s.pass.parent.record.Scope) {
+		if g := s.pass.groups[pair]; g == nil || !g.unserved {
+			return fail.On(s.pass.parent.ref, fmt.Errorf("its set may still have members, such as a %s", pair))
+		}
+	}
 	if t := &s.pass.takeover; t.hasKinds() && !t.children {
 		return s.pass.parent.erase(ctx, t.searchedKey())
 	}

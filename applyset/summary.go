@@ -9,9 +9,11 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
+	"github.com/reconcilekit/reconcilekit/internal/idlabel"
 	"github.com/reconcilekit/reconcilekit/internal/inplace"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -25,14 +27,14 @@ const maxReads = 2
 func (t *Tracker) summarise(ctx context.Context, ref report.Ref, live *unstructured.Unstructured) *cache.Summary {
 	marker := keys.ReadMarker(live)
 	if marker.Set != t.id(marker.Parent) || t.controllerOf(marker.Parent) == nil ||
-		live.GetDeletionTimestamp() != nil || object.Annotation(live, keys.Paused) == "true" {
+		live.GetDeletionTimestamp() != nil || isPaused(live) {
 		return nil
 	}
 	s := &cache.Summary{APIVersion: live.GroupVersionKind().Version, Fields: fields.FingerprintOf(t.hasher, live.Object, t.name),
-		Managers: fields.OtherManagers(live.Object, t.name),
+		Managers: fields.OtherManagers(live.Object, t.name), HasIDLabel: idlabel.In(live.Object, marker.Parent),
 		Entry: cache.Entry{UID: live.GetUID(), Version: live.GetResourceVersion(), Applied: object.Annotation(live, digestKey), Member: true,
-			Traits: inplace.TraitsOf(live.Object, object.GroupKind(ref))}}
-	s.Entry.Result, s.Entry.RecheckAt = t.readiness(ctx, ref, live) // last, as the check may edit what it is given
+			Traits: inplace.TraitsOf(live.Object, object.GroupKind(ref)), OldPods: podtemplate.HasOldPods(object.GroupKind(ref), live.Object)}}
+	t.readiness(ctx, ref, live, &s.Entry) // last, as the check may edit what it is given
 	return s
 }
 
@@ -41,6 +43,9 @@ func (o observer) useSummaries(g *group, summaries map[string]*cache.Summary) bo
 	unknown := 0
 	undesired := map[report.Ref]*cache.Entry{}
 	for name, s := range summaries {
+		if s != nil && s.HasIDLabel {
+			o.cache.SendsIDLabel.Store(true)
+		}
 		switch m := o.desired.byRef[g.Ref(name)]; {
 		case m != nil && m.Fresh:
 		case m != nil:
@@ -63,7 +68,7 @@ func (o observer) useSummaries(g *group, summaries map[string]*cache.Summary) bo
 
 // upToDate returns the entry of a member that needs nothing, or nil.
 func (o observer) upToDate(m *member, s *cache.Summary) *cache.Entry {
-	if s == nil || s.APIVersion != m.gvk.Version || m.ownership != decide.Member || m.err != nil || m.prepare() != nil || s.Entry.Applied != m.applied {
+	if s == nil || s.APIVersion != m.gvk.Version || m.ownership != decide.Member || m.err != nil || o.prepare(m) != nil || s.Entry.Applied != m.applied {
 		return nil
 	}
 	earlier := o.takeover.earlierManagers()
@@ -71,8 +76,10 @@ func (o observer) upToDate(m *member, s *cache.Summary) *cache.Entry {
 		return nil
 	}
 	e := s.Entry
-	e.Watch, e.Desired, e.Final = m.index.ID(), m.hash, true
-	e.Writable = !slices.Contains(s.Managers, leftoversManager(o.tracker.name))
+	e.Watch, e.Desired, e.Final, e.LacksIDLabel = m.index.ID(), m.hash, true, m.lacksIDLabel
+	e.Writable = !slices.Contains(s.Managers, leftoversManager(o.tracker.name)) && !s.HasIDLabel
+	e.Protected = o.protectionHash(m)
+	body := o.marks.body(m, nil)
 	// The ownerRef is the one part of a body that depends on the live object's metadata, such as a keep marker.
 	if o.marks.ownerRefs {
 		content, err := object.Content(o.cache.Metadata(m.Ref, m.index))
@@ -80,9 +87,10 @@ func (o observer) upToDate(m *member, s *cache.Summary) *cache.Entry {
 		if err != nil || content == nil || ref.wanted(m, live) != ref.wanted(m, nil) || ref.wrong(m, live) {
 			return nil
 		}
-		e.Writable = e.Writable && ref.predictable(live)
+		ref.keepAsItIs(body, m, live)
+		e.Writable, e.Protected = e.Writable && ref.predictable(live), o.protectedAs(m, live)
 	}
-	if !s.Fields.Matches(o.tracker.hasher, o.marks.body(m, nil).Object, m.ignore) {
+	if !s.Fields.Matches(o.tracker.hasher, body.Object, m.ignore) {
 		return nil
 	}
 	return &e

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -65,29 +64,17 @@ func (t *takeover) searchedKey() string {
 
 // searchedBefore reports whether the parent shows that the set was recorded, if under another name or before a teardown.
 func (t *takeover) searchedBefore() bool {
-	return !t.ownsAll() && (object.HasAnnotation(t.parent.obj, keys.OnParent("set", t.tracker.config.Set)) ||
-		object.Annotation(t.parent.obj, t.searchedKey()) == t.marks.id)
+	return !t.ownsAll() && (t.parent.record.Present || object.Annotation(t.parent.obj, t.searchedKey()) == t.marks.id)
 }
 
-// appliedBefore reports whether a member shows the same, for a parent that has lost its annotations.
-func (t *takeover) appliedBefore(ctx context.Context) (found bool, _ error) {
-	pairs, born := sets.KeySet(t.groups), t.parent.obj.GetCreationTimestamp()
+// appliedBefore is the same for a parent that has lost its annotations.
+func (t *takeover) appliedBefore(ctx context.Context) (bool, error) {
+	pairs := sets.KeySet(t.groups)
 	for _, gk := range t.opts.Takeover.Kinds {
 		pairs.Insert(record.Pair{Kind: gk, Namespace: t.parent.ref.Namespace})
 	}
-	for _, pair := range record.Sorted(pairs) {
-		q := kube.Query{Kind: pair.Kind.WithVersion(""), Namespace: pair.Namespace, Options: t.marks.selector()}
-		_, err := t.tracker.api.List(ctx, q, func(obj client.Object) {
-			found = found || t.marks.isMember(refOf(pair.Kind, obj), obj) && object.HasAnnotation(obj, digestKey) && !born.After(obj.GetCreationTimestamp().Time)
-		})
-		if found {
-			break
-		}
-		if ignoreNotServed(err) != nil && !apierrors.IsForbidden(err) {
-			return false, fail.On(t.parent.ref, fmt.Errorf("listing %s for the takeover: %w", pair, err))
-		}
-	}
-	return found, nil
+	synced, err := t.syncedBefore(ctx, pairs)
+	return synced != noEvidence, err
 }
 
 func (t *takeover) ownsAll() bool { return t.opts.Takeover.AllChildren && t.hasKinds() }
@@ -134,7 +121,17 @@ func (t *takeover) inherits(live *unstructured.Unstructured) bool {
 		return fields.Owns(live.Object, t.appliers(), "labels", keys.PartOf)
 	}
 	return (t.children || t.ownsAll()) && (label == "" || label == t.marks.id) && !t.unowned(refOf(gk, live)) &&
-		slices.Contains(t.opts.Takeover.Kinds, gk) && metav1.IsControlledBy(live, t.parent.obj)
+		slices.Contains(t.opts.Takeover.Kinds, gk) && metav1.IsControlledBy(live, t.parent.obj) && !t.isOthersChild(refOf(gk, live), live)
+}
+
+// isOthersChild reports whether code that is still at work may have made a child that is not desired.
+func (t *takeover) isOthersChild(ref report.Ref, live client.Object) bool {
+	if t.ownsAll() || len(t.opts.Takeover.Managers) == 0 || t.desired.has(ref) || t.marks.isMember(ref, live) {
+		return false
+	}
+	return !slices.ContainsFunc(t.otherManagers(), func(manager string) bool {
+		return object.WroteOwner(live, manager, metav1.ManagedFieldsOperationUpdate, t.marks.parentUID) || object.AppliedOwner(live, manager, t.marks.parentUID)
+	})
 }
 
 // unowned reports whether ref is desired as shared or external. As a member, it would be released and lose its ownerRef.
@@ -258,7 +255,7 @@ func (t *takeover) recordStrays(ctx context.Context) error {
 		wide.Insert(pair)
 		t.watchPair(ctx, pair)
 	}
-	return t.parent.write(ctx, wide, "")
+	return t.parent.write(ctx, wide, "", t.hooks.Annotations)
 }
 
 func (t *takeover) watchPair(ctx context.Context, pair record.Pair) {

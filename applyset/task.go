@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -47,6 +49,8 @@ type task struct {
 	written   *unstructured.Unstructured
 	rechecked bool
 	taken     taken
+	// removed has the paths of the fields that a repair in place has removed.
+	removed []string
 	observed
 }
 
@@ -67,6 +71,8 @@ type observed struct {
 	agreed bool
 	// leftOldParent is set once the ownerRef to another set's parent was dealt with.
 	leftOldParent bool
+	// selectorChecked is set once a Service's new selector was found safe.
+	selectorChecked bool
 }
 
 // steps are the steps that write: for real, or as a preview.
@@ -111,6 +117,7 @@ func (t *task) fromCache() report.Entry {
 // run brings the object to its desired state, reading it only when it must.
 func (t *task) run(ctx context.Context) report.Entry {
 	known := t.Cached != nil
+	t.patched = t.member.protected && !t.dryRun
 	entry, err := t.converge(ctx)
 	t.listed, t.content = nil, nil
 	if err != nil {
@@ -123,12 +130,13 @@ func (t *task) run(ctx context.Context) report.Entry {
 		if t.desired.crds[t.gvk.GroupKind()] != nil && (fail.IsSchemaMismatch(err) || fail.IsFieldRejection(err)) && errors.As(entry.Err, &failure) {
 			failure.Permanent = false // the server may not have taken in its CRD's new schema yet
 		}
-		return entry
+		return t.withRemoved(entry)
 	}
 	if t.patched && entry.Action == report.Unchanged {
 		entry.Action = report.Configured
 	}
 	t.taken.explain(ctx, t, &entry)
+	entry = t.withRemoved(entry)
 	brake{t}.count(entry, known)
 	if entry.Waiting && entry.RetryAfter == 0 && t.index == nil && entry.Action != report.Held {
 		entry.RetryAfter = poll
@@ -139,14 +147,26 @@ func (t *task) run(ctx context.Context) report.Entry {
 	return entry
 }
 
-func (t *task) converge(ctx context.Context) (report.Entry, error) {
-	if err := t.prepare(); err != nil {
-		return again, err
+// withRemoved names those fields in the entry, unless its diff does.
+func (t *task) withRemoved(entry report.Entry) report.Entry {
+	named := fields.DiffPaths(entry.Diff)
+	for _, path := range t.removed {
+		if !slices.ContainsFunc(named, func(line string) bool { return strings.HasPrefix(line, "- "+path) }) {
+			entry.Diff = append(entry.Diff, "- "+path)
+		}
 	}
+	return entry
+}
+
+func (t *task) converge(ctx context.Context) (report.Entry, error) {
 	if t.listed != nil {
 		t.observe(ctx, t.listed)
 	}
 	for races, rejections := 0, 0; ; {
+		// A reading may show that the set sends the parent's ID label after all.
+		if err := t.prepare(t.member); err != nil {
+			return again, err
+		}
 		d := decide.Next(t.facts())
 		entry, err := t.carryOut(ctx, d)
 		rejected := d.Step == decide.Apply && fail.IsFieldRejection(err) || d.Step != decide.Restate && d.Step != decide.Ask && patcher{t}.inconvertible(err)
@@ -174,6 +194,11 @@ func isRace(err error) bool {
 }
 
 func (t *task) carryOut(ctx context.Context, d decide.Decision) (report.Entry, error) {
+	if d.Step == decide.Apply || d.Step == decide.Patch || d.Step == decide.Replace {
+		if err := t.checkSelector(ctx); err != nil {
+			return again, err
+		}
+	}
 	if d.Step == decide.Apply || d.Step == decide.Patch {
 		t.taken.note(t)
 		if released, err := (leftovers{t}).arrange(ctx); err != nil {
@@ -224,6 +249,9 @@ func (t *task) observe(ctx context.Context, live *unstructured.Unstructured) {
 	t.state, t.live = decide.Present, live
 	if t.ownership == decide.Member && live.GetDeletionTimestamp() == nil {
 		t.foreign = t.claim(ctx, t.member, live)
+		if t.foreign == nil {
+			t.noteIDLabel(live)
+		}
 	}
 }
 
@@ -238,7 +266,9 @@ func (t *task) wait(why decide.Reason) report.Entry {
 		return entry
 	case decide.NotItsTurn:
 		if isMember {
-			t.cache.Put(&t.State, t.entryOf(t.live, t.index))
+			e := t.entryOf(t.live, t.index)
+			e.Protected = t.protectedAs(t.member, t.live)
+			t.cache.Put(&t.State, e)
 		}
 		return report.Entry{Ref: t.Ref, Action: report.Held, Waiting: true}
 	case decide.Paused:

@@ -16,8 +16,6 @@ package applyset
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,6 +34,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/watch"
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -55,6 +54,8 @@ type Tracker struct {
 	watches *watch.Pool
 	absent  absent.Kinds
 	strays  strays
+	// unjudged has the kinds that were not served, and whose CRD could not be read.
+	unjudged sync.Map
 	// controllers has a controller for each GroupKind of parent.
 	controllers sync.Map
 }
@@ -147,10 +148,5 @@ func (t *Tracker) id(parent report.Ref) string {
 	} else if t.config.Set != "" {
 		suffix = "/" + t.config.Set
 	}
-	return setID(parent, suffix)
-}
-
-func setID(parent report.Ref, suffix string) string {
-	sum := sha256.Sum256([]byte(strings.Join([]string{parent.Name, parent.Namespace, parent.Kind, parent.Group}, ".") + suffix))
-	return "applyset-" + base64.RawURLEncoding.EncodeToString(sum[:]) + "-v1"
+	return keys.SetID(parent, suffix)
 }

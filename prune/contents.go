@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/keep"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/patch"
@@ -103,7 +104,7 @@ func (p *pass) judgeNamespace(ctx context.Context, c *child) (report.Entry, erro
 		if !p.dryRun {
 			return heldBy(other.ref), nil
 		}
-		if p.keptBecause(other) != "" {
+		if why := p.keptBecause(other); why != "" && why != keep.WithVolumes {
 			return kept("it holds the kept " + other.ref.String()), nil
 		}
 	}
@@ -165,7 +166,7 @@ func pins(namespace client.Object) []string {
 func (w writer) pinNamespaces(ctx context.Context, children []child, entries report.Entries, batch []int) {
 	byNamespace := map[string][]int{}
 	for _, i := range batch {
-		if ns := children[i].ref.Namespace; entries[i].Action == report.Kept && ns != "" {
+		if ns := children[i].ref.Namespace; entries[i].Action == report.Kept && ns != "" && w.keptBecause(children[i]) != keep.WithVolumes {
 			byNamespace[ns] = append(byNamespace[ns], i)
 		}
 	}

@@ -41,6 +41,9 @@ type Gate struct {
 	// is implied if the parent is being deleted.
 	Teardown bool
 	Options  Options
+	// Confirm, if set, runs after the last BeforeDelete and before the first delete or release. An error
+	// stops them. Use it to make sure that the parent has not changed meanwhile, as applyset's Set.Confirm does.
+	Confirm func(context.Context) error
 }
 
 // Delete deletes, or releases, objs as they were read from the cluster. One
@@ -59,7 +62,8 @@ func (g *Gate) Preview(ctx context.Context, objs []client.Object) (report.Entrie
 // Replace deletes a desired object so that it can be created anew. It refuses a
 // Namespace, a CRD, a PersistentVolumeClaim, a PersistentVolume that has a claim and
 // anything with a keep marker; the last two stay children, but lose their native
-// ownerRef. With dryRun it only judges.
+// ownerRef. If the Pods are to be left running, it refuses a workload whose successor in
+// Desired would not select them. With dryRun it only judges.
 func (g *Gate) Replace(ctx context.Context, live client.Object, dryRun bool) report.Entry {
 	found, err := identify(g.Client.Scheme(), []client.Object{live})
 	if err != nil {
@@ -82,7 +86,14 @@ func (g *Gate) Replace(ctx context.Context, live client.Object, dryRun bool) rep
 	if p.takesClaims(c) {
 		return fail.Entry(c.ref, fail.Permanent(c.ref, "recreating it would delete its volume claims, by its retention policy; recreate it with its Pods left running"))
 	}
-	entry := p.handle(ctx, []child{c})[0]
+	if p.strandsPods(c) {
+		return fail.Entry(c.ref, fail.Permanent(c.ref, "its Pods cannot be left running, as the new selector would not take them back"))
+	}
+	entries, err := p.handle(ctx, []child{c})
+	if err != nil {
+		return fail.Entry(c.ref, err)
+	}
+	entry := entries[0]
 	if entry.Action == report.Kept {
 		entry.Err = fail.Permanent(c.ref, "it cannot be recreated: %s", entry.Message)
 	}
@@ -116,6 +127,9 @@ type pass struct {
 	extra  []child // Live less Desired
 	// tenants has a desired child for each namespace that only Live shows it to be in.
 	tenants map[string]report.Ref
+	// sparing has the desired workloads that can be ready with Pods of an earlier template, and seen those that were read.
+	sparing func() []child
+	seen    map[report.Ref]*unstructured.Unstructured
 	// released has the children that this call has judged to be kept.
 	released  sets.Set[report.Ref]
 	dryRun    bool
@@ -137,6 +151,7 @@ func (g *Gate) start(dryRun bool) (*pass, error) {
 		return nil, err
 	}
 	live, err := identify(g.Client.Scheme(), g.Live)
+	p.sparing, p.seen = p.wanted.sparing(live), map[report.Ref]*unstructured.Unstructured{}
 	p.tenants = p.wanted.tenants(live)
 	p.extra = p.wanted.rest(live)
 	return p, err
@@ -159,7 +174,10 @@ func (g *Gate) run(ctx context.Context, objs []client.Object, dryRun bool) (repo
 			return nil, err
 		}
 	}
-	entries := p.handle(ctx, children)
+	entries, err := p.handle(ctx, children)
+	if err != nil {
+		return nil, err
+	}
 	for i := range entries {
 		if e := &entries[i]; e.Waiting && e.RetryAfter == 0 && !dryRun {
 			e.RetryAfter = askAgain
@@ -191,7 +209,7 @@ func (p *pass) checkCap(children []child) error {
 
 // handle judges one object at a time, and then acts on all at once. Namespaces,
 // CRDs and PersistentVolumes come second, as their fate depends on what was kept.
-func (p *pass) handle(ctx context.Context, children []child) report.Entries {
+func (p *pass) handle(ctx context.Context, children []child) (report.Entries, error) {
 	entries := make(report.Entries, len(children))
 	for _, containers := range []bool{false, true} {
 		var batch []int
@@ -206,6 +224,12 @@ func (p *pass) handle(ctx context.Context, children []child) report.Entries {
 		if p.dryRun {
 			continue
 		}
+		writes := slices.ContainsFunc(batch, func(i int) bool { return entries[i].Action.Changed() })
+		if writes && p.Confirm != nil {
+			if err := p.Confirm(ctx); err != nil {
+				return nil, err
+			}
+		}
 		if !p.replacing {
 			writer{p}.pinNamespaces(ctx, children, entries, batch)
 		}
@@ -219,7 +243,7 @@ func (p *pass) handle(ctx context.Context, children []child) report.Entries {
 		}
 		_ = group.Wait() // failures are in the entries
 	}
-	return entries
+	return entries, nil
 }
 
 // changed is the outcome for an object that is not what was judged. Only the

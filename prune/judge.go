@@ -13,6 +13,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/keep"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/witness"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -47,7 +48,7 @@ func (p *pass) decide(ctx context.Context, c *child) (report.Entry, error) {
 	if c.ref == p.parent && c.obj.GetUID() == p.Parent.GetUID() {
 		return report.Entry{}, fail.Permanent(c.ref, "it is the parent, so it is not deleted")
 	}
-	if p.Teardown && p.Options.Orphan {
+	if p.Teardown && (p.Options.Orphan || witness.Orphaned(p.Parent, keys.SetOf(c.ref, c.obj))) {
 		return kept("all children are orphaned"), nil
 	}
 	if c.obj.GetDeletionTimestamp() != nil {
@@ -67,6 +68,9 @@ func (p *pass) decide(ctx context.Context, c *child) (report.Entry, error) {
 			why += "; " + hint
 		}
 		return kept(why), nil
+	}
+	if entry, err := p.judgeOldPods(ctx, *c); err != nil || entry.Action != "" {
+		return entry, err
 	}
 	if entry, err := p.judgeContents(ctx, c); err != nil || entry.Action != "" {
 		return entry, err

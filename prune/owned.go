@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -13,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -27,7 +27,7 @@ import (
 // to delete. It then reads the parent from the server, since desired may have been rendered
 // from a stale one; that gives [report.ErrStale]. A teardown lists from the server too.
 func Owned(ctx context.Context, c client.Client, parent client.Object, desired []client.Object, kinds []client.ObjectList, opts Options) (report.Entries, error) {
-	ref, gvk, err := object.Identify(parent, c.Scheme())
+	ref, _, err := object.Identify(parent, c.Scheme())
 	if err != nil {
 		return nil, err
 	}
@@ -46,18 +46,19 @@ func Owned(ctx context.Context, c client.Client, parent client.Object, desired [
 	if err != nil {
 		return nil, err
 	}
+	confirm := func(ctx context.Context) error {
+		_, err := direct.Confirm(ctx, c, parent)
+		return fail.On(ref, err)
+	}
 	if len(extra) > 0 {
-		current := &unstructured.Unstructured{}
-		current.SetGroupVersionKind(gvk)
-		err := c.Get(ctx, client.ObjectKeyFromObject(parent), current)
-		if apierrors.IsNotFound(err) || err == nil && !object.SameButForStatus(parent, current) {
-			err = report.ErrStale
-		}
-		if err != nil {
-			return nil, fail.On(ref, err)
+		if err := confirm(ctx); err != nil {
+			return nil, err
 		}
 	}
 	gate := Gate{Client: c, Parent: parent, Desired: desired, Live: live, Options: opts}
+	if opts.BeforeDelete != nil {
+		gate.Confirm = confirm // the hook may have taken long
+	}
 	return gate.Delete(ctx, extra)
 }
 

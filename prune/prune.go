@@ -4,11 +4,12 @@
 // list them in any other way (by label or index) and call [Run]. Every
 // delete passes one [Gate], which sends the UID and resourceVersion that it
 // judged as preconditions, so a stale list cannot delete the wrong object. An
-// object with a keep marker (ours, Helm's, Argo CD's, Flux's or cli-utils') is
+// object with a keep marker (ours, Helm's, Argo CD's, Flux's, kapp's or cli-utils') is
 // released from the parent instead, as are Namespaces, CRDs and
 // PersistentVolumeClaims unless [Options] says otherwise. So is one that
 // another owner controls, and a PersistentVolume whose claim stays. One with the annotation
-// reconcilekit.io/paused set to "true" is waited for.
+// reconcilekit.io/paused set to "true" is waited for. ConfigMaps, Secrets, ServiceAccounts and
+// claims stay while a desired workload with a partition or OnDelete has Pods of an earlier template.
 //
 // The usual mistake is to carry on with a short desired list after part of the
 // rendering failed. What is missing from it is deleted: return the error first.
@@ -75,6 +76,7 @@ type Options struct {
 	Keep KeepPolicy
 	// Orphan makes a teardown release every child, whatever else is set. It is implied
 	// while the parent has the finalizer of --cascade=orphan, which is gone within moments.
+	// The members of a set from package applyset are released also after that.
 	Orphan bool
 	// Propagation overrides the default: foreground for built-in workloads, else
 	// background. Set background under plain envtest, which has no garbage collector.

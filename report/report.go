@@ -57,7 +57,7 @@ const (
 	Kept       Action = "kept" // released instead of deleted
 
 	Unchanged Action = "unchanged"
-	InUse     Action = "in-use"    // a dropped Namespace or CRD that a desired object needs
+	InUse     Action = "in-use"    // it is dropped, but a desired object or its Pods need it
 	Pending   Action = "pending"   // its turn has come, but nothing can be done yet
 	Held      Action = "held"      // its turn has not come
 	Stuck     Action = "stuck"     // terminating for longer than the timeout
@@ -81,6 +81,9 @@ type Status struct {
 	Message string
 	// RetryAfter asks to be run again after this long, even if no event comes.
 	RetryAfter time.Duration
+	// Provisional qualifies Done for a new object whose controller may not have seen it yet.
+	// For this long, it counts as ready only if nothing comes after it.
+	Provisional time.Duration
 }
 
 // Entry is the outcome for one object.
@@ -97,8 +100,10 @@ type Entry struct {
 	Since time.Time
 	// RetryAfter is set when no watch event will tell when to look again.
 	RetryAfter time.Duration
-	// Diff has one line for each changed field. A preview fills it, and so does a
-	// write that takes over an earlier manager's fields.
+	// Provisional is what is left of [Status.Provisional]. Later waves and a prune wait for it.
+	Provisional time.Duration
+	// Diff has one line for each changed field. A preview fills it, and so does a write that
+	// takes over an earlier manager's fields, or that removes a field which was in its way.
 	Diff []string
 	// RestartReason says why the change restarts Pods, and is empty if it does not. A
 	// preview fills it for built-in workloads, and so does a restart for changed data.

@@ -3,8 +3,10 @@ package waves
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -19,7 +21,8 @@ import (
 // does. checks, which may be nil, judge that reply. An object that is not ready asks for a requeue.
 //
 // An object waits, and does not fail, while a webhook in the plan is not up yet. A webhook
-// configuration that would shut out its own backend's Pods waits until they exist.
+// configuration that would shut out its own backend's Pods waits until they exist. A new custom
+// resource is waited for until it has a status only if the plan has its CRD, which tells that it gets one.
 func (p Plan) Apply(ctx context.Context, checks Checks, write func(ctx context.Context, obj client.Object) (controllerutil.OperationResult, error)) (report.Entries, error) {
 	w := writer{plan: p, checks: checks, write: write, replies: map[report.Ref]*unstructured.Unstructured{}}
 	var all []client.Object
@@ -65,8 +68,28 @@ func (w writer) step(ctx context.Context, objs []client.Object) (report.Entries,
 		w.replies[ref] = live
 		status, err := w.checks.Ready(ctx, live)
 		entries[i] = report.Entry{Ref: ref, Action: actionOf(did), Waiting: err == nil && !status.Done, Message: status.Message, RetryAfter: status.RetryAfter, Err: err}
+		// Nothing here remembers since when it has waited, so a server whose clock is ahead must not prolong that.
+		timely := did == controllerutil.OperationResultCreated || !live.GetCreationTimestamp().After(time.Now())
+		if status.Provisional > 0 && timely && w.plan.definesStatusOf(gvk) {
+			entries[i].Provisional = status.Provisional
+		}
 	}
 	return entries, entries.Err()
+}
+
+// definesStatusOf reports whether a CRD in the plan gives the kind a status subresource.
+func (p Plan) definesStatusOf(gvk schema.GroupVersionKind) bool {
+	for _, step := range p.steps {
+		for _, n := range step.nodes {
+			if object.GroupKind(n.ref) != object.CRD {
+				continue
+			}
+			if defined, _ := object.Defines(n.obj); defined == gvk.GroupKind() {
+				return object.HasStatusSubresource(n.obj, gvk.Version)
+			}
+		}
+	}
+	return false
 }
 
 func actionOf(did controllerutil.OperationResult) report.Action {

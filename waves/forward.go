@@ -18,7 +18,7 @@ type Func func(ctx context.Context, objs []client.Object) (report.Entries, error
 
 // Forward applies as much of the plan as can be applied now. An entry from
 // apply that waits or has failed holds back all later waves and the objects that
-// depend on it, but not the rest of its own wave.
+// depend on it, but not the rest of its own wave. A provisional entry waits if there are any such.
 //
 // Objects that are held back go to repair, which may mend drift but must roll
 // out no change. If repair is nil, they are only reported.
@@ -27,7 +27,7 @@ func (p Plan) Forward(ctx context.Context, apply, repair Func) (report.Entries, 
 	for _, step := range p.steps {
 		size += len(step.nodes)
 	}
-	w := walk{entries: make(report.Entries, 0, size), unready: map[*node]bool{}}
+	w := walk{plan: p, entries: make(report.Entries, 0, size), unready: map[*node]bool{}}
 	var blockedBy string // the first wave that is not ready
 	for _, step := range p.steps {
 		free, held := w.split(step, blockedBy)
@@ -45,6 +45,7 @@ func (p Plan) Forward(ctx context.Context, apply, repair Func) (report.Entries, 
 }
 
 type walk struct {
+	plan    Plan
 	entries report.Entries
 	// unready has the nodes that are not ready themselves, or wait for one that is not.
 	unready map[*node]bool
@@ -110,13 +111,21 @@ func (w *walk) run(ctx context.Context, wave string, b batch, fn Func) error {
 			entry.Message = "waits for " + b.waitsFor[i]
 		}
 		if n.noWait && object.Written(entry.Action) && object.GroupKind(n.ref) != object.CRD {
-			entry.Waiting, entry.Message, entry.Err = false, "", nil
+			entry.Waiting, entry.Message, entry.Err, entry.Provisional = false, "", nil, 0
+		}
+		if entry.Provisional > 0 && w.plan.continuesAfter(n, wave) {
+			object.AwaitStatus(entry)
 		}
 		if entry.Waiting || entry.Err != nil || b.waitsFor != nil {
 			w.unready[n], w.blocked = true, true
 		}
 	}
 	return nil
+}
+
+// continuesAfter reports whether the plan has a later wave than n's, or an object that depends on n.
+func (p Plan) continuesAfter(n *node, wave string) bool {
+	return n.hasDependents || p.steps[len(p.steps)-1].wave != wave
 }
 
 // call runs fn and holds it to its contract. Errors that entries carry are left to those.

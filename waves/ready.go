@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -24,14 +25,15 @@ type Checks map[schema.GroupKind]func(ctx context.Context, live *unstructured.Un
 //
 //   - A Job must have completed, and a failed Job or Pod is an error.
 //   - A CRD must be Established, and an APIService Available.
-//   - An OnDelete StatefulSet needs its Pods ready.
+//   - An OnDelete StatefulSet or DaemonSet needs its Pods ready, of whatever template.
 //   - A claim that nothing has begun to bind is ready, as it may wait for its first
 //     consumer. [Checks.WithStorageClasses] finds out whether it does.
 //   - A Ready condition counts, and so does the generation that it observed.
 //   - So do the Gateway API's Accepted and Programmed, and a route's parents.
 //   - An observedGeneration may be a string. One that is no number is passed over.
 //
-// A custom resource with no status is ready.
+// A custom resource with no status is ready. For its first 10 seconds that is only
+// provisional, as its controller may not have seen it yet.
 func (c Checks) Ready(ctx context.Context, live *unstructured.Unstructured) (report.Status, error) {
 	ref, gvk, err := object.Identify(live, nil)
 	if err != nil {
@@ -55,8 +57,14 @@ func judge(gk schema.GroupKind, live *unstructured.Unstructured) (report.Status,
 		return status, fail.Permanent(ref, "%s", object.Clip(err.Error(), maxMessage))
 	}
 	status.Message = object.Clip(status.Message, maxMessage)
+	if fields, _ := live.Object["status"].(map[string]any); status.Done && len(fields) == 0 && !object.IsBuiltIn(gk.Group) {
+		status.Provisional = firstStatus - min(max(time.Since(live.GetCreationTimestamp().Time), 0), firstStatus)
+	}
 	return status, nil
 }
+
+// firstStatus is how long a controller is given to write a new object's status.
+const firstStatus = 10 * time.Second
 
 // maxMessage bounds what an object's status can put in memory and in conditions.
 const maxMessage = 256
@@ -101,9 +109,9 @@ func builtIn(gk schema.GroupKind, live *unstructured.Unstructured) (report.Statu
 		if awaitsConsumer(live) {
 			return ready, nil
 		}
-	case object.StatefulSet:
+	case object.StatefulSet, object.DaemonSet:
 		if text(live, "spec", "updateStrategy", "type") == "OnDelete" {
-			return onDelete(live), nil
+			return onDelete(gk, live), nil
 		}
 	}
 	if isGatewayAPI(gk.Group) {
@@ -145,7 +153,7 @@ func compute(live *unstructured.Unstructured) (result *kstatus.Result, err error
 	return kstatus.Compute(live)
 }
 
-func onDelete(set *unstructured.Unstructured) report.Status {
+func onDelete(gk schema.GroupKind, set *unstructured.Unstructured) report.Status {
 	if seen, _ := number(set, "status", "observedGeneration"); seen < set.GetGeneration() {
 		return waiting("its controller has not seen generation %d yet", set.GetGeneration())
 	}
@@ -153,7 +161,12 @@ func onDelete(set *unstructured.Unstructured) report.Status {
 	if !ok {
 		want = 1
 	}
-	if have, _ := number(set, "status", "readyReplicas"); have < want {
+	have, _ := number(set, "status", "readyReplicas")
+	if gk == object.DaemonSet {
+		want, _ = number(set, "status", "desiredNumberScheduled")
+		have, _ = number(set, "status", "numberAvailable")
+	}
+	if have < want {
 		return waiting("Ready: %d/%d", have, want)
 	}
 	return ready

@@ -66,6 +66,9 @@ func (s sorter) sort(objs []client.Object) (Plan, error) {
 	// Sorting by identity first makes errors and broken cycles deterministic too.
 	slices.SortFunc(nodes, func(a, b *node) int { return a.ref.Compare(b.ref) })
 	pullForward(nodes)
+	if !s.strict {
+		linkAggregates(nodes)
+	}
 	if err := s.link(nodes); err != nil {
 		return Plan{}, err
 	}
@@ -183,7 +186,7 @@ func (s sorter) link(nodes []*node) error {
 			j, found := search(nodes, target)
 			switch {
 			case found && nodes[j].wave.compare(n.wave) <= 0:
-				n.deps = append(n.deps, nodes[j])
+				n.deps, nodes[j].hasDependents = append(n.deps, nodes[j]), true
 			case !s.strict:
 			case found:
 				return fail.Permanent(n.ref, "it is needed in %s, but depends on %s in the later %s (%s)", s.name(n.wave), target, s.name(nodes[j].wave), DependsOnAnnotation)

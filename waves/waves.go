@@ -86,7 +86,8 @@ func Sort(scheme *runtime.Scheme, objs []client.Object, opts Options) (Plan, err
 
 // SortLive orders objects read from a cluster, which may be what is left of
 // several rollouts. It passes over dependencies that cannot hold, and puts an
-// unknown stage last. A malformed wave is still an error.
+// unknown stage last. An aggregated ClusterRole follows the roles that feed it, if it
+// is given whole. A malformed wave is still an error.
 func SortLive(scheme *runtime.Scheme, objs []client.Object, opts Options) (Plan, error) {
 	return sorter{scheme: scheme, opts: opts}.sort(objs)
 }
@@ -114,9 +115,10 @@ type node struct {
 	// dependsOn is the annotation's text.
 	dependsOn string
 	// deps are from dependsOn. needs are implied: the Namespace, the CRDs, and an account or role.
-	deps, needs []*node
-	noWait      bool
-	state       visit
+	deps, needs   []*node
+	hasDependents bool
+	noWait        bool
+	state         visit
 }
 
 // wave is a stage's index, -1 for none, and a wave's number.

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -124,14 +125,7 @@ func (g *Grower) create(ctx context.Context, parent client.Object, ref report.Re
 
 // confirm keeps a record that has since been erased from bringing back a StatefulSet that has since been deleted.
 func (g *Grower) confirm(ctx context.Context, parent client.Object) error {
-	_, seen, err := asUnstructured(parent, g.parents().Scheme())
-	if err != nil {
-		return err
-	}
-	live, err := reread(ctx, g.parents(), seen)
-	if apierrors.IsNotFound(err) || err == nil && !object.SameButForStatus(seen, live) {
-		return report.ErrStale
-	}
+	_, err := direct.Confirm(ctx, g.parents(), parent)
 	return err
 }
 

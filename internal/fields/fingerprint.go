@@ -131,6 +131,9 @@ func markIgnored(path Path, want any) {
 	switch fields, _ := want.(map[string]any); {
 	case at.list || fields == nil:
 	case len(path) > 1:
+		if fields[at.key] == nil && slices.Contains(openMaps, at.key) && len(path) == 2 {
+			fields[at.key] = ignored(nil)
+		}
 		markIgnored(path[1:], fields[at.key])
 	default:
 		values, _ := fields[at.key].(map[string]any)

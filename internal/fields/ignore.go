@@ -23,6 +23,10 @@ func Leave(paths []Path, want, live map[string]any, manager string) {
 	}
 }
 
+// openMaps are valid with any of their keys, so one is sent just to carry an ignored key. Any
+// other map that the desired object has dropped goes as a whole, as a part of it may be invalid.
+var openMaps = []string{"metadata", "labels", "annotations", "data", "binaryData", "nodeSelector"}
+
 type ownership struct {
 	ours   *tree
 	all    []*tree
@@ -57,7 +61,14 @@ func leave(path Path, want, live any, own ownership) {
 	fields, _ := live.(map[string]any)
 	own = own.descend(func(t *tree) *tree { return t.field(at.key) })
 	if len(path) > 1 {
-		leave(path[1:], wanted[at.key], fields[at.key], own)
+		inner, added := wanted[at.key], map[string]any{}
+		if inner == nil && slices.Contains(openMaps, at.key) {
+			inner = added
+		}
+		leave(path[1:], inner, fields[at.key], own)
+		if len(added) > 0 && wanted != nil {
+			wanted[at.key] = added
+		}
 		return
 	}
 	defer at.restoreExceptions(wanted, wanted[at.key])

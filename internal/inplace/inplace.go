@@ -5,12 +5,10 @@ package inplace
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"reflect"
 	"regexp"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,6 +17,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
+	"github.com/reconcilekit/reconcilekit/internal/patch"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -44,16 +43,18 @@ type Patch struct {
 	Result *unstructured.Unstructured
 	// UndoesEdit says that it removes a field of another manager's.
 	UndoesEdit bool
+	// Removed has the paths of what it removes, beyond what the apply would. It is sorted.
+	Removed []string
 }
 
 // DryRun sends a JSON patch for the live object as a dry run.
 type DryRun func(patch []byte) (*unstructured.Unstructured, error)
 
 // Find returns the patch that does what the apply would, and also removes the fewest
-// defaults and fields of others that make the result invalid.
+// defaults and fields of others that make the result invalid. create is as for [CheckReplacement].
 //
 // An error for which fail.IsFieldRejection holds means that no update will do. Any other leaves that open.
-func (c Change) Find(dryRun DryRun) (Patch, error) {
+func (c Change) Find(dryRun DryRun, create func(*unstructured.Unstructured) error) (Patch, error) {
 	own, err := c.owners()
 	if err != nil {
 		return Patch{}, err
@@ -61,15 +62,8 @@ func (c Change) Find(dryRun DryRun) (Patch, error) {
 	if err := c.checkClusterIP(own); err != nil {
 		return Patch{}, err
 	}
-	m := merger{dropped: &fieldpath.Set{}}
-	desired, _ := c.spelledOut(own)
-	root := m.merge(&node{owners: own, desired: true}, desired, c.Live.Object)
-	if len(c.Ignored) > 0 {
-		rest := runtime.DeepCopyJSON(root.render(nil).(map[string]any))
-		fields.Leave(c.Ignored, rest, nil, "")
-		root.markIgnored(rest)
-	}
-	entries, err := c.disown(m.dropped)
+	root, dropped := c.merged(own)
+	entries, err := c.disown(dropped)
 	if err != nil {
 		return Patch{}, err
 	}
@@ -92,7 +86,20 @@ func (c Change) Find(dryRun DryRun) (Patch, error) {
 	if found.err != nil {
 		return Patch{}, found.err
 	}
-	return c.permit(found.patch, gone, full)
+	return permit{change: c, search: s, create: create, gone: gone, full: full}.check(found.patch)
+}
+
+// merged returns what the apply would make of the object, and the paths that it would drop.
+func (c Change) merged(own owners) (*node, *fieldpath.Set) {
+	m := merger{dropped: &fieldpath.Set{}}
+	desired, _ := c.spelledOut(own)
+	root := m.merge(&node{owners: own, desired: true}, desired, c.Live.Object)
+	if len(c.Ignored) > 0 {
+		rest := runtime.DeepCopyJSON(root.render(nil).(map[string]any))
+		fields.Leave(c.Ignored, rest, nil, "")
+		root.markIgnored(rest)
+	}
+	return root, m.dropped
 }
 
 // upperBound matches how a rule or a webhook words a limit. "More than 1" is left out, as that is a choice between fields.
@@ -100,27 +107,6 @@ var upperBound = regexp.MustCompile(`(?i)size\([^)]*\) *<|too (many|long|large|b
 
 func isOverLimit(cause metav1.StatusCause) bool {
 	return cause.Type == metav1.CauseTypeTooLong || cause.Type == metav1.CauseTypeTooMany || upperBound.MatchString(cause.Message)
-}
-
-// permit refuses a patch that removes what may not go.
-func (c Change) permit(patch Patch, gone removal, full bool) (Patch, error) {
-	var obstacles []string
-	for n := range gone {
-		path, others := n.path().String(), n.owners.others()
-		switch {
-		case n.ignored:
-			obstacles = append(obstacles, path+", which is ignored")
-		// To make room is no reason to destroy what others have stored.
-		case len(others) > 0 && (c.NoForce || full):
-			obstacles = append(obstacles, fmt.Sprintf("%s, which belongs to %q", path, strings.Join(others, ", ")))
-		}
-		patch.UndoesEdit = patch.UndoesEdit || len(others) > 0
-	}
-	if len(obstacles) > 0 {
-		slices.Sort(obstacles)
-		return Patch{}, fail.Permanent(c.Ref, "the server refuses the change while the object has %s", strings.Join(obstacles, ", and "))
-	}
-	return patch, nil
 }
 
 // disown returns managedFields in which the applier has let go of the dropped
@@ -138,29 +124,21 @@ func (c Change) disown(dropped *fieldpath.Set) ([]metav1.ManagedFieldsEntry, err
 	return entries, fields.WriteEntry(&entries[i], set.RecursiveDifference(dropped))
 }
 
-type operation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value"`
-}
-
-var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
-
 // patchTo always sends the metadata, whose UID and resourceVersion are the patch's preconditions.
 func (c Change) patchTo(target map[string]any, entries []metav1.ManagedFieldsEntry) ([]byte, error) {
 	meta, _ := target["metadata"].(map[string]any)
 	meta["uid"], meta["resourceVersion"], meta["managedFields"] = c.Live.GetUID(), c.Live.GetResourceVersion(), entries
-	var ops []operation
+	var ops []patch.Operation
 	for _, name := range slices.Sorted(maps.Keys(target)) {
 		if !reflect.DeepEqual(target[name], c.Live.Object[name]) {
-			ops = append(ops, operation{"add", "/" + pointerEscaper.Replace(name), target[name]})
+			ops = append(ops, patch.Operation{Op: "add", Path: "/" + patch.Escape(name), Value: target[name]})
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Live.Object)) {
 		if _, stays := target[name]; !stays {
 			// Were the field gone already, a bare remove would fail before the preconditions are looked at.
-			path := "/" + pointerEscaper.Replace(name)
-			ops = append(ops, operation{"add", path, ""}, operation{Op: "remove", Path: path})
+			path := "/" + patch.Escape(name)
+			ops = append(ops, patch.Operation{Op: "add", Path: path, Value: ""}, patch.Operation{Op: "remove", Path: path})
 		}
 	}
 	return json.Marshal(ops)

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -42,13 +43,22 @@ type Traits struct {
 	latest uint32
 	// emptyLists is a checksum of where a custom resource has them.
 	emptyLists uint32
+	// selector is a checksum of a Service's.
+	selector uint32
 }
+
+// SelectsOthers reports whether a Service's selector changes, which must not be applied unseen either.
+func (t Traits) SelectsOthers(next Traits) bool { return t.selector != next.selector }
 
 // TraitsOf takes a desired or a live object.
 func TraitsOf(content map[string]any, gk schema.GroupKind) Traits {
 	spec := body.PodSpec(content, gk)
 	name, _ := spec[account].(string)
 	t := Traits{account: name != "", headless: gk == service && isHeadless(content), rolling: gk == daemonSet && !isOnDelete(content)}
+	if gk == service {
+		selector, _, _ := unstructured.NestedStringMap(content, "spec", "selector")
+		t.selector = crc32.ChecksumIEEE([]byte(labels.Set(selector).String()))
+	}
 	for _, list := range containerLists {
 		for _, container := range itemsOf(spec, list) {
 			if name, _ := container["name"].(string); isLatest(container) {

@@ -16,7 +16,7 @@ type merger struct {
 
 // merge fills n, whose place and owners are set, from the desired and the live value.
 func (m merger) merge(n *node, desired, live any) *node {
-	n.value = live
+	n.value, n.added = live, n.desired && live == nil
 	if n.desired {
 		n.value = desired
 	}

@@ -26,6 +26,8 @@ type node struct {
 	owners owners
 	// desired says that the desired object has this place. ignored says that the caller leaves it to others.
 	desired, ignored bool
+	// added says that the live object lacks it.
+	added bool
 
 	shape    shape
 	value    any
@@ -112,6 +114,22 @@ func (n *node) extras() []*node {
 	}
 	return all
 }
+
+// additions returns the outermost places below n that only the desired object has.
+func (n *node) additions() []*node {
+	var all []*node
+	for _, child := range n.children {
+		if child.added {
+			all = append(all, child)
+		} else {
+			all = append(all, child.additions()...)
+		}
+	}
+	return all
+}
+
+// under reports whether n is, or lies in, a field of that name.
+func (n *node) under(name string) bool { return n != nil && (n.name() == name || n.parent.under(name)) }
 
 // parts returns what can be removed from an extra without all of it. An item loses no
 // field but from its own lists: a port without its name is nothing that anyone wrote.

@@ -13,6 +13,8 @@ type owner struct {
 	manager string
 	// ours is true for the applier, and for the managers whose fields it takes over.
 	applier, ours bool
+	// subresource is true for a write to the status or the scale.
+	subresource bool
 	// whole says that it owns the place itself, and below is what it owns inside, or nil.
 	whole bool
 	below *fieldpath.Set
@@ -31,7 +33,7 @@ func (c Change) owners() (owners, error) {
 		}
 		applier := fields.IsApplier(entry, c.Manager)
 		ours := applier || entry.Subresource == "" && slices.Contains(c.Earlier, entry.Manager)
-		all = append(all, owner{manager: entry.Manager, applier: applier, ours: ours, below: set})
+		all = append(all, owner{manager: entry.Manager, applier: applier, ours: ours, subresource: entry.Subresource != "", below: set})
 	}
 	return all, nil
 }

@@ -18,6 +18,9 @@ type Rules struct {
 	Teardown, Replacing                      bool
 }
 
+// WithVolumes is the one reason that does not keep the object's Namespace too, since the volumes do not.
+const WithVolumes = "it was generated, and volumes that may need it stay"
+
 // Because returns the reason to keep obj, or "".
 func (r Rules) Because(gk schema.GroupKind, obj client.Object) string {
 	if marker := keys.ForeignKeep(obj); marker != "" {
@@ -38,6 +41,8 @@ func (r Rules) Because(gk schema.GroupKind, obj client.Object) string {
 		return "deleting CRDs is not enabled"
 	case gk == object.PVC && !r.DeletePVCs:
 		return "deleting PersistentVolumeClaims is not enabled"
+	case keys.StaysWithVolumes(obj):
+		return WithVolumes
 	}
 	return ""
 }

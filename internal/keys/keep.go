@@ -11,14 +11,20 @@ import (
 // Keep is our own keep marker.
 const Keep = "reconcilekit.io/keep"
 
+// WithVolumes is "true" on a generated Secret whose set has volumes that outlive it. They are of no use without its data.
+const WithVolumes = "generate.reconcilekit.io/keep"
+
 // LocalConfig set to "true" marks input for a tool such as kustomize or kpt, which is not meant for a cluster.
 const LocalConfig = "config.kubernetes.io/local-config"
 
-// ForeignKeeps lists other tools' keep annotations, with the values that ask for it.
-var ForeignKeeps = []struct {
+// ForeignMarker is another tool's keep annotation, with the values that ask for it.
+type ForeignMarker struct {
 	Key    string
 	Values []string
-}{
+}
+
+// ForeignKeeps lists them.
+var ForeignKeeps = []ForeignMarker{
 	{"helm.sh/resource-policy", []string{"keep"}},
 	{"argocd.argoproj.io/sync-options", []string{"Prune=false", "Delete=false", "Prune=confirm", "Delete=confirm"}},
 	{"kustomize.toolkit.fluxcd.io/prune", []string{"disabled"}},
@@ -26,6 +32,7 @@ var ForeignKeeps = []struct {
 	{"kustomize.toolkit.fluxcd.io/ssa", []string{"Ignore"}},
 	{"cli-utils.sigs.k8s.io/on-remove", []string{"keep"}},
 	{"client.lifecycle.config.k8s.io/deletion", []string{"detach"}},
+	{"kapp.k14s.io/delete-strategy", []string{"orphan"}},
 	{LocalConfig, []string{"true"}},
 }
 
@@ -35,19 +42,61 @@ var ForeignKeeps = []struct {
 func ForeignKeep(obj client.Object) string {
 	labels := obj.GetLabels()
 	for _, marker := range ForeignKeeps {
-		for item := range strings.SplitSeq(object.Annotation(obj, marker.Key)+","+labels[marker.Key], ",") {
-			for _, value := range marker.Values {
-				if strings.EqualFold(strings.TrimSpace(item), value) {
-					return marker.Key + ": " + value
-				}
+		if value := marker.valueOn(obj, labels); value != "" {
+			return marker.Key + ": " + value
+		}
+	}
+	return ""
+}
+
+func (m ForeignMarker) valueOn(obj client.Object, labels map[string]string) string {
+	for item := range strings.SplitSeq(object.Annotation(obj, m.Key)+","+labels[m.Key], ",") {
+		for _, value := range m.Values {
+			if strings.EqualFold(strings.TrimSpace(item), value) {
+				return value
 			}
 		}
 	}
 	return ""
 }
 
+// StaysWithVolumes reports whether obj has [WithVolumes], and is not exempt from it.
+func StaysWithVolumes(obj client.Object) bool {
+	return object.Annotation(obj, WithVolumes) == "true" && object.Annotation(obj, Keep) != "never"
+}
+
 // MayBeKept reports whether obj has a marker that keeps it on some path.
 func MayBeKept(obj client.Object) bool {
-	own := object.Annotation(obj, Keep)
-	return own != "" && own != "never" || ForeignKeep(obj) != ""
+	return keeps(object.Annotation(obj, Keep)) || ForeignKeep(obj) != "" || StaysWithVolumes(obj)
+}
+
+func keeps(policy string) bool { return policy != "" && policy != "never" }
+
+// MissingKeeps returns the labels and annotations that live needs in order to be
+// kept wherever desired would be. They take no protection away from it.
+func MissingKeeps(desired, live client.Object) (labels, annotations map[string]string) {
+	labels, annotations = map[string]string{}, map[string]string{}
+	switch want, have := object.Annotation(desired, Keep), object.Annotation(live, Keep); {
+	case !keeps(want) || want == have:
+	case !keeps(have):
+		annotations[Keep] = want
+	case have == "prune" || have == "teardown":
+		annotations[Keep] = "always"
+	}
+	if StaysWithVolumes(desired) && object.Annotation(live, WithVolumes) != "true" {
+		annotations[WithVolumes] = "true"
+	}
+	wantLabels, haveLabels := desired.GetLabels(), live.GetLabels()
+	for _, marker := range ForeignKeeps {
+		if marker.valueOn(desired, wantLabels) == "" || marker.valueOn(live, haveLabels) != "" {
+			continue
+		}
+		if value := object.Annotation(desired, marker.Key); value != "" {
+			annotations[marker.Key] = value
+		}
+		if value := wantLabels[marker.Key]; value != "" {
+			labels[marker.Key] = value
+		}
+	}
+	return labels, annotations
 }

@@ -3,6 +3,9 @@
 package keys
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
 	"strings"
 
@@ -33,6 +36,22 @@ const (
 	// Tooling is the annotation that names the set's manager.
 	Tooling = KEPPrefix + "tooling"
 )
+
+// SetID returns the ID of a set on parent. With no suffix, it is kubectl's, and the value of [ID].
+func SetID(parent report.Ref, suffix string) string {
+	sum := sha256.Sum256([]byte(strings.Join([]string{parent.Name, parent.Namespace, parent.Kind, parent.Group}, ".") + suffix))
+	return "applyset-" + base64.RawURLEncoding.EncodeToString(sum[:]) + "-v1"
+}
+
+// HasReceipts returns the key of a parent's annotation that is there while the set's progress has a Job's
+// receipt. It has a capital, which no set's name has, and a digest, as a name may fill a key by itself.
+func HasReceipts(set string) string {
+	if set == "" {
+		return OnParent("progress", "Jobs")
+	}
+	sum := sha256.Sum256([]byte(set))
+	return OnParent("progress", "Jobs-"+hex.EncodeToString(sum[:8]))
+}
 
 // Finalizer returns the finalizer that a set puts on its parent.
 func Finalizer(set string) string {

@@ -2,7 +2,7 @@ package keys
 
 import "cmp"
 
-// The keys of package workloads. The release before it lets them be, as they are not under reconcilekit.io/.
+// The keys of package workloads.
 const (
 	// RestartBaseline is on a workload, and RestartStamp on its Pod template.
 	RestartBaseline = "restart.reconcilekit.io/baseline"

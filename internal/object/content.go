@@ -44,6 +44,17 @@ func Serves(crd client.Object, version string) bool {
 	})
 }
 
+// HasStatusSubresource reports whether a CRD gives the version one.
+func HasStatusSubresource(crd client.Object, version string) bool {
+	content, _ := Content(crd)
+	versions, _, _ := unstructured.NestedSlice(content, "spec", "versions")
+	return slices.ContainsFunc(versions, func(v any) bool {
+		fields, _ := v.(map[string]any)
+		_, has, _ := unstructured.NestedMap(fields, "subresources", "status")
+		return fields["name"] == version && has
+	})
+}
+
 // Content returns a deep copy of v as plain JSON values. It accepts the Go
 // values, such as int and []string, on which Unstructured.DeepCopy panics.
 func Content(v any) (map[string]any, error) {

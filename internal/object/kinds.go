@@ -10,6 +10,9 @@ import (
 // The kinds that get special treatment.
 var (
 	Namespace   = schema.GroupKind{Kind: "Namespace"}
+	ConfigMap   = schema.GroupKind{Kind: "ConfigMap"}
+	ClusterRole = schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"}
+	DaemonSet   = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
 	Secret      = schema.GroupKind{Kind: "Secret"}
 	PVC         = schema.GroupKind{Kind: "PersistentVolumeClaim"}
 	PV          = schema.GroupKind{Kind: "PersistentVolume"}
@@ -29,8 +32,7 @@ var builtInGroups = sets.New("", "apps", "batch", "autoscaling", "policy", "exte
 	"networking.k8s.io", "node.k8s.io", "rbac.authorization.k8s.io", "resource.k8s.io",
 	"scheduling.k8s.io", "storage.k8s.io", "storagemigration.k8s.io")
 
-var workloads = sets.New(Job, StatefulSet, Deployment,
-	schema.GroupKind{Group: "apps", Kind: "DaemonSet"},
+var workloads = sets.New(Job, StatefulSet, Deployment, DaemonSet,
 	schema.GroupKind{Group: "apps", Kind: "ReplicaSet"},
 	schema.GroupKind{Group: "batch", Kind: "CronJob"},
 	schema.GroupKind{Kind: "ReplicationController"})

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -175,10 +176,19 @@ func Terminating(ref report.Ref, obj client.Object) report.Entry {
 	return report.Entry{Ref: ref, Action: report.Pending, Waiting: true, Message: msg, Since: since}
 }
 
+// AwaitStatus turns a provisional entry into a wait, for when something comes after the object.
+func AwaitStatus(e *report.Entry) {
+	if e.Provisional > 0 && !e.Waiting && e.Err == nil {
+		e.Waiting, e.Message, e.RetryAfter = true, "it has no status yet", e.Provisional
+	}
+}
+
 // SameButForStatus reports whether live is the object that was read, with at most
 // another status. A kind without a generation cannot show that, so any change counts.
+// So does a version that is older than the one that was read, as after a restore of etcd.
 func SameButForStatus(read, live client.Object) bool {
-	if read.GetUID() != live.GetUID() {
+	order, err := resourceversion.CompareResourceVersion(read.GetResourceVersion(), live.GetResourceVersion())
+	if read.GetUID() != live.GetUID() || err == nil && order > 0 {
 		return false
 	}
 	return read.GetResourceVersion() == live.GetResourceVersion() ||

@@ -21,17 +21,18 @@ import (
 
 // Meta is a change to metadata. A nil map value removes the key; a nil list is left alone.
 type Meta struct {
-	Labels          map[string]*string       `json:"labels,omitempty"`
-	Annotations     map[string]*string       `json:"annotations,omitempty"`
-	Finalizers      *[]string                `json:"finalizers,omitempty"`
-	OwnerReferences *[]metav1.OwnerReference `json:"ownerReferences,omitempty"`
+	Labels          map[string]*string           `json:"labels,omitempty"`
+	Annotations     map[string]*string           `json:"annotations,omitempty"`
+	Finalizers      *[]string                    `json:"finalizers,omitempty"`
+	OwnerReferences *[]metav1.OwnerReference     `json:"ownerReferences,omitempty"`
+	ManagedFields   *[]metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
 }
 
 // Against drops the keys that obj already agrees with, and reports whether anything is left.
 func (m Meta) Against(obj client.Object) (Meta, bool) {
 	m.Labels = differing(m.Labels, obj.GetLabels())
 	m.Annotations = differing(m.Annotations, obj.GetAnnotations())
-	return m, len(m.Labels) > 0 || len(m.Annotations) > 0 || m.Finalizers != nil || m.OwnerReferences != nil
+	return m, len(m.Labels) > 0 || len(m.Annotations) > 0 || m.Finalizers != nil || m.OwnerReferences != nil || m.ManagedFields != nil
 }
 
 func differing(want map[string]*string, have map[string]string) map[string]*string {
@@ -60,7 +61,7 @@ func (m Meta) Body(obj client.Object) ([]byte, error) {
 // decoded elsewhere, so the caller's pending spec and status stay as they are.
 // A stale or missing object gives report.ErrStale.
 func Send(ctx context.Context, c client.Client, obj client.Object, m Meta) error {
-	ref, gvk, err := object.Identify(obj, c.Scheme())
+	ref, _, err := object.Identify(obj, c.Scheme())
 	if err != nil {
 		return err
 	}
@@ -72,9 +73,18 @@ func Send(ctx context.Context, c client.Client, obj client.Object, m Meta) error
 	if err != nil {
 		return fail.Permanent(ref, "%w", err)
 	}
+	return send(ctx, c, obj, m, client.RawPatch(types.MergePatchType, body))
+}
+
+// send writes a patch that does what m says.
+func send(ctx context.Context, c client.Client, obj client.Object, m Meta, patch client.Patch) error {
+	ref, gvk, err := object.Identify(obj, c.Scheme())
+	if err != nil {
+		return err
+	}
 	reply := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}}
 	reply.SetGroupVersionKind(gvk)
-	err = c.Patch(ctx, reply, client.RawPatch(types.MergePatchType, body))
+	err = c.Patch(ctx, reply, patch)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		err = report.ErrStale
 	}
@@ -140,4 +150,16 @@ func WithoutFinalizers(obj client.Object, names []string) Meta {
 		return Meta{}
 	}
 	return Meta{Finalizers: &rest}
+}
+
+// Values returns the change that sets these keys, and removes those whose value is "".
+func Values(all map[string]string) map[string]*string {
+	change := make(map[string]*string, len(all))
+	for key, value := range all {
+		change[key] = nil
+		if value != "" {
+			change[key] = &value
+		}
+	}
+	return change
 }

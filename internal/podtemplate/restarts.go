@@ -15,14 +15,9 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/text"
 )
 
-var (
-	deployment = schema.GroupKind{Group: "apps", Kind: "Deployment"}
-	daemonSet  = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
-)
-
 // Rolls reports whether the kind's controller replaces its Pods when the template changes.
 func Rolls(gk schema.GroupKind) bool {
-	return gk == deployment || gk == daemonSet || gk == object.StatefulSet
+	return gk == object.Deployment || gk == object.DaemonSet || gk == object.StatefulSet
 }
 
 // Restarts returns why an update from live to after restarts Pods, or "" if it

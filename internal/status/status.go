@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,17 +51,20 @@ func Patch(read, parent client.Object, condition metav1.Condition) ([]byte, erro
 	})
 }
 
-// Message returns the message of obj's condition of that type, or "".
-func Message(obj client.Object, conditionType string) string {
+// AllAre begins the message of a Ready condition that a Kit has set to true.
+const AllAre = "all objects are "
+
+// WasReady reports whether obj has such a condition.
+func WasReady(obj client.Object) bool {
 	status, _ := of(obj)
 	all, _ := status["conditions"].([]any)
 	for _, item := range all {
-		if fields, _ := item.(map[string]any); fields["type"] == conditionType {
+		if fields, _ := item.(map[string]any); fields["type"] == "Ready" {
 			message, _ := fields["message"].(string)
-			return message
+			return strings.HasPrefix(message, AllAre)
 		}
 	}
-	return ""
+	return false
 }
 
 // of returns a copy of obj's status, which is never nil.

@@ -54,7 +54,7 @@ type Guard struct {
 
 // Serves reports whether ref can put a webhook or an aggregated API in the way of other objects.
 // A Guard has nothing to do for a set without one.
-func Serves(ref report.Ref) bool { return isConfiguration(ref) || isExtension(ref) }
+func Serves(ref report.Ref) bool { return IsConfiguration(ref) || isExtension(ref) }
 
 func isExtension(ref report.Ref) bool {
 	return object.GroupKind(ref) == object.CRD || object.GroupKind(ref) == object.APIService
@@ -65,7 +65,7 @@ func NewGuard(scheme *runtime.Scheme, desired []client.Object, read Reader) *Gua
 	g := &Guard{scheme: scheme, read: read, size: len(desired), reached: map[report.Ref]bool{}, putOff: map[report.Ref]report.Entry{}}
 	for _, obj := range desired {
 		switch m := g.identify(obj); {
-		case isConfiguration(m.ref):
+		case IsConfiguration(m.ref):
 			g.configurations = append(g.configurations, m)
 		case object.GroupKind(m.ref) == object.Service:
 			g.services = append(g.services, m)
@@ -146,7 +146,7 @@ func (g *Guard) wait(ctx context.Context, m member) report.Entry {
 			}
 		}
 	}
-	if !isConfiguration(m.ref) {
+	if !IsConfiguration(m.ref) {
 		return report.Entry{}
 	}
 	backend, err := g.shutsOut(ctx, m)

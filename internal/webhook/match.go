@@ -19,7 +19,8 @@ import (
 // hook has all that matters here of a mutating webhook too.
 type hook = admissionv1.ValidatingWebhook
 
-func isConfiguration(ref report.Ref) bool {
+// IsConfiguration reports whether ref configures admission webhooks.
+func IsConfiguration(ref report.Ref) bool {
 	return ref.Group == admissionv1.GroupName && (ref.Kind == "ValidatingWebhookConfiguration" || ref.Kind == "MutatingWebhookConfiguration")
 }
 
@@ -27,15 +28,19 @@ func runsPods(ref report.Ref) bool {
 	return object.IsWorkload(object.GroupKind(ref)) || object.GroupKind(ref) == object.Pod
 }
 
-// closedHooks returns the webhooks that refuse a request when they cannot be reached.
-// It returns none for a malformed configuration, which is the server's to refuse.
-func closedHooks(configuration client.Object) []hook {
+// hooksOf returns none for a malformed configuration, which is the server's to refuse.
+func hooksOf(configuration client.Object) []hook {
 	var parsed admissionv1.ValidatingWebhookConfiguration
 	content, err := object.Content(configuration)
 	if err != nil || runtime.DefaultUnstructuredConverter.FromUnstructured(content, &parsed) != nil {
 		return nil
 	}
-	return slices.DeleteFunc(parsed.Webhooks, func(h hook) bool { return h.FailurePolicy != nil && *h.FailurePolicy == admissionv1.Ignore })
+	return parsed.Webhooks
+}
+
+// closedHooks returns the webhooks that refuse a request when they cannot be reached.
+func closedHooks(configuration client.Object) []hook {
+	return slices.DeleteFunc(hooksOf(configuration), func(h hook) bool { return h.FailurePolicy != nil && *h.FailurePolicy == admissionv1.Ignore })
 }
 
 func has[S ~string](list []S, values ...S) bool {

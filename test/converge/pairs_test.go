@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"regexp"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -149,7 +150,15 @@ func (p pair) play(edit, recreate bool) bool {
 	}
 
 	story := fmt.Sprintf("%s\nfrom   %v\nbefore %v\nto     %v", p.name, from.Object["spec"], before.Object["spec"], to.Object["spec"])
-	if _, err := p.Sync(to); err != nil {
+	_, err := p.Sync(to)
+	if edit && to.GetKind() == "Gadget" && strings.Contains(fmt.Sprint(err), `which belongs to "hands"`) && !maps.Equal(specOf(from), specOf(to)) {
+		// Along with a change, nothing shows that the edit has displaced a field of ours. By itself, it is undone.
+		p.WantField(to, "metadata.resourceVersion", before.GetResourceVersion())
+		sync(p.Case, from)
+		before.SetGeneration(before.GetGeneration() + 1)
+		_, err = p.Sync(to)
+	}
+	if err != nil {
 		p.T.Fatalf("%v\n%s", err, story)
 	}
 	live := p.Get(to)

@@ -53,8 +53,8 @@ func TestAnUpgradeRunsNoJobAndRestartsNoPod(t *testing.T) {
 		c.WantField(before, "metadata.resourceVersion", before.GetResourceVersion())
 	}
 	c.Want(rig.Gone, rig.Job("gone", ""))
-	// The one that differs for good got this apply at each start before, too.
-	if writes := c.Recorder.Writes(); len(writes) != 1 || writes[0].Name != "renamed" {
+	// The parent gets its entry in managedFields. The one that differs for good got this apply at each start before, too.
+	if writes := c.Recorder.Writes(); len(writes) != 2 || writes[0].Name != "parent" || writes[1].Name != "renamed" {
 		t.Errorf("got the writes %v", writes)
 	}
 

@@ -63,6 +63,9 @@ func TestRequestBudgets(t *testing.T) {
 	wantTally(t, c, tally{"get": 1})
 	wantIdle(t, c, desired...)
 
+	for i := 2; i < n; i += 3 {
+		c.PatchStatus(desired[i], `status: {phase: Fine}`) // else they would hold the prune
+	}
 	c.Restart()
 	pass(t, sync)
 	wantTally(t, c, tally{"list": 6, "watch": 3})

@@ -2,6 +2,7 @@ package kit_test
 
 import (
 	"encoding/json"
+	"errors"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -107,21 +108,18 @@ func TestReplacingTheParentNeverRunsAJobAgainInSilence(t *testing.T) {
 	})
 	t.Run("a new one asks", func(t *testing.T) {
 		c := replaced(t)
-		for allowed := range 2 { // it dies after each write to the parent in turn
-			c.Restart()
-			left := min(allowed, 1)
-			c.Inject(func(req clustertest.Request, send func() error) error {
-				if req.Verb == "patch" && req.Resource == "apps" {
-					if left--; left < 0 {
-						return refuse("patch", "apps")(req, send)
-					}
-				}
-				return nil
-			})
-			_, err := c.Sync(job, config)
-			rig.WantError(t, err, "refused by the test")
-		}
+		// It dies right after the write that brings the record back.
+		c.Restart()
+		c.Inject(func(req clustertest.Request, send func() error) error {
+			if req.Verb == "patch" && req.Resource == "apps" {
+				return errors.Join(send(), errors.New("the process died"))
+			}
+			return nil
+		})
+		_, _ = c.Sync(job, config)
+		rig.WantText(t, c.Get(c.Parent).GetAnnotations()["reconcilekit.io/set"], "Job.batch")
 		c.Inject(nil)
+		c.Restart()
 		_, err := c.Sync(job, config)
 		rig.WantError(t, err, "/migrate", "may have run already", "reconcilekit.io/revision", progress)
 		c.Want(rig.Gone, job)
@@ -141,9 +139,17 @@ func TestReplacingTheParentNeverRunsAJobAgainInSilence(t *testing.T) {
 		runAndRemove(c, job)
 		_, err := finished(c, nil, job)
 		rig.Must(t, err)
-		c.Patch(c.Parent, `metadata: {annotations: null, labels: null, finalizers: null}`)
+		c.Patch(c.Parent, `metadata: {annotations: null, labels: null, finalizers: null, managedFields: [{}]}`)
 		c.Restart()
 		_, err = c.Sync(job)
+		rig.WantError(t, err, "may have run already")
+		c.Want(rig.Gone, job)
+	})
+	t.Run("or only another member", func(t *testing.T) {
+		c := replaced(t)
+		c.Patch(c.Parent, `metadata: {managedFields: [{}]}`)
+		c.Restart()
+		_, err := c.Sync(job, config)
 		rig.WantError(t, err, "may have run already")
 		c.Want(rig.Gone, job)
 	})

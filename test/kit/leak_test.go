@@ -48,7 +48,7 @@ func TestADeniedDeleteIsReportedAndDoneOnceAllowed(t *testing.T) {
 		}
 		return "", ""
 	})
-	dropped, stays := rig.ConfigMap("dropped"), rig.Widget("stays")
+	dropped, stays := rig.ConfigMap("dropped"), rig.Widget("stays", "wait=false")
 	c.Converge(dropped, stays)
 	for range 2 {
 		res, err := c.Sync(stays)
@@ -154,10 +154,11 @@ func TestMembersSurviveABackupAndRestore(t *testing.T) {
 	wantIdle(t, c, stays)
 }
 
-func TestADamagedRecordIsRepairedOrAnErrorButNeverEmpty(t *testing.T) {
+func TestADamagedRecordIsRepairedOrRebuiltButNeverEmpty(t *testing.T) {
 	const ours, kinds, namespaces = "reconcilekit.io/set", "applyset.kubernetes.io/contains-group-kinds", "applyset.kubernetes.io/additional-namespaces"
 	for name, tc := range map[string]struct {
-		patch      string
+		patch string
+		// repairable means that the rest of the parent's keys spare a search.
 		repairable bool
 	}{
 		"ours erased":      {ours + ": null", true},
@@ -182,15 +183,12 @@ func TestADamagedRecordIsRepairedOrAnErrorButNeverEmpty(t *testing.T) {
 				c.Patch(c.Parent, `metadata: {annotations: {%s}}`, tc.patch)
 			}
 			c.Delete(c.Parent)
-			remembers := c.Kit
 			c.Restart()
-			if !tc.repairable {
-				_, err := c.Teardown()
-				rig.WantError(t, err, "/parent", "damaged")
-				c.Want(rig.Terminating, c.Parent)
-				c.Kit = remembers // a process that saw the record whole can still mend it
-			}
+			c.Recorder.Reset()
 			c.Finish()
+			if searched := count(c, listsOf("services")) > 0; searched == tc.repairable {
+				t.Errorf("all kinds were searched: %v", searched)
+			}
 			c.Want(rig.Gone, members...)
 		})
 	}

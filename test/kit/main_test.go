@@ -7,7 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	eventsv1 "k8s.io/api/events/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit"
 	"github.com/reconcilekit/reconcilekit/clustertest"
@@ -140,4 +142,44 @@ func sent(c *kitrig.Case, verb string) func(reconcilekit.Result) error {
 		}
 		return nil
 	}
+}
+
+// listsOf matches the lists of a resource.
+func listsOf(resource string) func(clustertest.Request) bool {
+	return func(req clustertest.Request) bool { return req.Verb == "list" && req.Resource == resource }
+}
+
+// stripped returns the parent as a cache that strips managedFields would.
+func stripped(c *kitrig.Case) *rig.Object {
+	parent := c.Get(c.Parent)
+	parent.SetManagedFields(nil)
+	return parent
+}
+
+// replaceParent does what kubectl replace does, while no operator runs.
+func replaceParent(c *kitrig.Case) {
+	c.Edit(c.Parent, func(live *rig.Object) {
+		live.SetLabels(nil)
+		live.SetAnnotations(nil)
+		live.SetFinalizers(nil)
+		live.SetManagedFields(nil)
+	})
+	c.Restart()
+}
+
+// awaitEvent waits for an Event in the namespace whose note holds all the parts.
+func awaitEvent(c *kitrig.Case, parts ...string) {
+	c.T.Helper()
+	rig.Eventually(c.T, func() error {
+		var events eventsv1.EventList
+		rig.Must(c.T, c.Client.List(c.T.Context(), &events, client.InNamespace(c.NS)))
+		var notes []string
+		for _, e := range events.Items {
+			if !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(e.Note, part) }) {
+				return nil
+			}
+			notes = append(notes, e.Note)
+		}
+		return fmt.Errorf("the Events say %q", notes)
+	})
 }

@@ -27,12 +27,13 @@ func failJob(c *kitrig.Case, job *rig.Object) {
   {type: Failed, status: "True", reason: BackoffLimitExceeded, lastTransitionTime: %[1]q}]}`, now)
 }
 
-func TestNoStatusIsReadyButAnOldGenerationIsNot(t *testing.T) {
+func TestAStatusOfAnOldGenerationIsNotReady(t *testing.T) {
 	c := kitrig.New(t)
 	widget := rig.Widget("widget")
-	rig.Must(t, kitrig.Done(pass(t, c.Syncing(widget, later))))
-
+	pass(t, c.Syncing(widget, later))
 	c.PatchStatus(widget, `status: {observedGeneration: 1}`)
+	c.Converge(widget, later)
+
 	desired := []*rig.Object{rig.Set(widget, "spec.size", int64(2)), rig.Set(later, "data.key", "new")}
 	rig.WantText(t, pass(t, c.Syncing(desired...)).Condition().Message, "/widget", "generation")
 	c.WantField(later, "data.key", "value")
@@ -209,6 +210,6 @@ func TestErasingAReceiptRunsTheJobAgain(t *testing.T) {
 		}
 		return nil
 	})
-	c.Patch(c.Parent, `metadata: {annotations: {reconcilekit.io/progress: null}}`)
+	c.Patch(c.Parent, `metadata: {annotations: {reconcilekit.io/progress: '{"receipts": {}}'}}`)
 	entry(t, pass(t, c.Syncing(job)), report.Created, job)
 }

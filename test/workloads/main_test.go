@@ -1,4 +1,4 @@
-// Package workloads_test shows what a Kit does for workloads, with the real StatefulSet controller.
+// Package workloads_test shows what a Kit does for workloads, with the real StatefulSet and DaemonSet controllers.
 package workloads_test
 
 import (
@@ -16,7 +16,9 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-func TestMain(m *testing.M) { rig.MainWithControllers(m, "statefulset-controller") }
+func TestMain(m *testing.M) {
+	rig.MainWithControllers(m, "statefulset-controller", "daemonset-controller")
+}
 
 type result = reconcilekit.Result
 

@@ -30,6 +30,8 @@ type Entry struct {
 	Applied string
 	// ServerDrift sums up the ways in which the server's reply differed from what was applied.
 	ServerDrift uint64
+	// Protected is the hash of the protection that this version was found to have, or 0.
+	Protected uint64
 
 	// Watch was running before this version was read, so it will report any later one.
 	Watch  WatchID
@@ -42,6 +44,10 @@ type Entry struct {
 	Final bool
 	// Writable means that it is a member that is neither terminating nor paused, with no fields to take over.
 	Writable bool
+	// OldPods means that it is a workload that can be ready with Pods of an earlier template, and has some.
+	OldPods bool
+	// LacksIDLabel means that it was judged against the desired object less the parent's ID label.
+	LacksIDLabel bool
 	// Traits tell which changes to it an apply alone may not make.
 	Traits inplace.Traits
 
@@ -49,6 +55,8 @@ type Entry struct {
 	Result *report.Entry
 	// RecheckAt is when a readiness check wants to run again.
 	RecheckAt time.Time
+	// ProvisionalUntil is when a new object's readiness stops being provisional, or nil.
+	ProvisionalUntil *time.Time
 	// Live is there only if the caller has asked for it, and never for a Secret.
 	Live *unstructured.Unstructured
 }
@@ -61,6 +69,8 @@ type Summary struct {
 	Fields     fields.Fingerprint
 	// Managers are the others that own fields.
 	Managers []string
+	// HasIDLabel means that a template or selector has the parent's ID label.
+	HasIDLabel bool
 }
 
 // State is what the cache says about one desired object during one pass.
@@ -81,3 +91,6 @@ func newer(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
 	return err == nil && order > 0
 }
+
+// After reports whether e, which may be nil, is known to be of a later version.
+func (e *Entry) After(version string) bool { return e != nil && newer(e.Version, version) }

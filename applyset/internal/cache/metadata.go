@@ -1,7 +1,9 @@
 package cache
 
 import (
+	"bytes"
 	"maps"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,7 +18,7 @@ const maxMetadata = 4096
 
 // packMetadata returns what the delete gate reads of a member, less what its
 // name, its set and its watch tell. It is "" if only a live list should bring that: the
-// metadata is large, or has kubectl's copy of the body.
+// metadata is large or has kubectl's copy of the body, or the order of deletion depends on its content.
 func packMetadata(obj client.Object) string {
 	meta := metav1.ObjectMeta{GenerateName: obj.GetGenerateName(), UID: obj.GetUID(), Generation: obj.GetGeneration(), CreationTimestamp: obj.GetCreationTimestamp(),
 		DeletionTimestamp: obj.GetDeletionTimestamp(), Labels: maps.Clone(obj.GetLabels()), Annotations: maps.Clone(obj.GetAnnotations()),
@@ -24,11 +26,23 @@ func packMetadata(obj client.Object) string {
 	delete(meta.Labels, keys.PartOf)
 	delete(meta.Labels, keys.ManagedBy)
 	delete(meta.Annotations, keys.Member)
-	if _, hasBody := meta.Annotations[body.LastApplied]; hasBody || meta.Size() > maxMetadata {
+	if _, hasBody := meta.Annotations[body.LastApplied]; hasBody || meta.Size() > maxMetadata || isAggregate(obj) {
 		return ""
 	}
 	data, _ := meta.Marshal() // "" is safe
 	return string(data)
+}
+
+// isAggregate reports whether obj is a ClusterRole that others feed.
+func isAggregate(obj client.Object) bool {
+	// A watch's events have metadata alone, with no kind.
+	return obj.GetNamespace() == "" && slices.ContainsFunc(obj.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		if entry.FieldsV1 == nil {
+			return false
+		}
+		fields, err := entry.FieldsV1.MarshalJSON()
+		return err == nil && bytes.Contains(fields, []byte(`"f:aggregationRule"`))
+	})
 }
 
 // Metadata returns a member's metadata from its index, or nil.

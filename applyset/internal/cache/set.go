@@ -20,6 +20,10 @@ import (
 type Set struct {
 	// Confirmed is set once the parent was seen on the server, or in the informer that will report its deletion.
 	Confirmed atomic.Bool
+	// SendsIDLabel is set once a member was seen with the parent's ID label in a template or selector.
+	SendsIDLabel atomic.Bool
+	// WitnessRefused is set once the parent would not take the entry of package witness.
+	WitnessRefused atomic.Bool
 
 	id     string
 	parent report.Ref

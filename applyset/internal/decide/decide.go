@@ -89,7 +89,7 @@ func unread(f Facts) Decision {
 		return Decision{Nothing, Unchanged}
 	case !c.Exists && !f.ReadFirst && !d.ConfirmMissing:
 		return absent(f) // a create fails if the object exists after all
-	case c.DesiredChanged && d.Update && f.Turn != Due && c.NewDigest && !c.MayLoseOwnerRef:
+	case c.DesiredChanged && d.Update && f.Turn != Due && c.NewDigest:
 		return Decision{Wait, NotItsTurn}
 	case c.DesiredChanged && d.Update && f.Turn == Due && c.BodyKnown && !f.ReadFirst && !f.MustAsk:
 		return Decision{Apply, DesiredChange}

@@ -74,7 +74,6 @@ func TestNext(t *testing.T) {
 		"merged into something invalid": {on(Due, Live{Differs: true, Rejected: true}), Patch, BadMerge},
 		"rewritten, and edited":         {on(Held, Live{Differs: true, Applied: true, Rejected: true, Rewritten: true}), Patch, BadMerge},
 		"kept, with an ownerRef, held":  {on(Held, Live{Differs: true, WrongOwnerRef: true}), Mark, WrongOwnerRef},
-		"newly kept, held":              {Facts{Turn: Held, Desired: member, Cached: Cached{Exists: true, DesiredChanged: true, NewDigest: true, MayLoseOwnerRef: true}}, Read, Unknown},
 		"rejected":                      {on(Due, Live{Differs: true, Rejected: true, NoPatch: true}), Replace, Rejected},
 		"rejected, as it was rewritten": {on(Due, Live{Differs: true, Rejected: true, NoPatch: true, Rewritten: true}), Nothing, Rewritten},
 		"rewritten, and in a new wave":  {on(Due, Live{Differs: true, Rejected: true, NoPatch: true, Rewritten: true, MarksDiffer: true}), Mark, Rewritten},

@@ -63,8 +63,6 @@ type Cached struct {
 	DesiredChanged bool
 	// NewDigest means that the change is to the object, and not just to the options.
 	NewDigest bool
-	// MayLoseOwnerRef means that the garbage collector must not get the desired object.
-	MayLoseOwnerRef bool
 	// BodyKnown means that what to apply does not depend on the live object.
 	BodyKnown bool
 }

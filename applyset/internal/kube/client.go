@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -39,6 +40,25 @@ func (r clientReader) FindPlural(ctx context.Context, name schema.GroupResource)
 		return Resource{}, lookupError(err)
 	}
 	return r.Find(ctx, gvk)
+}
+
+// Kinds goes by the scheme, as a RESTMapper cannot list its kinds.
+func (r clientReader) Kinds(ctx context.Context) (all []Resource, unknown []string, err error) {
+	kinds := sets.New[schema.GroupKind]()
+	for gvk := range r.c.Scheme().AllKnownTypes() {
+		if r.c.Scheme().Recognizes(gvk.GroupVersion().WithKind(gvk.Kind + "List")) {
+			kinds.Insert(gvk.GroupKind())
+		}
+	}
+	for gk := range kinds {
+		switch res, err := r.Find(ctx, gk.WithVersion("")); {
+		case err == nil:
+			all = append(all, res)
+		case !errors.Is(err, ErrNotServed):
+			unknown = append(unknown, gk.String())
+		}
+	}
+	return all, append(unknown, "the kinds that the client's scheme lacks"), nil
 }
 
 // lookupError does not let a failed discovery pass for a missing kind or object, as the mapper's can.

@@ -11,8 +11,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
+
+	"github.com/reconcilekit/reconcilekit/internal/object"
 )
 
 // discovery discovers one group at a time, so that a broken API affects only its own kinds.
@@ -96,21 +99,62 @@ func (d *discovery) discover(ctx context.Context, gv schema.GroupVersion) ([]Res
 	if err := receive(ctx, d.rest.Get().AbsPath(prefix(gv)), &list); err != nil {
 		return nil, err
 	}
+	all := resourcesIn(gv, list.APIResources)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	var all []Resource
-	for _, r := range list.APIResources {
-		if strings.Contains(r.Name, "/") {
-			continue
-		}
-		res := Resource{gv.WithKind(r.Kind), r.Name, r.Namespaced}
+	for _, res := range all {
 		d.known[res.GroupVersionKind] = res
 		if anyVersion := res.GroupKind().WithVersion(""); d.known[anyVersion].Plural == "" {
 			d.known[anyVersion] = res
 		}
-		all = append(all, res)
 	}
 	return all, nil
+}
+
+// resourcesIn returns one resource for each kind. Of two that serve the same, one may only process what it is sent.
+func resourcesIn(gv schema.GroupVersion, listed []metav1.APIResource) (all []Resource) {
+	for _, r := range listed {
+		if strings.Contains(r.Name, "/") {
+			continue
+		}
+		res := Resource{GroupVersionKind: gv.WithKind(r.Kind), Plural: r.Name, Namespaced: r.Namespaced,
+			HasStatus: slices.ContainsFunc(listed, func(sub metav1.APIResource) bool { return sub.Name == r.Name+"/status" }),
+			unfit:     !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "delete")}
+		switch i := slices.IndexFunc(all, func(other Resource) bool { return other.Kind == r.Kind }); {
+		case i < 0:
+			all = append(all, res)
+		case all[i].unfit:
+			all[i] = res
+		}
+	}
+	return all
+}
+
+func (d *discovery) Kinds(ctx context.Context) (all []Resource, unknown []string, err error) {
+	var list metav1.APIGroupList
+	if err := receive(ctx, d.rest.Get().AbsPath("/apis"), &list); err != nil {
+		return nil, nil, fmt.Errorf("discovering the API groups: %w", err)
+	}
+	core := metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{Version: "v1"}}}
+	seen := sets.New[schema.GroupKind]()
+	for _, group := range append(list.Groups, core) {
+		for _, version := range group.Versions {
+			gv := schema.GroupVersion{Group: group.Name, Version: version.Version}
+			resources, err := d.discover(ctx, gv)
+			if err != nil && object.IsBuiltIn(gv.Group) {
+				return nil, nil, fmt.Errorf("discovering %s: %w", gv, err)
+			} else if err != nil {
+				unknown = append(unknown, "the API "+gv.String())
+			}
+			for _, res := range resources {
+				if !res.unfit && !seen.Has(res.GroupKind()) {
+					seen.Insert(res.GroupKind())
+					all = append(all, res)
+				}
+			}
+		}
+	}
+	return all, unknown, nil
 }
 
 func (d *discovery) prefer(gvk schema.GroupVersionKind) {

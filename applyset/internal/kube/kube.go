@@ -29,6 +29,8 @@ type API interface {
 	Find(ctx context.Context, gvk schema.GroupVersionKind) (Resource, error)
 	// FindPlural resolves a resource's name.
 	FindPlural(ctx context.Context, name schema.GroupResource) (Resource, error)
+	// Kinds returns one resource for each kind whose objects can be listed and deleted, and names what it could not look into.
+	Kinds(ctx context.Context) (all []Resource, unknown []string, err error)
 	// Get returns nil if the object does not exist.
 	Get(ctx context.Context, res Resource, namespace, name string) (*unstructured.Unstructured, error)
 	// List visits each object in turn, and returns the list's resourceVersion.
@@ -52,6 +54,10 @@ type Resource struct {
 	schema.GroupVersionKind
 	Plural     string
 	Namespaced bool
+	// HasStatus is true if it is known to have a status subresource.
+	HasStatus bool
+	// unfit is true if it is known to lack a verb that a member needs.
+	unfit bool
 }
 
 // GVR returns the resource's name.
@@ -75,6 +81,7 @@ const pageSize = 500
 type reader interface {
 	Find(ctx context.Context, gvk schema.GroupVersionKind) (Resource, error)
 	FindPlural(ctx context.Context, name schema.GroupResource) (Resource, error)
+	Kinds(ctx context.Context) (all []Resource, unknown []string, err error)
 	// forget has a kind discovered anew.
 	forget(gk schema.GroupKind)
 	// prefer makes a version that was found the one for when any will do.
@@ -224,7 +231,7 @@ func (a api) explain(ctx context.Context, gvk schema.GroupVersionKind, err error
 		a.forget(gvk.GroupKind())
 	}
 	mapping, errMap := a.writer.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
-	if errFind == nil && errMap == nil && res != resourceOf(mapping) {
+	if errFind == nil && errMap == nil && (res.Plural != mapping.Resource.Resource || res.Namespaced != resourceOf(mapping).Namespaced) {
 		return fmt.Errorf("its kind was defined anew with another scope or plural, which a controller-runtime client learns only at a restart: %w", err)
 	}
 	return err
@@ -236,5 +243,5 @@ func (a api) ValidateNew(ctx context.Context, obj *unstructured.Unstructured) er
 }
 
 func resourceOf(m *meta.RESTMapping) Resource {
-	return Resource{m.GroupVersionKind, m.Resource.Resource, m.Scope.Name() == meta.RESTScopeNameNamespace}
+	return Resource{GroupVersionKind: m.GroupVersionKind, Plural: m.Resource.Resource, Namespaced: m.Scope.Name() == meta.RESTScopeNameNamespace}
 }

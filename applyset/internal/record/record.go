@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -37,6 +38,9 @@ type stored struct {
 	Target  string `json:"target,omitempty"`
 	// Scope has the exact pairs. The KEP's lists give only their product, which could need permissions that applying did not.
 	Scope map[string][]string `json:"scope"`
+	// Witness is the parent's UID if the entry of package witness was written along with this
+	// record. It spares a read where a cache strips managedFields, and is safe to lose.
+	Witness types.UID `json:"witness,omitempty"`
 }
 
 func parse(text string) (stored, Scope, error) {
@@ -72,21 +76,31 @@ type Record struct {
 	Scope Scope
 	// Exists is true if the parent bears any trace of the set.
 	Exists bool
+	// Present is true if it has the set's own annotation, be that damaged.
+	Present bool
+	// Witnessed is true if the entry of package witness was written along with the annotation.
+	Witnessed bool
 	// Tool is who manages the set, or "".
 	Tool string
+	// CopiedFrom is the ID of another parent's set, whose record this parent has come by. That counts as none.
+	CopiedFrom string
 
 	set    Set
 	parent client.Object
 	// damage is why Scope cannot be relied on.
 	damage error
+	// othersKEP means that the KEP's keys on the parent are of another set.
+	othersKEP bool
 }
+
+var errMissing = errors.New("it is missing")
 
 // Read reads our own annotation. Its errors are permanent. The scope is not
 // known before [Record.Complete].
 func (s Set) Read(parent client.Object) (*Record, error) {
 	annotations := parent.GetAnnotations()
 	text, present := annotations[s.key()]
-	rec, scope, damage := stored{}, Scope(nil), errors.New("it is missing")
+	rec, scope, damage := stored{}, Scope(nil), errMissing
 	if present {
 		rec, scope, damage = parse(text)
 	}
@@ -97,17 +111,20 @@ func (s Set) Read(parent client.Object) (*Record, error) {
 		rec = stored{}
 	case rec.Target != s.Target:
 		return nil, fmt.Errorf("its set is in the cluster %q, not %q", cmp.Or(rec.Target, "of the parent"), cmp.Or(s.Target, "of the parent"))
+	case rec.ID != s.ID && s.Target != "":
+		// The ID of a remote set also changes with its origin, and its members would be left behind.
+		return nil, fmt.Errorf("annotation %s is for the set %s, not %s; if it was copied from another parent, remove it with the finalizer", s.key(), rec.ID, s.ID)
 	case rec.ID != s.ID:
-		return nil, fmt.Errorf("annotation %s is for the set %s, not %s; if it was copied from another parent, remove it with the applyset.kubernetes.io keys and the finalizer", s.key(), rec.ID, s.ID)
+		return &Record{Scope: Scope{}, CopiedFrom: rec.ID, set: s, parent: parent, damage: errMissing, othersKEP: true}, nil
 	}
 	r := &Record{Scope: scope.Clone(), Tool: rec.Tool, set: s, parent: parent, damage: damage,
+		Present: present, Witnessed: rec.Witness != "" && rec.Witness == parent.GetUID(),
 		Exists: present || slices.Contains(parent.GetFinalizers(), keys.Finalizer(s.Name))}
-	if !s.kep() {
-		return r, nil
-	}
 	id, tooling := parent.GetLabels()[keys.ID], annotations[keys.Tooling]
-	if id != "" && id != s.ID {
-		return nil, fmt.Errorf("label %s is %s, not %s", keys.ID, id, s.ID)
+	// A parent's own owner may pass its labels down.
+	r.othersKEP = id != "" && id != s.ID && damage != nil
+	if !s.kep() || r.othersKEP {
+		return r, nil
 	}
 	r.Exists = r.Exists || id != "" || tooling != ""
 	if i := strings.LastIndex(tooling, "/"); i >= 0 {
@@ -120,7 +137,13 @@ func (s Set) Read(parent client.Object) (*Record, error) {
 // OtherTool reports whether another tool than the set's manages it so far.
 func (r *Record) OtherTool() bool { return r.Tool != "" && r.Tool != r.set.Tool }
 
-// ErrDamaged means that nothing on the parent tells where its members are.
+// Known reports whether Scope can be relied on. That is false for a new parent too.
+func (r *Record) Known() bool { return r.damage == nil }
+
+// Rebuilt takes the outcome of a search for the members.
+func (r *Record) Rebuilt(scope Scope) { r.Scope, r.damage, r.Exists = scope, nil, true }
+
+// ErrDamaged means that nothing tells where another tool has put its members, which have no marker to search for.
 var ErrDamaged = errors.New("the record of its members is damaged")
 
 // Lookup resolves an item of the KEP's lists, which names a kind or a plural.
@@ -131,19 +154,19 @@ type Lookup func(name schema.GroupKind, plural bool) (kind schema.GroupKind, nam
 // for what is damaged or missing.
 func (r *Record) Complete(cached Scope, lookup Lookup) error {
 	if r.damage != nil && cached != nil {
-		r.Scope, r.damage, r.Exists = cached.Clone(), nil, true
+		r.Rebuilt(cached.Clone())
 	}
-	if r.set.kep() {
+	if r.set.kep() && !r.othersKEP {
 		sound, err := r.addHints(lookup)
 		if err != nil {
 			return err
 		}
 		// Erased lists cannot stand in for a record that was there.
-		if _, present := r.parent.GetAnnotations()[r.set.key()]; sound && (len(r.Scope) > 0 || !present && r.OtherTool()) {
+		if sound && (len(r.Scope) > 0 || !r.Present && r.OtherTool()) {
 			r.damage = nil
 		}
 	}
-	if r.damage != nil && r.Exists {
+	if r.damage != nil && r.OtherTool() {
 		return fmt.Errorf("%w (annotation %s: %w); restore it, or remove the set's keys and finalizer from the parent to start anew from the desired objects", ErrDamaged, r.set.key(), r.damage)
 	}
 	return nil
@@ -195,9 +218,13 @@ func (r *Record) addHints(lookup Lookup) (bool, error) {
 }
 
 // Patch returns the change that stores scope on the parent.
-func (r *Record) Patch(scope Scope) patch.Meta {
+func (r *Record) Patch(scope Scope, witnessed bool) patch.Meta {
 	s := r.set
-	text, _ := json.Marshal(stored{Version: formatVersion, ID: s.ID, Tool: s.Tool, Target: s.Target, Scope: encodeScope(scope)}) // only strings
+	rec := stored{Version: formatVersion, ID: s.ID, Tool: s.Tool, Target: s.Target, Scope: encodeScope(scope)}
+	if witnessed {
+		rec.Witness = r.parent.GetUID()
+	}
+	text, _ := json.Marshal(rec) // only strings
 	change := patch.Meta{Annotations: map[string]*string{s.key(): ptr.To(string(text))}}
 	if s.kep() {
 		kinds, namespaces := hints(scope, r.parent.GetNamespace())
@@ -215,7 +242,7 @@ func (r *Record) CheckSize(scope Scope) error {
 	if r.Scope.IsSuperset(scope) {
 		return nil
 	}
-	change, size := r.Patch(scope).Annotations, 0
+	change, size := r.Patch(scope, true).Annotations, 0
 	for key, value := range r.parent.GetAnnotations() {
 		if _, replaced := change[key]; !replaced {
 			size += len(key) + len(value)
@@ -233,7 +260,7 @@ func (r *Record) CheckSize(scope Scope) error {
 
 // Erase returns the change that removes all that Patch stores.
 func (r *Record) Erase() patch.Meta {
-	change := r.Patch(nil)
+	change := r.Patch(nil, false)
 	for _, section := range []map[string]*string{change.Labels, change.Annotations} {
 		for key := range section {
 			section[key] = nil

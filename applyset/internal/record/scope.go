@@ -2,6 +2,8 @@ package record
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
 	"regexp"
 	"slices"
@@ -47,6 +49,26 @@ func Sorted(s Scope) []Pair {
 	})
 	return pairs
 }
+
+// digestLength makes it unlikely that two of a parent's pairs have the same digest.
+const digestLength = 8
+
+func (p Pair) digest() string {
+	sum := sha256.Sum256([]byte(p.String()))
+	return base64.RawURLEncoding.EncodeToString(sum[:])[:digestLength]
+}
+
+// Digests returns a short form of s, of which [InDigests] can tell whether it has a pair.
+func Digests(s Scope) string {
+	var all []string
+	for _, p := range Sorted(s) {
+		all = append(all, p.digest())
+	}
+	return strings.Join(all, ".")
+}
+
+// InDigests reports whether the scope that [Digests] was given has the pair.
+func InDigests(digests string, p Pair) bool { return strings.Contains(digests, p.digest()) }
 
 // encodeScope returns the namespaces by kind.
 func encodeScope(s Scope) map[string][]string {

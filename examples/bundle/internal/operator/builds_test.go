@@ -3,6 +3,7 @@ package operator
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -36,10 +37,10 @@ import (
 )
 
 // lastRelease is the commit of the old build.
-const lastRelease = "74ce226d94d4db81a30bc8f4585c01872ca1cc51"
+const lastRelease = "bbc5d3b42d5c0bac20b9c1c657a8bd4260216963"
 
 const (
-	// asProgram makes the test binary run as the new build.
+	// asProgram makes the test binary run as the operator.
 	asProgram = "ROLLBACK_TEST_AS_PROGRAM"
 	// allFeaturesIn lists namespaces. It turns on the features that no field of a Bundle does.
 	allFeaturesIn = "ROLLBACK_TEST_ALL_FEATURES_IN"
@@ -55,13 +56,13 @@ func TestMain(m *testing.M) {
 		return
 	}
 	ctrl.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, nil)))
-	if err := runNewBuild(strings.Fields(os.Getenv(allFeaturesIn))); err != nil {
+	if err := runOperator(strings.Fields(os.Getenv(allFeaturesIn))); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func runNewBuild(namespaces []string) error {
+func runOperator(namespaces []string) error {
 	cfg, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
 	if err != nil {
 		return err
@@ -77,12 +78,7 @@ func runNewBuild(namespaces []string) error {
 	if err != nil {
 		return err
 	}
-	if len(namespaces) == 0 {
-		err = Setup(mgr, reconcilekit.Config{})
-	} else {
-		err = setupWithAllFeatures(mgr, namespaces)
-	}
-	if err != nil {
+	if err := setupWithAllFeatures(mgr, namespaces); err != nil {
 		return err
 	}
 	return mgr.Start(ctrl.SetupSignalHandler())
@@ -107,6 +103,9 @@ func (r allFeatures) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	read, opts, window := bundle.DeepCopy(), options(bundle), &corev1.ConfigMap{}
 	opts.PruneWhenApplied = true
+	opts.Generate = func(context.Context, client.Object) (map[string][]byte, error) {
+		return map[string][]byte{"password": []byte(rand.Text())}, nil
+	}
 	opts.Apply.Takeover = applyset.Takeover{
 		Managers: []string{earlierManager}, KeepPodTemplates: true,
 		Kinds: []schema.GroupKind{{Kind: "ConfigMap"}, {Group: "apps", Kind: "Deployment"}}, AllChildren: true,
@@ -130,7 +129,7 @@ func (r allFeatures) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return r.kit.Finish(ctx, read, bundle, res, err)
 }
 
-// buildLastRelease returns the path of that release's bundle program.
+// buildLastRelease returns the path of this file's operator, built with that release's library.
 func buildLastRelease(t *testing.T) string {
 	dir := t.TempDir()
 	run := func(in string, args ...string) error {
@@ -146,12 +145,16 @@ func buildLastRelease(t *testing.T) string {
 		t.Fatalf("this test needs git, and a clone that has the last release's commit; in a shallow one, run git fetch --unshallow\n%v", err)
 	}
 	rig.Must(t, run(dir, "tar", "-xf", "source.tar"))
-	build := []string{"go", "build", "-o", "old-bundle", "-ldflags=-w"}
+	const here = "examples/bundle/internal/operator"
+	theirs, err := filepath.Glob(filepath.Join(dir, here, "*_test.go"))
+	rig.Must(t, errors.Join(err, run(dir, append([]string{"rm"}, theirs...)...)))
+	rig.Must(t, run(".", "cp", "builds_test.go", filepath.Join(dir, here)))
+	build := []string{"go", "test", "-c", "-vet=off", "-o", "old-bundle", "-ldflags=-w"}
 	// With the same flags as this binary, the dependencies are compiled already.
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		build = append(build, "-race")
 	}
-	rig.Must(t, run(dir, append(build, "./examples/bundle")...))
+	rig.Must(t, run(dir, append(build, "./"+here)...))
 	return filepath.Join(dir, "old-bundle")
 }
 

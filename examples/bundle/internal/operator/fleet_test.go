@@ -233,16 +233,15 @@ func (f *fleet) marks() map[string]any {
 
 func isMember(obj *rig.Object) bool { return obj.GetLabels()["applyset.kubernetes.io/part-of"] != "" }
 
-// wantCollect checks who would tear each Bundle down. collect says whether the build knows that policy.
-func (f *fleet) wantCollect(collect bool) {
+// wantCollect checks who would tear each Bundle down. kept names the members that the garbage collector must not get.
+func (f *fleet) wantCollect(kept ...string) {
 	f.t.Helper()
 	f.each(func(s *site) {
-		collected := collect && s.collect
 		for _, obj := range s.seen {
-			if obj.GetKind() == "Bundle" && (len(obj.GetFinalizers()) == 0) != collected {
+			if obj.GetKind() == "Bundle" && (len(obj.GetFinalizers()) == 0) != s.collect {
 				f.t.Fatalf("%s: %s has the finalizers %q", s.NS, nameOf(obj), obj.GetFinalizers())
 			}
-			if collect && isMember(obj) && (len(obj.GetOwnerReferences()) > 0) != (collected && obj.GetName() != "kept") {
+			if isMember(obj) && (len(obj.GetOwnerReferences()) > 0) != (s.collect && !slices.Contains(kept, obj.GetName())) {
 				f.t.Fatalf("%s: %s has the owners %v", s.NS, nameOf(obj), obj.GetOwnerReferences())
 			}
 		}
@@ -251,7 +250,7 @@ func (f *fleet) wantCollect(collect bool) {
 
 // end deletes the Bundles of the sites with that ending. The function that it
 // returns waits until those sites hold only what is meant to stay.
-func (f *fleet) end(end ending, stay ...string) (wait func()) {
+func (f *fleet) end(end ending, stayIn func(*site) []string) (wait func()) {
 	var ended []*site
 	f.each(func(s *site) {
 		if s.end == end {
@@ -269,6 +268,7 @@ func (f *fleet) end(end ending, stay ...string) (wait func()) {
 			f.runNodes()
 			now := f.look()
 			for _, s := range ended {
+				stay := stayIn(s)
 				maps.DeleteFunc(s.seen, func(_ types.UID, obj *rig.Object) bool { return !slices.Contains(stay, nameOf(obj)) })
 				if len(s.seen) != len(stay) {
 					f.t.Fatalf("%s did not have all of %q", s.NS, stay)

@@ -40,7 +40,7 @@ func app(workload *rig.Object, configMap string) *rig.Object {
 
 // wishes is what the user asks for.
 type wishes struct {
-	// features sets the new fields. They stay set during the rollback, as the CRD stays.
+	// features sets the Bundles' optional fields.
 	features       bool
 	settings, size string
 	// label is on the workloads, outside their Pod templates.
@@ -53,6 +53,7 @@ func (w wishes) declare(s *site) {
 	bundles := map[string][]*rig.Object{
 		"shop": {
 			rig.Set(rig.ConfigMap("settings"), "data.key", w.settings), rig.Secret("password"), rig.ConfigMap("kept", "keep=teardown"),
+			rig.Secret("generated", "generate=1", "generate.reconcilekit.io/managed-keys=key"),
 			rig.Job("seed", "seed:1", "run-once=true"), rig.Set(rig.Job("migrate", "migrate:1"), "spec.ttlSecondsAfterFinished", int64(0)),
 			labelled(app(rig.Database("db", w.size, "wave=1"), "settings")), labelled(app(rig.Deployment("web", "wave=1"), "settings")), rig.Service("web", "wave=1"),
 		},
@@ -97,8 +98,7 @@ func newFleet(t *testing.T) *fleet {
 	rig.Must(t, hands.Create(t.Context(), rig.YAML(`{apiVersion: storage.k8s.io/v1, kind: StorageClass,
   metadata: {name: elastic}, provisioner: example.com/none, allowVolumeExpansion: true}`)))
 	for policy, endings := range map[string][]ending{
-		"delete": {beforeRollback, underNew},
-		// Under the old build these have the finalizer, so they stand for both policies there.
+		"delete":  {beforeRollback, underOld, beforeReturn, underNew},
 		"collect": {beforeRollback, underOld, beforeReturn, underNew},
 	} {
 		for _, end := range endings {
@@ -117,12 +117,18 @@ func TestUpgradeFromTheLastReleaseAndRollBack(t *testing.T) {
 	rig.Must(t, err)
 	var namespaces []string
 	f.each(func(s *site) { namespaces = append(namespaces, s.NS) })
-	// The race detector would wait a second at each exit, and a race in a release cannot be mended.
-	runOld := func() (stop func()) { return launch(t, f.cluster, oldBuild, "GORACE=atexit_sleep_ms=0 exitcode=0") }
-	runNew := func(namespaces ...string) (stop func()) {
-		return launch(t, f.cluster, newBuild, "GORACE=atexit_sleep_ms=0", asProgram+"=1", allFeaturesIn+"="+strings.Join(namespaces, " "))
+	run := func(build string) (stop func()) {
+		// The race detector would wait a second at each exit.
+		return launch(t, f.cluster, build, "GORACE=atexit_sleep_ms=0", asProgram+"=1", allFeaturesIn+"="+strings.Join(namespaces, " "))
 	}
-	stay := []string{"ConfigMap window", "ConfigMap kept", "PersistentVolumeClaim data-db-0"}
+	stay := func(s *site) []string {
+		all := []string{"ConfigMap window", "ConfigMap kept", "PersistentVolumeClaim data-db-0"}
+		// Only the new build has the password stay with the volume, and only once it has synced.
+		if s.end == underNew || s.end == beforeRollback && s.collect {
+			all = append(all, "Secret generated")
+		}
+		return all
+	}
 	roll := []string{
 		"Deployment web: template, generation", "ReplicaSet web: created", "Pod web: deleted, created",
 		"StatefulSet db: template, generation", "ControllerRevision db: created", "Pod db: deleted, created",
@@ -130,7 +136,7 @@ func TestUpgradeFromTheLastReleaseAndRollBack(t *testing.T) {
 	ready, skipped := []string{"Ready"}, []string{"Ready", "skipped", "/monitor"}
 
 	// Old.
-	stop := runOld()
+	stop := run(oldBuild)
 	w := wishes{settings: "a", size: "1Gi", label: "first"}
 	f.each(w.declare)
 	f.conditions = map[string][]string{"shop": ready, "optional": ready, "unready": ready}
@@ -139,31 +145,20 @@ func TestUpgradeFromTheLastReleaseAndRollBack(t *testing.T) {
 	f.step("the old build installs",
 		"Bundle shop: created", "Bundle optional: created", "Bundle unready: created",
 		"ConfigMap window: created", "ConfigMap settings: created", "ConfigMap kept: created", "ConfigMap dashboard: created", "ConfigMap dropped: created",
-		"Secret password: created", "Service web: created", "Job seed: created",
+		"Secret password: created", "Secret generated: created", "Service web: created", "Job seed: created",
 		"Deployment web: created", "ReplicaSet web: created", "Pod web: created",
 		"StatefulSet db: created", "ControllerRevision db: created", "Pod db: created", "PersistentVolumeClaim data-db-0: created")
 	if len(f.ran) != 2*len(f.sites) {
 		t.Fatalf("these Jobs ran: %v", f.ran)
 	}
-	stop()
 
-	// New, at first as it is shipped and with the same options.
-	marks := f.marks()
-	stop = runNew()
-	f.step("the upgrade")
-	for member, now := range f.marks() {
-		if !reflect.DeepEqual(marks[member], now) {
-			t.Fatalf("the upgrade wrote to %s:\n was %v\n now %v", member, marks[member], now)
-		}
-	}
 	stop()
-
 	w.features = true
 	f.each(func(s *site) {
 		s.addChild(rig.Set(app(rig.Deployment("legacy"), "kept"), "spec.template.metadata.annotations.restarted-at", "monday"))
 		w.declare(s)
 	})
-	stop = runNew(namespaces...)
+	stop = run(oldBuild)
 	f.conditions["optional"], f.conditions["unready"] = skipped, []string{"Progressing", "/broken"}
 	// A Deployment's generation also counts changes of its annotations, where the digests of its inputs are.
 	f.step("all features are turned on", "Deployment web: generation", "ConfigMap dropped: deleted",
@@ -181,48 +176,61 @@ func TestUpgradeFromTheLastReleaseAndRollBack(t *testing.T) {
 	f.conditions["shop"] = ready
 	f.step("an input lets it go ahead", slices.Concat(roll, []string{"ConfigMap window: data"})...)
 
+	stop()
+
+	// New, with the same options. It protects the generated Secret, and writes to no other member.
+	marks := f.marks()
+	stop = run(newBuild)
+	f.step("the upgrade")
+	for member, now := range f.marks() {
+		if !reflect.DeepEqual(marks[member], now) && !strings.HasSuffix(member, "Secret generated") {
+			t.Fatalf("the upgrade wrote to %s:\n was %v\n now %v", member, marks[member], now)
+		}
+	}
+	f.wantCollect("kept", "generated")
+
+	w.settings = "c"
+	f.each(w.declare)
+	f.step("the new build restarts", slices.Concat(roll, []string{"ConfigMap settings: data"})...)
 	w.size = "2Gi"
 	f.each(w.declare)
 	f.step("a volume grows", "StatefulSet db: deleted, created", "PersistentVolumeClaim data-db-0: spec")
 	f.each(func(s *site) { rig.WantText(t, s.ClaimSizes(), "[2Gi]") })
-	f.wantCollect(true)
+	f.wantCollect("kept", "generated")
 	stop()
 
-	// Old again. It has no optional kinds, so it reports the absent one.
-	ended := f.end(beforeRollback, stay...)
-	stop = runOld()
+	// Old again.
+	ended := f.end(beforeRollback, stay)
+	stop = run(oldBuild)
 	ended()
-	f.conditions["optional"] = []string{"Failed", "/monitor"}
 	f.step("the rollback")
-	f.wantCollect(false)
+	f.wantCollect("kept")
 
 	// The label makes it apply each workload, over all that the new build left there, and annotate it with a new digest.
-	w.settings, w.label = "c", "second"
+	w.label = "second"
 	f.each(func(s *site) {
 		w.declare(s)
 		s.addChild(rig.ConfigMap("stray"))
 	})
-	f.step("the old build applies changes", "ConfigMap settings: data", "ConfigMap stray: created",
-		"Deployment web: generation", "Deployment legacy: generation")
+	f.step("the old build applies changes", "ConfigMap stray: created", "Deployment web: generation", "Deployment legacy: generation")
 	f.each(func(s *site) {
 		for _, workload := range []*rig.Object{rig.Deployment("web"), rig.Deployment("legacy"), rig.StatefulSet("db")} {
 			s.WantField(workload, "metadata.labels.edition", w.label)
 		}
 	})
-	f.end(underOld, stay...)()
+	f.end(underOld, stay)()
 	stop()
 
-	// New again. The settings changed while it was away, so it renews the digests of the inputs, and restarts nothing.
-	ended = f.end(beforeReturn, stay...)
-	runNew(namespaces...)
+	// New again.
+	ended = f.end(beforeReturn, stay)
+	run(newBuild)
 	ended()
-	f.conditions["optional"] = skipped
-	f.step("the second upgrade", "ConfigMap stray: deleted", "Deployment web: generation", "Deployment legacy: generation")
-	f.wantCollect(true)
+	f.step("the second upgrade", "ConfigMap stray: deleted")
+	f.wantCollect("kept", "generated")
 
 	w.settings = "d"
 	f.each(w.declare)
-	f.step("restarts work again", slices.Concat(roll, []string{"ConfigMap settings: data"})...)
+	f.step("restarts still work", slices.Concat(roll, []string{"ConfigMap settings: data"})...)
 	f.step("nothing is repeated")
-	f.end(underNew, stay...)()
+	f.end(underNew, stay)()
 }

@@ -1,0 +1,47 @@
+package applyset
+
+import (
+	"context"
+	"fmt"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/patch"
+)
+
+// releaseRemnants comes before pairs are added to the record. A pair is recorded before its first member
+// is written, so what has the set's marks there already is not this parent's. An earlier parent of the same
+// name has left it, with no teardown to release it. Members that were restored with their parent are
+// in recorded pairs, and one that is desired is taken back.
+func (v inventory) releaseRemnants(ctx context.Context, added record.Scope) error {
+	if len(added) == 0 {
+		return nil
+	}
+	inhabited := record.Scope{}
+	for _, ref := range v.undesired() {
+		if pair := record.PairOf(ref); added.Has(pair) {
+			inhabited.Insert(pair)
+		}
+	}
+	all, err := v.list(ctx, record.Sorted(inhabited))
+	if err != nil {
+		return err
+	}
+	cached := v.cachedByPair()
+	for _, l := range all {
+		for ref, obj := range l.members {
+			if v.desired.has(ref) || refersTo(obj, v.marks.parentUID) {
+				continue
+			}
+			if _, err := v.patchMeta(ctx, obj, patch.Release(ref, obj, v.marks.parent, v.marks.parentUID)); err != nil {
+				return fail.On(ref, fmt.Errorf("releasing it, as an earlier parent of this name has left it: %w", err))
+			}
+			log.FromContext(ctx).Info("An earlier parent's member released", "action", "kept", "object", ref.String())
+			delete(l.members, ref)
+		}
+		v.remember(l, cached[l.Pair])
+	}
+	return nil
+}

@@ -1,0 +1,184 @@
+// Package idlabel deals with a parent's ID label in a member's templates and selectors. It does no I/O.
+//
+// The label gets there when a render copies the parent's labels. The parent has it only from its
+// first sync on, so it would change a Pod template, or an immutable selector, in the second.
+package idlabel
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/body"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// Label is the label of one parent, as of the render.
+type Label struct {
+	parent report.Ref
+	// onParent is "" if the parent lacks the label. It may be another's ID, that the parent has inherited.
+	onParent string
+}
+
+// Of must be called before anything writes to parent.
+func Of(ref report.Ref, parent client.Object) Label {
+	return Label{parent: ref, onParent: parent.GetLabels()[keys.ID]}
+}
+
+func (l Label) own() string { return keys.SetID(l.parent, "") }
+
+// In reports whether a template or selector in content has the ID of that parent.
+func In(content map[string]any, parent report.Ref) bool {
+	return slices.ContainsFunc(holders(content), func(labels map[string]any) bool { return labels[keys.ID] == keys.SetID(parent, "") })
+}
+
+// In is the function [In] for this parent.
+func (l Label) In(content map[string]any) bool { return In(content, l.parent) }
+
+// holders returns the maps that have the label, other than the object's own labels.
+func holders(content map[string]any) (found []map[string]any) {
+	for name, value := range content {
+		if name != "metadata" && name != "status" {
+			found = appendHolders(found, value)
+		}
+	}
+	return found
+}
+
+func appendHolders(found []map[string]any, value any) []map[string]any {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			found = appendHolders(found, item)
+		}
+	case map[string]any:
+		if _, has := value[keys.ID]; has {
+			found = append(found, value)
+		}
+		for _, field := range value {
+			found = appendHolders(found, field)
+		}
+	}
+	return found
+}
+
+// LeaveOut removes what content has copied from the parent, and reports whether there was any.
+// sent says that the set goes on sending its own ID, since members run with it already.
+func (l Label) LeaveOut(content map[string]any, sent bool) bool {
+	return l.leaveOut(content, sent, labelMaps, parentMaps)
+}
+
+// The maps that may exist for the label's sake alone: those that hold it, and those that hold them.
+var (
+	labelMaps  = []string{"labels", "matchLabels"}
+	parentMaps = []string{"metadata"}
+)
+
+func (l Label) leaveOut(content map[string]any, sent bool, emptied ...[]string) bool {
+	if l.onParent == "" || len(holders(content)) == 0 || sent && l.onParent == l.own() {
+		return false
+	}
+	removed := false
+	for name, value := range content {
+		if name != "metadata" && remove(value, l.onParent, slices.Concat(emptied...)) {
+			removed = true
+		}
+	}
+	return removed
+}
+
+// remove also drops each map with one of those names that it has emptied.
+func remove(value any, id string, emptied []string) (removed bool) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			removed = remove(item, id, emptied) || removed
+		}
+	case map[string]any:
+		if value[keys.ID] == id {
+			delete(value, keys.ID)
+			removed = true
+		}
+		for name, field := range value {
+			if !remove(field, id, emptied) {
+				continue
+			}
+			removed = true
+			if inner, isMap := field.(map[string]any); isMap && len(inner) == 0 && slices.Contains(emptied, name) {
+				delete(value, name)
+			}
+		}
+	}
+	return removed
+}
+
+// Keep puts the parent's ID in want wherever live has it, so that it stays while the render lacks it.
+func (l Label) Keep(want, live map[string]any) {
+	if !l.In(live) {
+		return
+	}
+	for name, value := range want {
+		if name != "metadata" {
+			keep(value, live[name], l.own())
+		}
+	}
+}
+
+func keep(want, live any, id string) {
+	switch want := want.(type) {
+	case []any:
+		items, _ := live.([]any)
+		for i := range min(len(want), len(items)) {
+			keep(want[i], items[i], id)
+		}
+	case map[string]any:
+		fields, _ := live.(map[string]any)
+		if fields[keys.ID] == id {
+			want[keys.ID] = id
+		}
+		for _, name := range slices.Concat(labelMaps, parentMaps, []string{"selector"}) {
+			if want[name] == nil && len(appendHolders(nil, fields[name])) > 0 {
+				want[name] = map[string]any{}
+			}
+		}
+		for name, field := range want {
+			keep(field, fields[name], id)
+		}
+	}
+}
+
+// Supply is Keep for a new workload of a set that sends the label. While the parent lacks it, so
+// does the render, and a Service that still selects by it would miss the workload's Pods.
+func (l Label) Supply(content map[string]any, gk schema.GroupKind) {
+	spec := body.PodSpecPath(gk)
+	if len(spec) < 2 || l.onParent == l.own() {
+		return
+	}
+	path := slices.Concat(spec[:len(spec)-1], []string{"metadata", "labels", keys.ID})
+	_ = unstructured.SetNestedField(content, l.own(), path...) // the server refuses a malformed template
+}
+
+// Forms returns the ways in which the same render has come out as the label came and went, the one to
+// send first. Any of them may be what a stored digest was made from.
+func (l Label) Forms(content map[string]any, gk schema.GroupKind, sent bool) []map[string]any {
+	form := func(edit func(map[string]any)) map[string]any {
+		edited := runtime.DeepCopyJSON(content)
+		edit(edited)
+		return edited
+	}
+	if l.onParent == l.own() && len(holders(content)) == 0 {
+		return []map[string]any{content}
+	}
+	return []map[string]any{
+		form(func(c map[string]any) { l.LeaveOut(c, sent) }),
+		form(func(c map[string]any) { l.LeaveOut(c, true); l.Supply(c, gk) }),
+		form(func(c map[string]any) { l.LeaveOut(c, false) }),
+		// Whether a render that had no label to copy left empty maps depends on its types.
+		form(func(c map[string]any) { l.leaveOut(c, false, labelMaps) }),
+		form(func(c map[string]any) { l.leaveOut(c, false) }),
+	}
+}

@@ -1,0 +1,80 @@
+package webhook
+
+import (
+	"net/url"
+	"regexp"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// Only the text of an error tells.
+var (
+	unanswered = regexp.MustCompile(`failed calling webhook "([^"]+)"`)
+	denied     = regexp.MustCompile(`admission webhook "([^"]+)" denied the request`)
+)
+
+// Calls is what the failed deletes of one pass tell about webhooks.
+type Calls struct {
+	// Unanswered and Denied have the webhooks' names.
+	Unanswered, Denied sets.Set[string]
+	// groups are those of the objects whose calls were not answered.
+	groups sets.Set[string]
+}
+
+// CallsIn reads the entries' errors.
+func CallsIn(entries report.Entries) Calls {
+	c := Calls{Unanswered: sets.New[string](), Denied: sets.New[string](), groups: sets.New[string]()}
+	for _, e := range entries {
+		if e.Err == nil {
+			continue
+		}
+		// A denial comes first, as its text is the webhook's own and may quote anything.
+		if match := denied.FindStringSubmatch(e.Err.Error()); match != nil {
+			c.Denied.Insert(match[1])
+		} else if match := unanswered.FindStringSubmatch(e.Err.Error()); match != nil {
+			c.Unanswered.Insert(match[1])
+			c.groups.Insert(e.Ref.Group)
+		}
+	}
+	return c
+}
+
+// Dead names the webhooks of a configuration that did not answer. It names none if deleting the configuration
+// could get round a no. The server reports only one failure, so that includes a no that has not been heard:
+// from a webhook for the same deletes that another server answers.
+func (c Calls) Dead(configuration client.Object) (names []string) {
+	hooks, down := hooksOf(configuration), sets.New[string]()
+	for _, h := range hooks {
+		if c.Unanswered.Has(h.Name) {
+			names = append(names, h.Name)
+			down.Insert(serverOf(h))
+		}
+	}
+	if slices.ContainsFunc(hooks, func(h hook) bool { return c.Denied.Has(h.Name) || !down.Has(serverOf(h)) && c.wouldReach(h) }) {
+		return nil
+	}
+	return names
+}
+
+func (c Calls) wouldReach(h hook) bool {
+	return slices.ContainsFunc(h.Rules, func(r admissionv1.RuleWithOperations) bool {
+		return has(r.Operations, admissionv1.Delete) && has(r.APIGroups, c.groups.UnsortedList()...)
+	})
+}
+
+func serverOf(h hook) string {
+	if s := h.ClientConfig.Service; s != nil {
+		return s.Namespace + "/" + s.Name
+	}
+	if h.ClientConfig.URL != nil {
+		if parsed, err := url.Parse(*h.ClientConfig.URL); err == nil {
+			return parsed.Host
+		}
+	}
+	return h.Name
+}

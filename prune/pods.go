@@ -1,0 +1,79 @@
+package prune
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// This file guards the Pods that go on running when their workload changes or is recreated.
+
+// sparing returns the desired workloads with a partition or OnDelete. A person may have set
+// that on the live object alone, which shows if the caller has listed whole objects.
+func (w wanted) sparing(live []child) func() []child {
+	var candidates []child
+	for _, all := range [][]child{w.all, live} {
+		for _, c := range all {
+			if podtemplate.Rolls(c.gvk.GroupKind()) && w.has(c.ref) {
+				candidates = append(candidates, c)
+			}
+		}
+	}
+	return sync.OnceValue(func() []child {
+		return slices.DeleteFunc(candidates, func(c child) bool {
+			content, _ := object.Content(c.obj)
+			return !podtemplate.SparesPods(c.gvk.GroupKind(), content)
+		})
+	})
+}
+
+// judgeOldPods returns the zero entry unless such a workload's Pods may need c when they next start.
+// A template that still names c counts too: its Pods become the old ones with the next apply.
+func (p *pass) judgeOldPods(ctx context.Context, c child) (report.Entry, error) {
+	if p.Teardown || p.replacing || !podtemplate.CanNeed(c.gvk.GroupKind()) {
+		return report.Entry{}, nil
+	}
+	for _, user := range p.sparing() {
+		if user.ref.Namespace != "" && user.ref.Namespace != c.ref.Namespace {
+			continue
+		}
+		user.ref.Namespace = c.ref.Namespace
+		live := p.seen[user.ref]
+		if live == nil {
+			var err error
+			// Not from Live, which may be from before the apply.
+			live, err = p.read(ctx, user.gvk, user.ref.Namespace, user.ref.Name)
+			if err != nil && !apierrors.IsNotFound(err) {
+				return report.Entry{}, fmt.Errorf("finding out whether %s has old Pods: %w", user.ref, err)
+			}
+			p.seen[user.ref] = live
+		}
+		if podtemplate.HasOldPods(user.gvk.GroupKind(), live.Object) || podtemplate.Needs(live.Object, c.ref) {
+			return podtemplate.InUse(c.ref, user.ref), nil
+		}
+	}
+	return report.Entry{}, nil
+}
+
+// strandsPods reports whether c's Pods would be left running with no workload that selects them.
+func (p *pass) strandsPods(c child) bool {
+	if !object.IsWorkload(c.gvk.GroupKind()) || p.propagation(c) != metav1.DeletePropagationOrphan {
+		return false
+	}
+	live, _ := object.Content(c.obj)
+	return slices.ContainsFunc(p.wanted.all, func(successor child) bool {
+		if successor.ref != c.ref && successor.ref != nameOf(c.ref) {
+			return false
+		}
+		content, _ := object.Content(successor.obj)
+		return podtemplate.Strands(live, content)
+	})
+}

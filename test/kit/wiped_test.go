@@ -1,0 +1,176 @@
+package kit_test
+
+import (
+	"testing"
+
+	"github.com/reconcilekit/reconcilekit/applyset"
+	"github.com/reconcilekit/reconcilekit/internal/rig"
+	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+var migration = rig.Job("migrate", "migrate:1", "run-once=true")
+
+func TestAJobIsNotRunAgainWhenOnlyTheParentsEntryOrKeyTells(t *testing.T) {
+	for name, lose := range map[string]func(*kitrig.Case){
+		"a replace": replaceParent,
+		"a lost progress": func(c *kitrig.Case) {
+			c.Patch(c.Parent, `metadata: {annotations: {reconcilekit.io/progress: null}}`)
+			c.Restart()
+		},
+		"a replace, and a render in stages": func(c *kitrig.Case) {
+			replaceParent(c)
+			c.Options.Incomplete = true
+			_, err := c.Sync()
+			rig.Must(c.T, err)
+			c.Options.Incomplete = false
+			c.Restart()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t, unwatched)
+			// The other member is older than the parent's record, and was never applied.
+			adopted := rig.ConfigMap("adopted", "update=false")
+			c.Create(adopted)
+			c.Options.Apply.Adopt = true
+			pass(t, c.Syncing(migration, adopted))
+			runAndRemove(c, migration, adopted)
+			lose(c)
+			_, err := c.Kit.Sync(t.Context(), stripped(c), kitrig.Objects(migration, adopted), c.Options)
+			rig.WantError(t, err, "/migrate", "may have run already")
+			c.Want(rig.Gone, migration)
+		})
+	}
+}
+
+func TestAJobRunsWhereNoReceiptWasLost(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	web, job := rig.Deployment("web"), rig.With(migration, "wave=1")
+	entry(t, pass(t, c.Syncing(web, job)), report.Held, job)
+	c.Restart()
+	c.MarkReady(web)
+	entry(t, pass(t, c.Syncing(web, job)), report.Created, job)
+	runAndRemove(c, job, web)
+
+	// The running process has a backup.
+	c.Patch(c.Parent, `metadata: {annotations: {reconcilekit.io/progress: null}}`)
+	c.Converge(web, job)
+	c.Want(rig.Gone, job)
+
+	c.Until(c.Teardown, kitrig.Done)
+	c.Restart()
+	entry(t, pass(t, c.Syncing(job)), report.Created, job)
+}
+
+func TestAnOwnLoopIsToldThatTheRecordWasErased(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	erased := func() bool {
+		tracker, err := applyset.NewWithClient(c.Client, c.Client, c.Name, applyset.Config{})
+		rig.Must(t, err)
+		set, err := tracker.Open(t.Context(), c.Get(c.Parent), kitrig.Objects(rig.Secret("other")), applyset.Options{})
+		rig.Must(t, err)
+		members, err := set.Members(t.Context())
+		rig.Must(t, err)
+		rig.Equal(t, "it knows its member", len(members) == 1, c.Find(rig.ConfigMap("member")) != nil)
+		return set.Past().Erased
+	}
+	rig.Equal(t, "a new parent", erased(), false)
+	c.Converge(rig.ConfigMap("member"))
+	rig.Equal(t, "a synced one", erased(), false)
+	replaceParent(c)
+	rig.Equal(t, "a replaced one", erased(), true)
+}
+
+func TestALostRecordIsRebuiltOnce(t *testing.T) {
+	c := kitrig.New(t)
+	config := rig.ConfigMap("config")
+	dropped := []*rig.Object{rig.Secret("near"), rig.In(c.Cluster.Namespace(t), rig.Widget("far")), rig.ClusterRole(c.NS)}
+	c.Converge(append(dropped, config)...)
+	replaceParent(c)
+	c.Inject(refuse("list", "secrets"))
+	_, err := c.Sync(config)
+	rig.WantError(t, err, "rebuild", "Secret")
+	c.Inject(nil)
+
+	c.Recorder.Reset()
+	c.Converge(config)
+	c.Want(rig.Gone, dropped...)
+	c.Restart()
+	c.Converge(config)
+	rig.Equal(t, "searches", count(c, listsOf("services")), 1)
+	wantIdle(t, c, config)
+}
+
+func TestWhatCannotBeSearchedIsNamedAndHoldsNothing(t *testing.T) {
+	c := kitrig.New(t, confined, func(c *kitrig.Case) {
+		c.Config.Events = true
+		c.Create(rig.YAML(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: events}, rules: [{apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}]}`))
+		c.Create(rig.YAML(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: events},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: events}, subjects: [{kind: User, name: %s}]}`, c.NS))
+	})
+	config, dropped := rig.ConfigMap("config"), rig.Secret("dropped")
+	c.Converge(config, dropped)
+	replaceParent(c)
+	c.Converge(config)
+	c.Want(rig.Gone, dropped)
+	awaitEvent(c, "its record was lost", "APIService", "ConfigMap in other namespaces")
+}
+
+func TestACloneStartsAsANewParent(t *testing.T) {
+	c := kitrig.New(t, generating)
+	render := func(name string) []*rig.Object {
+		return []*rig.Object{rig.Set(migration, "metadata.name", name), rig.Secret(name, "generate=1")}
+	}
+	first := render("first")
+	pass(t, c.Syncing(first...))
+	runAndRemove(c, first[0], first[1])
+	original, secret := c.Get(c.Parent), c.Get(first[1])
+
+	c.Parent = restore(c, rig.Set(original, "metadata.name", "clone"))
+	entry(t, pass(t, c.Syncing(render("clone")...)), report.Created, render("clone")[0])
+	c.Finish()
+	c.Want(rig.Gone, render("clone")...)
+
+	// In another namespace the names are the same, and the receipts still do not count.
+	c.Parent = restore(c, rig.In(c.Cluster.Namespace(t), original))
+	res := pass(t, c.Syncing(first...))
+	entry(t, res, report.Created, first[0])
+	entry(t, res, report.Created, first[1])
+
+	// This one is deleted before its first Sync, with the finalizer that it came with.
+	c.Parent = restore(c, rig.Set(original, "metadata.name", "short-lived"))
+	c.Unwatched = true
+	c.Restart()
+	c.Finish()
+	c.WantField(secret, "metadata.resourceVersion", secret.GetResourceVersion())
+	c.WantField(original, "metadata.resourceVersion", original.GetResourceVersion())
+}
+
+func TestAParentThatIsRestoredElsewhereAdoptsItsMembersAndRunsNoJob(t *testing.T) {
+	for _, where := range []string{"namespace", "name"} {
+		t.Run("under another "+where, func(t *testing.T) {
+			c := kitrig.New(t, generating, unwatched)
+			password := rig.Secret("password", "generate=1")
+			pass(t, c.Syncing(migration, password))
+			runAndRemove(c, migration, password)
+			parent, secret := c.Get(c.Parent), c.Get(password)
+			if where == "namespace" {
+				c.NS = c.Cluster.Namespace(t)
+				restore(c, rig.In(c.NS, secret))
+			} else {
+				c.Patch(parent, `metadata: {finalizers: null}`)
+				c.Delete(parent)
+				parent.SetName("renamed")
+			}
+			c.Parent = restore(c, rig.In(c.NS, parent))
+
+			_, err := c.Sync(migration, password)
+			rig.WantError(t, err, "/password", "outside this set")
+			c.Restart()
+			c.Options.Apply.Adopt = true
+			c.Converge(migration, password)
+			c.Want(rig.Gone, migration)
+			c.WantField(password, "data", rig.Field(secret, "data"))
+		})
+	}
+}

@@ -1,0 +1,118 @@
+package workloads_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/rig"
+	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
+	"github.com/reconcilekit/reconcilekit/prune"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// taking returns a workload whose Pods take the ConfigMap of that name.
+func taking(workload *rig.Object, configMap string) *rig.Object {
+	return rig.Set(workload, "spec.template.spec", rig.YAML(`containers: [{name: app, image: "db:1", envFrom: [{configMapRef: {name: %s}}]}]`, configMap).Object)
+}
+
+// running is a pass, after which it plays the kubelet.
+func running(c *kitrig.Case, desired ...*rig.Object) kitrig.Pass {
+	return func() (result, error) {
+		for _, pod := range c.All("Pod") {
+			if pod.GetDeletionTimestamp() != nil {
+				_ = c.Client.Delete(c.T.Context(), &pod, client.GracePeriodSeconds(0)) // it may be gone already
+			} else if rig.Field(&pod, "status.phase") == "Pending" {
+				_ = c.Cluster.MarkReady(c.T.Context(), &pod) // the controller may just have replaced it
+			}
+		}
+		return c.Sync(desired...)
+	}
+}
+
+var (
+	twoPods    = rig.Set(rig.Set(rig.StatefulSet("db"), "spec.replicas", int64(2)), "spec.podManagementPolicy", "Parallel")
+	canary     = rig.Set(twoPods, "spec.updateStrategy.rollingUpdate.partition", int64(1))
+	oldConfig  = rig.ConfigMap("config-1")
+	newConfig  = rig.ConfigMap("config-2")
+	alsoNeeded = []*rig.Object{oldConfig, rig.Secret("old"), rig.YAML(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: old}}`)}
+)
+
+func TestWhatOldPodsMayNeedStaysUntilTheyAreGone(t *testing.T) {
+	daemons := rig.YAML(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: db}, spec: {updateStrategy: {type: OnDelete},
+  selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}}}}`)
+	for name, workload := range map[string]*rig.Object{
+		"a partition":              canary,
+		"a partition, set by hand": twoPods,
+		"OnDelete":                 rig.Set(twoPods, "spec.updateStrategy.type", "OnDelete"),
+		"a DaemonSet":              daemons,
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t)
+			if workload == daemons {
+				c.Create(rig.YAML(`{apiVersion: v1, kind: Node, metadata: {name: %s}}`, c.NS))
+				c.Patch(rig.YAML(`{apiVersion: v1, kind: Node, metadata: {name: %s}}`, c.NS), `spec: {taints: null}`)
+			}
+			unneeded := rig.Service("unneeded")
+			c.Until(running(c, append(slices.Clone(alsoNeeded), unneeded, taking(workload, "config-1"))...), kitrig.Done)
+			if workload == twoPods {
+				c.Patch(workload, `spec: {updateStrategy: {rollingUpdate: {partition: 1}}}`)
+			}
+			desired := []*rig.Object{newConfig, taking(workload, "config-2")}
+			for range 2 {
+				res := c.Until(running(c, desired...), kitrig.Done)
+				rig.WantText(t, res.Condition().Message, "kept while in use", "config-1")
+				c.Want(rig.Intact, alsoNeeded...)
+				c.Want(rig.Gone, unneeded)
+				atRest(c, desired...)
+				c.Restart()
+			}
+
+			if strings.Contains(name, "partition") {
+				desired[1] = rig.Set(desired[1], "spec.updateStrategy.rollingUpdate.partition", int64(0))
+			} else {
+				for _, pod := range c.All("Pod") {
+					c.Delete(&pod)
+				}
+			}
+			c.Until(running(c, desired...), func(result) error { return c.Are(rig.Gone, alsoNeeded...) })
+		})
+	}
+}
+
+func TestPruneAloneAndAPreviewSpareWhatOldPodsMayNeed(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	c.Until(running(c, oldConfig, taking(canary, "config-1")), kitrig.Done)
+	desired := []*rig.Object{newConfig, taking(canary, "config-2")}
+	preview, err := c.Kit.Preview(t.Context(), c.Get(c.Parent), kitrig.Objects(desired...), c.Options)
+	rig.Must(t, err)
+	rig.Must(t, equal(entryOf(preview, oldConfig).Action, report.InUse))
+
+	c.Options.PruneFirst = true
+	c.Until(running(c, desired...), kitrig.Done)
+	entries, err := prune.Run(t.Context(), c.Client, c.Get(c.Parent), kitrig.Objects(desired...), kitrig.Objects(c.Get(oldConfig)), prune.Options{})
+	rig.Must(t, errors.Join(err, equal(entries[0].Action, report.InUse)))
+
+	c.Finish()
+	c.Want(rig.Gone, oldConfig)
+}
+
+func TestPodsAreLeftRunningOnlyForASuccessorThatSelectsThem(t *testing.T) {
+	c := kitrig.New(t)
+	db := rig.Set(rig.With(twoPods, "recreate=orphan"), "spec.template.metadata.labels.tier", "data")
+	c.Until(running(c, db), kitrig.Done)
+	before, pods := c.Get(db), c.PodsAndClaims()
+
+	_, err := c.Sync(rig.Set(rig.Set(db, "spec.selector.matchLabels.app", "other"), "spec.template.metadata.labels.app", "other"))
+	rig.WantError(t, err, "/db", "would not take them back")
+	c.Want(rig.Intact, db)
+	c.WantField(db, "metadata.uid", before.GetUID())
+
+	c.Until(running(c, rig.Set(db, "spec.selector.matchLabels.tier", "data")), kitrig.Done)
+	rig.Must(t, equal(c.PodsAndClaims(), pods))
+	c.Finish()
+	rig.Must(t, equal(len(c.All("Pod")), 0))
+}
