@@ -45,6 +45,7 @@ type once struct {
 // receipts keeps them during one pass.
 type receipts struct {
 	parent   client.Object
+	set      string
 	members  client.Client
 	idLabel  *idlabel.Label
 	opts     *Options

@@ -2,9 +2,10 @@ package reconcilekit
 
 import (
 	"context"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/applyset"
@@ -21,33 +22,39 @@ const ttl = "ttlSecondsAfterFinished"
 // have come or gone since the last run, and is no reason for another.
 func (rs *receipts) revisionOf(ctx context.Context, ref report.Ref, job map[string]any) (string, error) {
 	sent := rs.progress.IDLabel || rs.opts.Apply.SendIDLabel
-	forms := rs.idLabel.Forms(job, object.Job, sent)
-	revisions := make([]string, len(forms))
-	for i, form := range forms {
-		var err error
-		if revisions[i], err = digestOfWork(form); err != nil {
-			return "", err
-		}
+	with, without := rs.idLabel.Forms(job, object.Job)
+	if with == nil {
+		return digestOfWork(job), nil
 	}
-	if i := slices.Index(revisions, rs.progress.Receipts[keys.Path(ref)].For); i >= 0 {
-		rs.progress.IDLabel = rs.progress.IDLabel || rs.idLabel.In(forms[i])
-		return revisions[i], nil
+	next := runtime.DeepCopyJSON(job)
+	rs.idLabel.LeaveOut(next, sent)
+	revision, labelled := digestOfWork(next), digestOfWork(with)
+	same := sets.New(revision)
+	for _, form := range without {
+		same.Insert(digestOfWork(form))
 	}
-	if sent && len(revisions) > 1 {
-		// One that is running has no receipt yet.
-		live := named(ref, "v1")
-		if err := rs.members.Get(ctx, client.ObjectKeyFromObject(live), live); client.IgnoreNotFound(err) != nil {
-			return "", err
-		}
-		if running := object.Annotation(live, applyset.RevisionAnnotation); slices.Contains(revisions, running) {
-			return running, nil
-		}
+	last := rs.progress.Receipts[keys.Path(ref)].For
+	if sent || last == labelled {
+		rs.progress.IDLabel = true
+		same.Insert(labelled)
 	}
-	return revisions[0], nil
+	if same.Has(last) {
+		return last, nil
+	}
+	if len(same) == 1 || !object.HasAnnotation(rs.parent, keys.OnParent("set", rs.set)) {
+		return revision, nil
+	}
+	// One that is running has no receipt yet.
+	live := named(ref, "v1")
+	err := rs.members.Get(ctx, client.ObjectKeyFromObject(live), live)
+	if running := object.Annotation(live, applyset.RevisionAnnotation); same.Has(running) {
+		return running, nil
+	}
+	return revision, client.IgnoreNotFound(err)
 }
 
 // digestOfWork leaves out the fields that change nothing about what a Job does.
-func digestOfWork(job map[string]any) (string, error) {
+func digestOfWork(job map[string]any) string {
 	work := map[string]any{"revision": object.Annotation(&unstructured.Unstructured{Object: job}, applyset.RevisionAnnotation)}
 	spec, _ := job["spec"].(map[string]any)
 	for key, value := range spec {
@@ -55,5 +62,6 @@ func digestOfWork(job map[string]any) (string, error) {
 			work[key] = value
 		}
 	}
-	return body.Digest(work, object.Job)
+	digest, _ := body.Digest(work, object.Job) // it was decoded from JSON
+	return digest
 }

@@ -115,7 +115,7 @@ type pass struct {
 func (k *Kit) run(ctx context.Context, op operation, parent client.Object, opts Options, do func(*pass) (report.Entries, error)) (Result, error) {
 	done := k.observer.start(op, parent)
 	p := &pass{Kit: k, parent: parent, opts: opts, teardownPath: op == tearingDown}
-	p.receipts = receipts{parent: parent, members: k.members, idLabel: &p.idLabel, opts: &p.opts, progress: &p.progress, save: p.saveProgress}
+	p.receipts = receipts{parent: parent, set: k.setName, members: k.members, idLabel: &p.idLabel, opts: &p.opts, progress: &p.progress, save: p.saveProgress}
 	res := Result{op: op, paused: opts.Paused && op != previewing, incomplete: opts.Incomplete && op == syncing, watching: k.orphans.watching()}
 	if p.ref, _, res.err = object.Identify(parent, k.parents.Scheme()); res.err == nil {
 		res.generation, p.idLabel = parent.GetGeneration(), idlabel.Of(p.ref, parent)

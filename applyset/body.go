@@ -54,6 +54,9 @@ func (k marks) body(m *member, live *unstructured.Unstructured) *unstructured.Un
 		stored = live.Object
 		fields.Leave(m.ignore, u.Object, stored, k.manager)
 		k.idLabel.Keep(u.Object, stored)
+		if m.gvk.GroupKind() == object.Job {
+			keepPodLabels(u.Object, fields.Applied(stored, k.manager))
+		}
 		// To correct the text in a Job would take a second run.
 		if object.Annotation(live, digestKey) == m.applied || m.gvk.GroupKind() == object.Job {
 			body.KeepFolded(u.Object, stored)
@@ -82,6 +85,16 @@ func (k marks) body(m *member, live *unstructured.Unstructured) *unstructured.Un
 	}
 	parentRef{k}.set(u, m, live)
 	return u
+}
+
+// keepPodLabels goes on sending a Job's map of Pod labels, if only empty, as when the parent's ID label
+// was left out. To drop the map would drop the labels that the server has put there, which takes a new Job.
+func keepPodLabels(want, applied map[string]any) {
+	path := []string{"spec", "template", "metadata", "labels"}
+	_, had, _ := unstructured.NestedFieldNoCopy(applied, path...)
+	if _, has, _ := unstructured.NestedFieldNoCopy(want, path...); had && !has {
+		_ = unstructured.SetNestedField(want, map[string]any{}, path...) // the server refuses a malformed template
+	}
 }
 
 // membership returns the patch that makes an object a member.

@@ -31,7 +31,8 @@ func (t *task) checkSelector(ctx context.Context) error {
 			continue
 		}
 		if refusal := t.refusalOf(ctx, m, next.AsSelector()); report.IsPermanent(refusal) {
-			return fail.Permanent(t.Ref, "it keeps its selector, as the Pods for the new one cannot come: %w", refusal)
+			// Only the text: the server's answer would pass for one about the Service.
+			return fail.Permanent(t.Ref, "it keeps its selector, as the Pods for the new one cannot come: %s", refusal.Error())
 		}
 	}
 	return nil

@@ -17,6 +17,12 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
+// The maps that may exist for the label's sake alone: those that hold it, and also those that hold them.
+var (
+	labelMaps = []string{"labels", "matchLabels"}
+	allMaps   = []string{"labels", "matchLabels", "metadata"}
+)
+
 // Label is the label of one parent, as of the render.
 type Label struct {
 	parent report.Ref
@@ -69,22 +75,12 @@ func appendHolders(found []map[string]any, value any) []map[string]any {
 // LeaveOut removes what content has copied from the parent, and reports whether there was any.
 // sent says that the set goes on sending its own ID, since members run with it already.
 func (l Label) LeaveOut(content map[string]any, sent bool) bool {
-	return l.leaveOut(content, sent, labelMaps, parentMaps)
-}
-
-// The maps that may exist for the label's sake alone: those that hold it, and those that hold them.
-var (
-	labelMaps  = []string{"labels", "matchLabels"}
-	parentMaps = []string{"metadata"}
-)
-
-func (l Label) leaveOut(content map[string]any, sent bool, emptied ...[]string) bool {
 	if l.onParent == "" || len(holders(content)) == 0 || sent && l.onParent == l.own() {
 		return false
 	}
 	removed := false
 	for name, value := range content {
-		if name != "metadata" && remove(value, l.onParent, slices.Concat(emptied...)) {
+		if name != "metadata" && remove(value, l.onParent, allMaps) {
 			removed = true
 		}
 	}
@@ -140,7 +136,7 @@ func keep(want, live any, id string) {
 		if fields[keys.ID] == id {
 			want[keys.ID] = id
 		}
-		for _, name := range slices.Concat(labelMaps, parentMaps, []string{"selector"}) {
+		for _, name := range append([]string{"selector"}, allMaps...) {
 			if want[name] == nil && len(appendHolders(nil, fields[name])) > 0 {
 				want[name] = map[string]any{}
 			}
@@ -160,25 +156,27 @@ func (l Label) Supply(content map[string]any, gk schema.GroupKind) {
 	}
 	path := slices.Concat(spec[:len(spec)-1], []string{"metadata", "labels", keys.ID})
 	_ = unstructured.SetNestedField(content, l.own(), path...) // the server refuses a malformed template
+	// A selector cannot gain the label later, when the render has it again.
+	selector, _, _ := unstructured.NestedFieldNoCopy(content, "spec", "selector", "matchLabels")
+	if labels, ok := selector.(map[string]any); ok {
+		labels[keys.ID] = l.own()
+	}
 }
 
-// Forms returns the ways in which the same render has come out as the label came and went, the one to
-// send first. Any of them may be what a stored digest was made from.
-func (l Label) Forms(content map[string]any, gk schema.GroupKind, sent bool) []map[string]any {
-	form := func(edit func(map[string]any)) map[string]any {
-		edited := runtime.DeepCopyJSON(content)
-		edit(edited)
-		return edited
+// Forms returns the ways in which the same render of a workload has come out as the label came and went.
+// A stored digest may be of any of them. There are none if the render does not copy the label.
+func (l Label) Forms(content map[string]any, gk schema.GroupKind) (with map[string]any, without []map[string]any) {
+	if l.onParent == l.own() && !l.In(content) {
+		return nil, nil
 	}
-	if l.onParent == l.own() && len(holders(content)) == 0 {
-		return []map[string]any{content}
+	with = runtime.DeepCopyJSON(content)
+	l.LeaveOut(with, true)
+	l.Supply(with, gk)
+	// Whether a render with no label to copy leaves empty maps depends on its types.
+	for _, emptied := range [][]string{nil, labelMaps, allMaps} {
+		form := runtime.DeepCopyJSON(with)
+		remove(form["spec"], l.own(), emptied)
+		without = append(without, form)
 	}
-	return []map[string]any{
-		form(func(c map[string]any) { l.LeaveOut(c, sent) }),
-		form(func(c map[string]any) { l.LeaveOut(c, true); l.Supply(c, gk) }),
-		form(func(c map[string]any) { l.LeaveOut(c, false) }),
-		// Whether a render that had no label to copy left empty maps depends on its types.
-		form(func(c map[string]any) { l.leaveOut(c, false, labelMaps) }),
-		form(func(c map[string]any) { l.leaveOut(c, false) }),
-	}
+	return with, without
 }

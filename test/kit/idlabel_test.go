@@ -51,14 +51,21 @@ func TestACopyOfTheParentsIDLabelChangesNoTemplateOrSelector(t *testing.T) {
 			c.Recorder.Reset()
 			pass(t, syncCopies(c))
 			rig.Equal(t, "the specs", fmt.Sprint(specs(c)), fmt.Sprint(before))
-			if name != "no others" { // there, the first render had an empty map of labels
+			if name != "no others" { // there, the first render had an empty map of labels, and so another digest
 				wantNone(t, c.Recorder.Writes())
 			}
-			wantIdle(t, c, copying(c.Get(c.Parent).GetLabels())...)
+			desired := copying(c.Get(c.Parent).GetLabels())
+			runAndRemove(c, desired[0], desired[1:]...)
+			current(t, c, desired...)
+			wantIdle(t, c, desired...)
+			before = specs(c)
 
+			// Whoever assigns the parent's labels takes ours off again.
+			c.Patch(c.Parent, `metadata: {labels: {%s: null}}`, idLabel)
 			c.Restart()
 			pass(t, syncCopies(c))
 			wantNone(t, c.Recorder.Writes())
+			rig.Equal(t, "the specs", fmt.Sprint(specs(c)), fmt.Sprint(before))
 			pass(t, syncCopies(c, "added"))
 			c.WantField(rig.Deployment("added"), "spec.template", rig.Field(c.Get(rig.Deployment("web")), "spec.template"))
 		})
@@ -107,7 +114,6 @@ func TestASetThatHasTheIDLabelGoesOnSendingIt(t *testing.T) {
 				hasLabel("meanwhile")
 				rig.Equal(t, "the specs", fmt.Sprint(specs(c)), fmt.Sprint(before))
 
-				// It was created with the label in its template alone, and a selector cannot change.
 				c.Patch(c.Parent, `metadata: {labels: {%s: %s}}`, idLabel, id)
 				pass(t, syncCopies(c, "added", "meanwhile"))
 				rig.Equal(t, "the specs", fmt.Sprint(specs(c)), fmt.Sprint(before))

@@ -50,7 +50,7 @@ func TestTheOrphanPolicyIsObeyedThoughNobodySawIt(t *testing.T) {
 			t.Run(fmt.Sprint(policy, "/", variant), func(t *testing.T) {
 				c := kitrig.New(t, unwatched, func(c *kitrig.Case) {
 					if variant == "ConfigMap" {
-						configMapParent(c)
+						c.Parent = rig.ConfigMap("parent")
 					}
 				})
 				read := func() *rig.Object { return c.Get(c.Parent) }
