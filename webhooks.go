@@ -57,9 +57,6 @@ func named(ref report.Ref, version string) *unstructured.Unstructured {
 // held up a teardown for longer than the stuck timeout by not answering. entries are of this pass.
 func (p *pass) deadConfigurations(ctx context.Context, members []client.Object, entries report.Entries) ([]client.Object, error) {
 	calls := webhook.CallsIn(entries)
-	if len(calls.Unanswered) == 0 && len(calls.Denied) == 0 && entries.Err() != nil {
-		return nil, nil // some other failure came first, which tells nothing
-	}
 	since := map[string]metav1.Time{}
 	var dead []client.Object
 	for _, member := range members {

@@ -73,7 +73,11 @@ func (p *parent) lacksWitness() bool {
 		return true
 	}
 	w := witness.Read(p.obj, p.id)
-	return w.LostOrphan || !w.Present && len(p.obj.GetManagedFields()) > 0
+	if !w.Present {
+		return len(p.obj.GetManagedFields()) > 0 // else the record's word stands
+	}
+	// Once a CRD has dropped the entry's version, the server can make nothing of it.
+	return w.LostOrphan || w.APIVersion != p.kind.GroupVersion().String()
 }
 
 // store sends the change together with the entry, or else without it: the finalizer matters more.

@@ -21,6 +21,8 @@ func TestConform(t *testing.T) {
 		Ignore: []clustertest.Exception{
 			// A new password would not open the data, so a lost Secret is reported and not replaced.
 			{Check: clustertest.Drift, Kind: "Secret"},
+			// It also stays after the Database, as the volumes do.
+			{Check: clustertest.Leaks, Kind: "Secret"},
 			// A StatefulSet that is created after the change has no Pod to restart.
 			{Check: clustertest.Crash, Kind: "StatefulSet", Field: restartStamp},
 			{Check: clustertest.MissedEvents, Kind: "StatefulSet", Field: restartStamp},

@@ -45,7 +45,7 @@ func (f *fleet) children() map[string]*rig.Object {
 }
 
 // settle waits until each Database has been reconciled since now, and the namespace
-// holds their children and nothing else. No child may have been replaced, and only
+// holds their children, the kept passwords and nothing else. No child may have been replaced, and only
 // the named Databases may have another Pod template.
 func (f *fleet) settle(mayRestart ...string) map[string]*rig.Object {
 	f.T.Helper()
@@ -63,7 +63,13 @@ func (f *fleet) settle(mayRestart ...string) map[string]*rig.Object {
 		exampletest.AwaitCondition(f.Hands, &db, "Ready=True")
 		f.WantField(&db, "metadata.finalizers", nil)
 	}
+	for name, child := range f.seen {
+		if child.GetKind() == "Secret" && len(child.GetOwnerReferences()) == 0 {
+			want = append(want, name) // the later version has it stay with the volumes
+		}
+	}
 	slices.Sort(want)
+	want = slices.Compact(want)
 	var children map[string]*rig.Object
 	rig.Eventually(f.T, func() error {
 		children = f.children()

@@ -6,9 +6,11 @@ import (
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -29,8 +31,15 @@ type Calls struct {
 // CallsIn reads the entries' errors.
 func CallsIn(entries report.Entries) Calls {
 	c := Calls{Unanswered: sets.New[string](), Denied: sets.New[string](), groups: sets.New[string]()}
+	deleted := sets.New[schema.GroupKind]()
 	for _, e := range entries {
-		if e.Err == nil {
+		if e.Action == report.Deleted {
+			deleted.Insert(object.GroupKind(e.Ref))
+		}
+	}
+	for _, e := range entries {
+		// If another object of the kind got through, the webhook answers at times.
+		if e.Err == nil || deleted.Has(object.GroupKind(e.Ref)) {
 			continue
 		}
 		// A denial comes first, as its text is the webhook's own and may quote anything.

@@ -25,8 +25,8 @@ type Witness struct {
 	// Present means that the set has recorded itself on this very parent. An entry
 	// that came with a copy or a restore has another UID, and does not count.
 	Present bool
-	// Scope is the text that was given to [Entry].
-	Scope string
+	// APIVersion and Scope are as they were given to [Entry].
+	APIVersion, Scope string
 	// LostOrphan means that the finalizer "orphan" has come and gone since.
 	LostOrphan bool
 }
@@ -56,7 +56,7 @@ func Read(parent client.Object, set string) Witness {
 		_, rest, present := strings.Cut(string(data), name(parent))
 		if present {
 			scope, _, _ := strings.Cut(rest, `\"`)
-			return Witness{Present: true, Scope: scope, LostOrphan: !strings.Contains(string(data), `\"orphan\"`)}
+			return Witness{Present: true, APIVersion: entry.APIVersion, Scope: scope, LostOrphan: !strings.Contains(string(data), `\"orphan\"`)}
 		}
 	}
 	return Witness{}

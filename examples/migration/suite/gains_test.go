@@ -20,9 +20,14 @@ func TestWhatOnlyTheLaterVersionDoes(t *testing.T) {
 			return reconcileOnce() != nil && f.read(theirs) == nil && theirs.Data["db.conf"] == "theirs"
 		},
 		"reports a lost password": func(f *fixture, reconcileOnce func() error) bool {
-			f.expect(f.controls(render.Secret(f.db)))
+			f.expect(f.controls(render.StatefulSet(f.db)))
 			rig.Must(f, f.Delete(f.Context(), render.Secret(f.db)))
 			return reconcileOnce() != nil && f.reports("Failed")() == nil
+		},
+		"keeps the password with the volumes": func(f *fixture, _ func() error) bool {
+			secret := render.Secret(f.db)
+			f.expect(f.controls(render.StatefulSet(f.db)))
+			return f.read(secret) == nil && len(secret.OwnerReferences) == 0
 		},
 		"obeys a keep marker": func(f *fixture, reconcileOnce func() error) bool {
 			service := render.MetricsService(f.db)

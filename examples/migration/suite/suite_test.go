@@ -111,10 +111,11 @@ func (f *fixture) startPods() {
 // cases start from a Database that has been reconciled, and whose Pods are not ready.
 var cases = map[string]func(*fixture){
 	"creates and controls its children": func(f *fixture) {
-		for _, child := range []client.Object{render.ConfigMap(f.db), render.Secret(f.db), render.PeerService(f.db),
+		for _, child := range []client.Object{render.ConfigMap(f.db), render.PeerService(f.db),
 			render.ClientService(f.db), render.MetricsService(f.db), render.ServiceMonitor(f.db), render.StatefulSet(f.db)} {
 			f.expect(f.controls(child))
 		}
+		f.expect(func() error { return f.read(render.Secret(f.db)) }) // only the earlier version lets it go with the Database
 	},
 	"is ready when its Pods are": func(f *fixture) {
 		f.startPods()
