@@ -7,7 +7,7 @@ func init() {
 		{"a restart rests on live reads", "workloads/restart.go",
 			`switch v, err = r.examine(ctx, r.Client, ref, live); {`, `switch v, err = r.examine(ctx, r.inputs(), ref, live); {`, "./workloads LaggingReader"},
 		{"turning restarts on again restarts nothing", "restart.go",
-			`*epoch = "" //`, `//`, "./test/workloads OnlyAChangeOfData"},
+			"\t\t*epoch = \"\"\n", ``, "./test/workloads OnlyAChangeOfData"},
 		{"an edit that is about to be undone restarts nothing", "restart.go",
 			`early || err != nil {`, `err != nil {`, "./test/workloads EditThatIsUndone"},
 		{"a new template waits for its dry run", "restart.go",
