@@ -13,6 +13,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/baseline"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
 	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/workloads"
 )
@@ -24,37 +25,61 @@ func (r *restarts) recordBaselines(ctx context.Context) error {
 	var failures report.Entries
 	for _, ref := range slices.SortedFunc(maps.Keys(r.workloads), report.Ref.Compare) {
 		w := r.workloads[ref]
-		live, err := w.live(ctx)
-		if live == nil && err == nil {
-			continue
-		}
-		var outcome report.Entry
-		if err == nil {
-			outcome, err = recordBaseline(ctx, r.restarter(), live)
-		}
-		if err == nil && outcome.Action == report.Unchanged {
-			continue
-		}
-		w.written = true
+		failures = append(failures, report.Entry{Err: fail.On(ref, r.recordFor(ctx, &w))})
 		r.workloads[ref] = w
-		if err == nil && outcome.Waiting {
-			// The set's view of it was behind.
-			if live, err = w.live(ctx); live != nil {
-				outcome, err = recordBaseline(ctx, r.restarter(), live)
-			}
-		}
-		// With a baseline, the workload's own step can tell of what went wrong.
-		recorded := live != nil && baseline.Of(live, r.pass.progress.RestartEpoch).Data != nil
-		if err != nil && (isPassing(err) || !recorded) {
-			failures = append(failures, fail.Entry(ref, err))
-		} else if !outcome.Waiting {
-			continue
-		}
-		for _, input := range inputsOf(ctx, r.restarter(), w, live) {
-			r.unrecorded[input] = ref
+	}
+	if !r.pass.progress.Unrecorded {
+		return failures.Err()
+	}
+	for _, w := range r.laterWorkloads() {
+		failures = append(failures, report.Entry{Err: fail.On(w.ref, r.recordFor(ctx, &w))})
+	}
+	if err := failures.Err(); err != nil || len(r.unrecorded) > 0 {
+		return err
+	}
+	r.pass.progress.Unrecorded = false
+	return r.pass.saveProgress(ctx)
+}
+
+// laterWorkloads returns the members that a later stage of the render may list, and whose inputs this one may have.
+func (r *restarts) laterWorkloads() (all []updatable) {
+	if !r.pass.opts.Incomplete || !r.pass.opts.RestartOnChange {
+		return nil
+	}
+	for _, ref := range r.pass.set.Undesired() {
+		if podtemplate.Rolls(object.GroupKind(ref)) {
+			all = append(all, updatable{pass: r.pass, ref: ref, desired: named(ref, "v1"), uncached: true})
 		}
 	}
-	return failures.Err()
+	return all
+}
+
+// recordFor gives one workload its baseline, or else holds its inputs.
+func (r *restarts) recordFor(ctx context.Context, w *updatable) error {
+	var live *unstructured.Unstructured
+	attempt := func() (outcome report.Entry, err error) {
+		if live, err = w.live(ctx); live == nil {
+			return report.Entry{Action: report.Unchanged}, err
+		}
+		return recordBaseline(ctx, r.restarter(), live)
+	}
+	outcome, err := attempt()
+	if err == nil && outcome.Action == report.Unchanged {
+		return nil
+	}
+	w.uncached = true
+	if err == nil && outcome.Waiting {
+		outcome, err = attempt() // the set's view of it was behind
+	}
+	if live != nil && baseline.Of(live, r.pass.progress.RestartEpoch).Data != nil && !isPassing(err) {
+		err = nil // it has a baseline, and its own step tells of what no retry mends
+	}
+	if err != nil || outcome.Waiting {
+		for _, input := range inputsOf(ctx, r.restarter(), *w, live) {
+			r.unrecorded[input] = w.ref
+		}
+	}
+	return err
 }
 
 // recordBaseline leaves a workload as it is if its restart is due, which covers any further change.

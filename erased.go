@@ -73,6 +73,7 @@ func (p *pass) reviseProgress(past applyset.Past) (revised bool) {
 	p.progress.Erased = p.progress.Erased || lost
 	if past.SentIDLabel && !p.progress.IDLabel && len(p.receipts.jobs()) > 0 {
 		p.progress.IDLabel, revised = true, true
+		p.progress.Running = nil // it was chosen among the revisions without the label
 	}
 	return revised
 }

@@ -67,6 +67,7 @@ func (rs *receipts) write(ref report.Ref, failed string) receipt {
 	}
 	r := receipt{For: rs.once[ref].revision, Failed: failed}
 	rs.progress.Receipts[keys.Path(ref)] = r
+	delete(rs.progress.Running, keys.Path(ref))
 	return r
 }
 
@@ -77,6 +78,7 @@ func (rs *receipts) retire() {
 		wanted[keys.Path(ref)] = true
 	}
 	maps.DeleteFunc(rs.progress.Receipts, func(path string, _ receipt) bool { return !wanted[path] })
+	maps.DeleteFunc(rs.progress.Running, func(path, _ string) bool { return !wanted[path] })
 }
 
 func (rs *receipts) find(ref report.Ref, o once) (receipt, bool) {

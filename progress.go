@@ -31,8 +31,12 @@ type progress struct {
 	RestartEpoch string `json:"restartEpoch,omitempty"`
 	// Erased is set from the loss of the receipts until a Sync has seen the whole desired list.
 	Erased bool `json:"erased,omitempty"`
-	// Volumes is set while the set has generated Secrets, and volumes that outlive it.
-	Volumes bool `json:"volumes,omitempty"`
+	// Volumes is the value for keys.WithVolumes on the generated Secrets, or "" if they stay as they are.
+	Volumes string `json:"volumes,omitempty"`
+	// Running has, by keys.Path, the revision of a Job without a receipt that had to be read for it.
+	Running map[string]string `json:"running,omitempty"`
+	// Unrecorded is set while workloads that an Incomplete Sync does not list may lack a baseline.
+	Unrecorded bool `json:"unrecorded,omitempty"`
 	// IDLabel is set once a set with run-once Jobs is known to send the parent's ID label.
 	IDLabel bool `json:"idLabel,omitempty"`
 	// Unanswered has, for each webhook of the set that holds up a teardown, since when it has not answered.
@@ -140,5 +144,11 @@ func (p *pass) retire(ctx context.Context, pruned report.Entries) error {
 		p.progress.Stages = p.opts.Order.Stages
 	}
 	p.receipts.retire()
+	if p.volumesGo && p.progress.Volumes == "true" {
+		p.progress.Volumes = "false" // only now is it so on the cluster
+	}
+	if !p.receipts.hasSecrets() {
+		p.progress.Volumes = ""
+	}
 	return p.saveProgress(ctx)
 }

@@ -60,7 +60,9 @@ func (p *pass) prune(ctx context.Context) (report.Entries, error) {
 // withMarks shows the gate the keep markers that dropped members have had no Sync to get.
 func (p *pass) withMarks(members []client.Object) []client.Object {
 	members = p.local.mark(members)
-	p.markWithVolumes(members)
+	if p.progress.Volumes == "true" {
+		p.markWithVolumes(members)
+	}
 	return members
 }
 

@@ -72,7 +72,9 @@ func (r *restarts) renewEpoch() {
 		*epoch = ""
 	case *epoch == "":
 		*epoch = string(uuid.NewUUID()) // a count would repeat itself once it was erased
+		r.pass.progress.Unrecorded = true
 	}
+	r.pass.progress.Unrecorded = r.pass.progress.Unrecorded && len(r.laterWorkloads()) > 0
 }
 
 // isPassing reports whether a retry alone may mend err.
@@ -83,7 +85,7 @@ func isPassing(err error) bool {
 // observing notes what becomes of the ConfigMaps and Secrets that go through apply,
 // and holds a change to one whose users lack a baseline.
 func (r *restarts) observing(apply waves.Func) waves.Func {
-	if len(r.workloads) == 0 {
+	if len(r.workloads) == 0 && len(r.unrecorded) == 0 {
 		return apply
 	}
 	apply = step.Unless(r.holdInput, apply)
@@ -102,7 +104,7 @@ func (r *restarts) observing(apply waves.Func) waves.Func {
 // applying restarts each workload after its apply, unless that has done it.
 func (r *restarts) applying(apply waves.Func) waves.Func {
 	if len(r.workloads) == 0 {
-		return apply
+		return r.observing(apply)
 	}
 	return r.after(step.Unless(r.expect, r.observing(apply)), r.restart)
 }

@@ -41,16 +41,32 @@ func (rs *receipts) revisionOf(ctx context.Context, ref report.Ref, job map[stri
 	if same.Has(last) {
 		return last, nil
 	}
-	if len(same) == 1 || !object.HasAnnotation(rs.parent, keys.OnParent("set", rs.set)) {
+	// A Job that is running has no receipt yet. Its revision is in doubt only if the label is sent, or was all that a map held.
+	tidy, untidy := digestOfWork(without[len(without)-1]), digestOfWork(without[0])
+	inDoubt := sent || revision != tidy || rs.idLabel.In(job) && revision != untidy
+	if !inDoubt || !object.HasAnnotation(rs.parent, keys.OnParent("set", rs.set)) {
 		return revision, nil
 	}
-	// One that is running has no receipt yet.
-	live := named(ref, "v1")
-	err := rs.members.Get(ctx, client.ObjectKeyFromObject(live), live)
-	if running := object.Annotation(live, applyset.RevisionAnnotation); same.Has(running) {
-		return running, nil
+	return rs.runningRevision(ctx, ref, same, revision)
+}
+
+// runningRevision returns the one of same that the live Job has, or else next. It reads the Job once.
+func (rs *receipts) runningRevision(ctx context.Context, ref report.Ref, same sets.Set[string], next string) (string, error) {
+	if known := rs.progress.Running[keys.Path(ref)]; same.Has(known) {
+		return known, nil
 	}
-	return revision, client.IgnoreNotFound(err)
+	live := named(ref, "v1")
+	if err := rs.members.Get(ctx, client.ObjectKeyFromObject(live), live); client.IgnoreNotFound(err) != nil {
+		return "", err
+	}
+	if running := object.Annotation(live, applyset.RevisionAnnotation); same.Has(running) {
+		next = running
+	}
+	if rs.progress.Running == nil {
+		rs.progress.Running = map[string]string{}
+	}
+	rs.progress.Running[keys.Path(ref)] = next
+	return next, nil
 }
 
 // digestOfWork leaves out the fields that change nothing about what a Job does.

@@ -40,8 +40,8 @@ func (k *Kit) Sync(ctx context.Context, parent client.Object, desired []client.O
 		}
 		if err != nil || resize != nil {
 			// Nothing is applied, but the parent can still be deleted.
-			if p.set != nil && !errors.Is(err, report.ErrStale) {
-				err = joinErrors(err, p.set.Protect(ctx))
+			if !errors.Is(err, report.ErrStale) {
+				err = joinErrors(err, p.protectAnyway(ctx))
 			}
 			return resize, err
 		}
@@ -108,6 +108,8 @@ type pass struct {
 	restarts *restarts
 	// idLabel is as the render saw it, before any write to the parent.
 	idLabel idlabel.Label
+	// volumesGo means that the desired objects have claims, and that none of those outlives the set.
+	volumesGo bool
 	// serves means that a desired object may bring a webhook or an aggregated API.
 	serves bool
 }
@@ -118,7 +120,7 @@ func (k *Kit) run(ctx context.Context, op operation, parent client.Object, opts 
 	p.receipts = receipts{parent: parent, set: k.setName, members: k.members, idLabel: &p.idLabel, opts: &p.opts, progress: &p.progress, save: p.saveProgress}
 	res := Result{op: op, paused: opts.Paused && op != previewing, incomplete: opts.Incomplete && op == syncing, watching: k.orphans.watching()}
 	if p.ref, _, res.err = object.Identify(parent, k.parents.Scheme()); res.err == nil {
-		res.generation, p.idLabel = parent.GetGeneration(), idlabel.Of(p.ref, parent)
+		res.generation, p.idLabel = parent.GetGeneration(), idlabel.Of(p.ref, parent, k.kubectlsSet)
 		if res.collected = op == tearingDown && (collection{p}).tearsDown(); res.collected {
 			res.paused = false
 		} else if res.err = p.loadProgress(ctx, op); res.err == nil {
@@ -181,16 +183,21 @@ func (p *pass) openSet(ctx context.Context, desired []client.Object) (err error)
 		return err
 	}
 	p.markGenerated(desired)
+	p.set, err = p.tracker.Open(ctx, p.parent, desired, p.applyOptions())
+	return err
+}
+
+func (p *pass) applyOptions() applyset.Options {
 	apply := p.opts.Apply
 	apply.SendIDLabel = apply.SendIDLabel || p.progress.IDLabel
+	apply.OwnerRefIf = nil
 	if keep := p.opts.Prune.Keep; p.opts.Prune.Orphan || keep != "" && keep != prune.KeepNever {
 		apply.OwnerRefs = false // the garbage collector would not ask
 	}
 	if p.opts.Collect {
 		apply.OwnerRefIf = collection{p}.takes
 	}
-	p.set, err = p.tracker.Open(ctx, p.parent, desired, apply)
-	return err
+	return apply
 }
 
 // annotate returns desired with shallow copies of the objects that need more

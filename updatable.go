@@ -23,8 +23,8 @@ type updatable struct {
 	pass    *pass
 	ref     report.Ref
 	desired client.Object
-	// written is set once this pass has written to it behind the set's back, whose cache then is behind.
-	written bool
+	// uncached means that the set's cache will not do, as after a write behind the set's back.
+	uncached bool
 }
 
 func asUpdatable(p *pass, desired client.Object) (updatable, bool) {
@@ -43,7 +43,7 @@ func (u updatable) live(ctx context.Context) (*unstructured.Unstructured, error)
 	live.SetNamespace(u.ref.Namespace)
 	live.SetName(u.ref.Name)
 	var err error
-	if u.written {
+	if u.uncached {
 		err = u.pass.members.Get(ctx, client.ObjectKeyFromObject(live), live)
 	} else {
 		err = u.pass.set.Get(ctx, live)

@@ -19,7 +19,6 @@ import (
 // markGenerated gives those in desired their keep marker, if the set has such volumes.
 func (p *pass) markGenerated(desired []client.Object) {
 	if !p.receipts.hasSecrets() {
-		p.progress.Volumes = p.progress.Volumes && p.opts.Incomplete
 		return
 	}
 	claims, lasting := false, false
@@ -28,18 +27,19 @@ func (p *pass) markGenerated(desired []client.Object) {
 		has, lasts := volumesOf(gvk.GroupKind(), obj, p.opts.Prune)
 		claims, lasting = claims || has, lasting || lasts
 	}
-	// A list without claims does not show that the volumes are gone: they may just have outlived their StatefulSet.
-	if lasting || claims && !p.opts.Incomplete {
-		p.progress.Volumes = lasting
+	if lasting {
+		p.progress.Volumes = "true"
 	}
+	// A list without claims does not show that the volumes are gone: they may just have outlived their StatefulSet.
+	p.volumesGo = claims && !lasting
 	p.markWithVolumes(desired)
 }
 
 // markWithVolumes replaces each generated Secret in objs with a marked copy.
 func (p *pass) markWithVolumes(objs []client.Object) {
-	for i := 0; p.progress.Volumes && i < len(objs); i++ {
+	for i := 0; p.progress.Volumes != "" && i < len(objs); i++ {
 		if obj := objs[i]; object.HasAnnotation(obj, GenerateAnnotation) && isMember(obj) && object.Annotation(obj, keys.Keep) != string(prune.KeepNever) {
-			objs[i] = object.Annotated(obj, keys.WithVolumes, "true")
+			objs[i] = object.Annotated(obj, keys.WithVolumes, p.progress.Volumes)
 		}
 	}
 }

@@ -54,6 +54,10 @@ func (k marks) body(m *member, live *unstructured.Unstructured) *unstructured.Un
 		stored = live.Object
 		fields.Leave(m.ignore, u.Object, stored, k.manager)
 		k.idLabel.Keep(u.Object, stored)
+		// A list that says nothing of the mark may not have the volumes that it is there for.
+		if mark := object.Annotation(live, keys.WithVolumes); mark != "" && object.HasAnnotation(m.obj, keys.Generate) && !object.HasAnnotation(m.obj, keys.WithVolumes) {
+			_ = unstructured.SetNestedField(u.Object, mark, "metadata", "annotations", keys.WithVolumes) // it has annotations
+		}
 		if m.gvk.GroupKind() == object.Job {
 			keepPodLabels(u.Object, fields.Applied(stored, k.manager))
 		}
@@ -108,7 +112,7 @@ func (k marks) membership(ref report.Ref) patch.Meta {
 // steering are the annotations that order a member and protect it when it has no manifest any more.
 var steering = func() []string {
 	all := []string{"reconcilekit.io/wave", "reconcilekit.io/stage", "argocd.argoproj.io/sync-wave",
-		"config.kubernetes.io/depends-on", "reconcilekit.io/skip-finalizers", keys.Keep, keys.WithVolumes}
+		"config.kubernetes.io/depends-on", "reconcilekit.io/skip-finalizers", keys.Keep}
 	for _, marker := range keys.ForeignKeeps {
 		all = append(all, marker.Key)
 	}
@@ -131,6 +135,9 @@ func (k marks) patch(m *member, live *unstructured.Unstructured) (patch.Meta, bo
 		} else if fields.Owns(live.Object, []string{k.manager, direct.Marker(k.manager)}, "annotations", key) {
 			change.Annotations[key] = nil
 		}
+	}
+	if mark := object.Annotation(m.obj, keys.WithVolumes); mark != "" {
+		change.Annotations[keys.WithVolumes] = &mark
 	}
 	if (parentRef{k}).outdated(m, live) {
 		change.OwnerReferences = patch.Release(m.Ref, live, k.parent, k.parentUID).OwnerReferences

@@ -33,6 +33,8 @@ type parent struct {
 	cache   *cache.Set
 	record  *record.Record
 
+	// searched is set from a search for the members until the entry in managedFields agrees with its outcome.
+	searched bool
 	// managers is the parent as read for its managedFields, if obj shows none.
 	managers client.Object
 

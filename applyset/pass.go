@@ -74,7 +74,7 @@ func (p *pass) open(ctx context.Context, obj client.Object, objs []client.Object
 		ownerRefs: (p.opts.OwnerRefs || p.opts.OwnerRefIf != nil) && t.config.Remote == nil, ownerRefIf: p.opts.OwnerRefIf}
 	p.cache = t.sets.Open(p.marks.id, ref, obj.GetUID())
 	p.parent = &parent{tracker: t, obj: obj, ref: ref, kind: kind, id: p.marks.id, cache: p.cache}
-	p.desired, p.takeover, p.marks.idLabel = newDesired(p), takeover{pass: p}, idlabel.Of(ref, obj)
+	p.desired, p.takeover, p.marks.idLabel = newDesired(p), takeover{pass: p}, idlabel.Of(ref, obj, t.config.Set == "" && t.config.Remote == nil)
 	if err = p.read(ctx, objs); err != nil && !p.cache.Confirmed.Load() {
 		t.forget(p.marks.id, obj) // the parent may be gone already
 	}
@@ -125,13 +125,10 @@ func (p *pass) widen(ctx context.Context) error {
 	if err := rec.CheckSize(rec.Scope.Union(wanted)); err != nil {
 		return fail.Permanent(p.parent.ref, "%w", err)
 	}
-	if err := (inventory{p}).releaseRemnants(ctx, wanted.Difference(rec.Scope)); err != nil {
-		return err
+	taken, err := p.takeover.run(ctx)
+	if err == nil {
+		err = p.extendRecord(ctx, wanted.Union(taken), p.hooks.Finalizer)
 	}
-	if err := p.takeover.run(ctx); err != nil {
-		return err
-	}
-	err := p.parent.write(ctx, rec.Scope.Union(wanted), p.hooks.Finalizer, p.hooks.Annotations)
 	if err == nil && !p.cache.Confirmed.Load() && !p.tracker.hearsOfDeletion(ctx, p.parent.ref, p.marks.parentUID) {
 		err = p.parent.confirm(ctx) // else a pass that runs after the parent is gone would leave a cache behind
 	}
@@ -140,6 +137,15 @@ func (p *pass) widen(ctx context.Context) error {
 	}
 	p.widened = err == nil
 	return err
+}
+
+// extendRecord is the only way in which pairs get into the record.
+func (p *pass) extendRecord(ctx context.Context, pairs record.Scope, finalizer string) error {
+	recorded := p.parent.record.Scope
+	if err := (inventory{p}).releaseRemnants(ctx, pairs.Difference(recorded)); err != nil {
+		return err
+	}
+	return p.parent.write(ctx, recorded.Union(pairs), finalizer, p.hooks.Annotations)
 }
 
 // run takes each object through a task. Those that need no request are answered at once.

@@ -29,7 +29,7 @@ type Past struct {
 	Unsearched []string
 	// Copied means that the parent has another one's record, as a clone does. It gets a set of its own.
 	Copied bool
-	// RestoredFrom is that other parent, if desired objects were restored along with this one.
+	// RestoredFrom is that other parent, if its members were restored along with this one.
 	RestoredFrom report.Ref
 	// SentIDLabel means that a member has the parent's ID label in a template or selector.
 	SentIDLabel bool
@@ -105,7 +105,13 @@ func (p *pass) listLabelled(ctx context.Context, pair record.Pair, set string, v
 // recoverRecord comes before the cluster is observed.
 func (p *pass) recoverRecord(ctx context.Context) error {
 	rec := p.parent.record
-	if rec.Present && rec.Known() || rec.OtherTool() || p.marks.parentUID == "" {
+	if rec.OtherTool() || p.marks.parentUID == "" {
+		return nil
+	}
+	if rec.Present && rec.Known() {
+		if p.parent.hasOlderRecord() {
+			return p.rebuildRecord(ctx)
+		}
 		return nil
 	}
 	synced, err := p.syncedBefore(ctx, nil)
@@ -143,15 +149,19 @@ func (p *pass) completePast(ctx context.Context) error {
 	return err
 }
 
-// restoredFrom looks for a desired object that has the marks of the set whose record was copied. A member
-// of a parent that is still there does not count: that is a clone's rival for a name.
+// restoredFrom looks for an object that has the marks of the set whose record was copied, also in that record's
+// kinds, as this pass may have only some of the desired objects. A member of a parent that is still there does not count.
 func (p *pass) restoredFrom(ctx context.Context) (report.Ref, error) {
-	from := p.parent.record.CopiedFrom
-	for _, pair := range record.Sorted(sets.KeySet(p.groups)) {
+	from, pairs := p.parent.record.CopiedFrom, sets.KeySet(p.groups)
+	for pair := range p.parent.record.CopiedScope {
+		pairs.Insert(record.Pair{Kind: pair.Kind, Namespace: p.parent.ref.Namespace})
+	}
+	for _, pair := range record.Sorted(pairs) {
 		var marker keys.Marker
 		moved := false
 		err := p.listLabelled(ctx, pair, from, func(ref report.Ref, obj client.Object) {
-			if found := keys.ReadMarker(obj); found.Set == from && p.desired.has(ref) {
+			// What a controller has copied the marks to has another kind or name.
+			if found := keys.ReadMarker(obj); found.Set == from && found.Self.Kind == ref.Kind && found.Self.Name == ref.Name && !moved {
 				marker, moved = found, found.Self != ref
 			}
 		})

@@ -55,8 +55,8 @@ func (p *pass) rebuildRecord(ctx context.Context) error {
 		return err
 	}
 	slices.Sort(r.unsearched)
-	p.parent.record.Rebuilt(r.found)
-	p.past.Unsearched = r.unsearched
+	p.parent.record.Rebuilt(r.found.Union(p.parent.record.Scope))
+	p.past.Unsearched, p.parent.searched = r.unsearched, true
 	log.FromContext(ctx).Info("Record rebuilt", "object", p.parent.ref.String(), "pairs", len(r.found), "unsearched", r.unsearched)
 	return nil
 }

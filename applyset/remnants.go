@@ -3,7 +3,10 @@ package applyset
 import (
 	"context"
 	"fmt"
+	"maps"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
@@ -19,7 +22,9 @@ func (v inventory) releaseRemnants(ctx context.Context, added record.Scope) erro
 	if len(added) == 0 {
 		return nil
 	}
-	inhabited := record.Scope{}
+	// A pair with desired objects has been observed, so a list is needed only if that showed others.
+	inhabited := added.Clone()
+	maps.DeleteFunc(inhabited, func(pair record.Pair, _ sets.Empty) bool { return v.groups[pair].wanted() })
 	for _, ref := range v.undesired() {
 		if pair := record.PairOf(ref); added.Has(pair) {
 			inhabited.Insert(pair)
@@ -32,7 +37,7 @@ func (v inventory) releaseRemnants(ctx context.Context, added record.Scope) erro
 	cached := v.cachedByPair()
 	for _, l := range all {
 		for ref, obj := range l.members {
-			if v.desired.has(ref) || refersTo(obj, v.marks.parentUID) {
+			if v.desired.has(ref) || refersTo(obj, v.marks.parentUID) || v.cameAfterParent(obj) {
 				continue
 			}
 			if _, err := v.patchMeta(ctx, obj, patch.Release(ref, obj, v.marks.parent, v.marks.parentUID)); err != nil {
@@ -44,4 +49,10 @@ func (v inventory) releaseRemnants(ctx context.Context, added record.Scope) erro
 		v.remember(l, cached[l.Pair])
 	}
 	return nil
+}
+
+// cameAfterParent is for a parent that has lost its record, and has nothing else to show for it. What was made
+// in its lifetime is no earlier parent's. The reverse would be wrong, as a backup restores objects in any order.
+func (v inventory) cameAfterParent(obj client.Object) bool {
+	return !v.parent.record.Present && obj.GetCreationTimestamp().After(v.parent.obj.GetCreationTimestamp().Time)
 }

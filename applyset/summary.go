@@ -31,7 +31,7 @@ func (t *Tracker) summarise(ctx context.Context, ref report.Ref, live *unstructu
 		return nil
 	}
 	s := &cache.Summary{APIVersion: live.GroupVersionKind().Version, Fields: fields.FingerprintOf(t.hasher, live.Object, t.name),
-		Managers: fields.OtherManagers(live.Object, t.name), HasIDLabel: idlabel.In(live.Object, marker.Parent),
+		Managers: fields.OtherManagers(live.Object, t.name), IDLabels: idlabel.Values(live.Object),
 		Entry: cache.Entry{UID: live.GetUID(), Version: live.GetResourceVersion(), Applied: object.Annotation(live, digestKey), Member: true,
 			Traits: inplace.TraitsOf(live.Object, object.GroupKind(ref)), OldPods: podtemplate.HasOldPods(object.GroupKind(ref), live.Object)}}
 	t.readiness(ctx, ref, live, &s.Entry) // last, as the check may edit what it is given
@@ -43,7 +43,7 @@ func (o observer) useSummaries(g *group, summaries map[string]*cache.Summary) bo
 	unknown := 0
 	undesired := map[report.Ref]*cache.Entry{}
 	for name, s := range summaries {
-		if s != nil && s.HasIDLabel {
+		if s != nil && o.marks.idLabel.Among(s.IDLabels) {
 			o.cache.SendsIDLabel.Store(true)
 		}
 		switch m := o.desired.byRef[g.Ref(name)]; {
@@ -77,7 +77,7 @@ func (o observer) upToDate(m *member, s *cache.Summary) *cache.Entry {
 	}
 	e := s.Entry
 	e.Watch, e.Desired, e.Final, e.LacksIDLabel = m.index.ID(), m.hash, true, m.lacksIDLabel
-	e.Writable = !slices.Contains(s.Managers, leftoversManager(o.tracker.name)) && !s.HasIDLabel
+	e.Writable = !slices.Contains(s.Managers, leftoversManager(o.tracker.name)) && !o.marks.idLabel.Among(s.IDLabels)
 	e.Protected = o.protectionHash(m)
 	body := o.marks.body(m, nil)
 	// The ownerRef is the one part of a body that depends on the live object's metadata, such as a keep marker.

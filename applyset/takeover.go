@@ -35,6 +35,8 @@ type takeover struct {
 	fromTool, children bool
 	// searches are for Takeover.AllChildren, and nil once this pass has nothing more to take from them.
 	searches []search
+	// taken has the pairs in which this pass has marked members.
+	taken record.Scope
 }
 
 func newTakeover(p *pass) takeover {
@@ -249,13 +251,13 @@ func (t *takeover) recordStrays(ctx context.Context) error {
 	if err != nil || t.children || len(refs) == 0 {
 		return err
 	}
-	wide := t.parent.record.Scope.Clone()
+	pairs := record.Scope{}
 	for _, ref := range refs {
 		pair := record.PairOf(ref)
-		wide.Insert(pair)
+		pairs.Insert(pair)
 		t.watchPair(ctx, pair)
 	}
-	return t.parent.write(ctx, wide, "", t.hooks.Annotations)
+	return t.extendRecord(ctx, pairs, "")
 }
 
 func (t *takeover) watchPair(ctx context.Context, pair record.Pair) {
@@ -265,19 +267,22 @@ func (t *takeover) watchPair(ctx context.Context, pair record.Pair) {
 	}
 }
 
-// run marks the inherited members. The record is written after it, so a crash
-// leaves the earlier tool's name in place and the takeover runs again.
-func (t *takeover) run(ctx context.Context) error {
+// run marks the inherited members, and returns their pairs. The record is written after
+// it, so a crash leaves the earlier tool's name in place and the takeover runs again.
+func (t *takeover) run(ctx context.Context) (record.Scope, error) {
 	if !t.pending() {
-		return nil
+		return t.taken, nil
 	}
 	if t.fromTool || t.children {
 		if err := t.parent.confirm(ctx); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if err := t.recordStrays(ctx); err != nil {
-		return err
+		return nil, err
+	}
+	if t.taken == nil {
+		t.taken = record.Scope{}
 	}
 	err := t.inherited(ctx, func(ref report.Ref, live *unstructured.Unstructured) (err error) {
 		if change, needed := t.marks.membership(ref).Against(live); needed {
@@ -287,7 +292,7 @@ func (t *takeover) run(ctx context.Context) error {
 			log.FromContext(ctx).Info("Member taken over", "action", "adopted", "object", ref.String())
 		}
 		pair := record.PairOf(ref)
-		t.parent.record.Scope.Insert(pair)
+		t.taken.Insert(pair)
 		t.watchPair(ctx, pair)
 		state := &cache.State{Ref: ref}
 		if m := t.desired.byRef[ref]; m != nil {
@@ -302,5 +307,5 @@ func (t *takeover) run(ctx context.Context) error {
 		}
 		t.fromTool, t.children, t.searches = false, false, nil
 	}
-	return err
+	return t.taken, err
 }

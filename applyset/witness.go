@@ -77,7 +77,16 @@ func (p *parent) lacksWitness() bool {
 		return len(p.obj.GetManagedFields()) > 0 // else the record's word stands
 	}
 	// Once a CRD has dropped the entry's version, the server can make nothing of it.
-	return w.LostOrphan || w.APIVersion != p.kind.GroupVersion().String()
+	return w.LostOrphan || w.APIVersion != p.kind.GroupVersion().String() || p.searched
+}
+
+// hasOlderRecord reports whether the entry has a pair that the record lacks, as when an earlier copy of the annotations was written back.
+func (p *parent) hasOlderRecord() bool {
+	if !p.record.Witnessed || !p.takesWitness() {
+		return false
+	}
+	w := witness.Read(p.obj, p.id)
+	return w.Present && !record.CoversDigests(p.record.Scope, w.Scope)
 }
 
 // store sends the change together with the entry, or else without it: the finalizer matters more.
@@ -87,7 +96,7 @@ func (p *parent) store(ctx context.Context, scope record.Scope, change func(witn
 	}
 	refusal := p.sendWithWitness(ctx, scope, change(true))
 	if refusal == nil {
-		p.record.Witnessed = true
+		p.record.Witnessed, p.searched = true, false
 		p.cache.WitnessRefused.Store(false)
 		p.cache.WitnessRefused.Store(p.lacksWitness()) // admission may have dropped it
 		return nil

@@ -36,7 +36,7 @@ func (w wanted) sparing(live []child) func() []child {
 }
 
 // judgeOldPods returns the zero entry unless such a workload's Pods may need c when they next start.
-// A template that still names c counts too: its Pods become the old ones with the next apply.
+// It counts too if the template is about to stop naming c, as its Pods then become the old ones.
 func (p *pass) judgeOldPods(ctx context.Context, c child) (report.Entry, error) {
 	if p.Teardown || p.replacing || !podtemplate.CanNeed(c.gvk.GroupKind()) {
 		return report.Entry{}, nil
@@ -56,7 +56,7 @@ func (p *pass) judgeOldPods(ctx context.Context, c child) (report.Entry, error) 
 			}
 			p.seen[user.ref] = live
 		}
-		if podtemplate.HasOldPods(user.gvk.GroupKind(), live.Object) || podtemplate.Needs(live.Object, c.ref) {
+		if podtemplate.HasOldPods(user.gvk.GroupKind(), live.Object) || podtemplate.Needs(live.Object, c.ref) && !podtemplate.Needs(p.wanted.content(user.ref), c.ref) {
 			return podtemplate.InUse(c.ref, user.ref), nil
 		}
 	}
@@ -69,11 +69,15 @@ func (p *pass) strandsPods(c child) bool {
 		return false
 	}
 	live, _ := object.Content(c.obj)
-	return slices.ContainsFunc(p.wanted.all, func(successor child) bool {
-		if successor.ref != c.ref && successor.ref != nameOf(c.ref) {
-			return false
-		}
-		content, _ := object.Content(successor.obj)
-		return podtemplate.Strands(live, content)
-	})
+	return podtemplate.Strands(live, p.wanted.content(c.ref))
+}
+
+// content returns the desired object of that name, or nil.
+func (w wanted) content(ref report.Ref) map[string]any {
+	i := slices.IndexFunc(w.all, func(c child) bool { return c.ref == ref || c.ref == nameOf(ref) })
+	if i < 0 {
+		return nil
+	}
+	content, _ := object.Content(w.all[i].obj)
+	return content
 }

@@ -25,25 +25,38 @@ var (
 
 // Label is the label of one parent, as of the render.
 type Label struct {
-	parent report.Ref
+	// id is the value that members may run with.
+	id string
 	// onParent is "" if the parent lacks the label. It may be another's ID, that the parent has inherited.
 	onParent string
 }
 
-// Of must be called before anything writes to parent.
-func Of(ref report.Ref, parent client.Object) Label {
-	return Label{parent: ref, onParent: parent.GetLabels()[keys.ID]}
+// Of must be called before anything writes to parent. writes says that the set is the one
+// that puts the label there. For any other, an inherited ID stays, and so is the one that counts.
+func Of(ref report.Ref, parent client.Object, writes bool) Label {
+	l := Label{onParent: parent.GetLabels()[keys.ID]}
+	l.id = l.onParent
+	if writes || l.id == "" {
+		l.id = keys.SetID(ref, "")
+	}
+	return l
 }
 
-func (l Label) own() string { return keys.SetID(l.parent, "") }
-
-// In reports whether a template or selector in content has the ID of that parent.
-func In(content map[string]any, parent report.Ref) bool {
-	return slices.ContainsFunc(holders(content), func(labels map[string]any) bool { return labels[keys.ID] == keys.SetID(parent, "") })
+// Values returns the label's values in the templates and selectors of content.
+func Values(content map[string]any) (all []string) {
+	for _, labels := range holders(content) {
+		if value, ok := labels[keys.ID].(string); ok {
+			all = append(all, value)
+		}
+	}
+	return all
 }
 
-// In is the function [In] for this parent.
-func (l Label) In(content map[string]any) bool { return In(content, l.parent) }
+// Among reports whether the parent's ID is among those values.
+func (l Label) Among(values []string) bool { return slices.Contains(values, l.id) }
+
+// In reports whether a template or selector in content has the parent's ID.
+func (l Label) In(content map[string]any) bool { return l.Among(Values(content)) }
 
 // holders returns the maps that have the label, other than the object's own labels.
 func holders(content map[string]any) (found []map[string]any) {
@@ -75,7 +88,7 @@ func appendHolders(found []map[string]any, value any) []map[string]any {
 // LeaveOut removes what content has copied from the parent, and reports whether there was any.
 // sent says that the set goes on sending its own ID, since members run with it already.
 func (l Label) LeaveOut(content map[string]any, sent bool) bool {
-	if l.onParent == "" || len(holders(content)) == 0 || sent && l.onParent == l.own() {
+	if l.onParent == "" || len(holders(content)) == 0 || sent && l.onParent == l.id {
 		return false
 	}
 	removed := false
@@ -117,32 +130,37 @@ func (l Label) Keep(want, live map[string]any) {
 	if !l.In(live) {
 		return
 	}
+	restored := allMaps
+	if l.onParent != l.id {
+		restored = append([]string{"selector"}, allMaps...) // else the render has dropped that on purpose
+	}
 	for name, value := range want {
 		if name != "metadata" {
-			keep(value, live[name], l.own())
+			keep(value, live[name], l.id, restored)
 		}
 	}
 }
 
-func keep(want, live any, id string) {
+// keep adds a map with one of the restored names if the label needs it.
+func keep(want, live any, id string, restored []string) {
 	switch want := want.(type) {
 	case []any:
 		items, _ := live.([]any)
 		for i := range min(len(want), len(items)) {
-			keep(want[i], items[i], id)
+			keep(want[i], items[i], id, restored)
 		}
 	case map[string]any:
 		fields, _ := live.(map[string]any)
 		if fields[keys.ID] == id {
 			want[keys.ID] = id
 		}
-		for _, name := range append([]string{"selector"}, allMaps...) {
+		for _, name := range restored {
 			if want[name] == nil && len(appendHolders(nil, fields[name])) > 0 {
 				want[name] = map[string]any{}
 			}
 		}
 		for name, field := range want {
-			keep(field, fields[name], id)
+			keep(field, fields[name], id, restored)
 		}
 	}
 }
@@ -151,22 +169,23 @@ func keep(want, live any, id string) {
 // does the render, and a Service that still selects by it would miss the workload's Pods.
 func (l Label) Supply(content map[string]any, gk schema.GroupKind) {
 	spec := body.PodSpecPath(gk)
-	if len(spec) < 2 || l.onParent == l.own() {
+	if len(spec) < 2 || l.onParent == l.id {
 		return
 	}
 	path := slices.Concat(spec[:len(spec)-1], []string{"metadata", "labels", keys.ID})
-	_ = unstructured.SetNestedField(content, l.own(), path...) // the server refuses a malformed template
+	_ = unstructured.SetNestedField(content, l.id, path...) // the server refuses a malformed template
 	// A selector cannot gain the label later, when the render has it again.
 	selector, _, _ := unstructured.NestedFieldNoCopy(content, "spec", "selector", "matchLabels")
 	if labels, ok := selector.(map[string]any); ok {
-		labels[keys.ID] = l.own()
+		labels[keys.ID] = l.id
 	}
 }
 
 // Forms returns the ways in which the same render of a workload has come out as the label came and went.
-// A stored digest may be of any of them. There are none if the render does not copy the label.
+// A stored digest may be of any of them. Those without it come in the order of fewer and fewer empty maps.
+// There are none if the render does not copy the label.
 func (l Label) Forms(content map[string]any, gk schema.GroupKind) (with map[string]any, without []map[string]any) {
-	if l.onParent == l.own() && !l.In(content) {
+	if l.onParent == l.id && !l.In(content) {
 		return nil, nil
 	}
 	with = runtime.DeepCopyJSON(content)
@@ -175,7 +194,7 @@ func (l Label) Forms(content map[string]any, gk schema.GroupKind) (with map[stri
 	// Whether a render with no label to copy leaves empty maps depends on its types.
 	for _, emptied := range [][]string{nil, labelMaps, allMaps} {
 		form := runtime.DeepCopyJSON(with)
-		remove(form["spec"], l.own(), emptied)
+		remove(form["spec"], l.id, emptied)
 		without = append(without, form)
 	}
 	return with, without

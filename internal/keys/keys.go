@@ -26,6 +26,7 @@ const (
 	Owner     = "reconcilekit.io/owner"
 	Paused    = "reconcilekit.io/paused"
 	Ownership = "reconcilekit.io/ownership"
+	Generate  = "reconcilekit.io/generate"
 )
 
 // The KEP's keys for a parent's default set.

@@ -51,7 +51,7 @@ func TestACopyOfTheParentsIDLabelChangesNoTemplateOrSelector(t *testing.T) {
 			c.Recorder.Reset()
 			pass(t, syncCopies(c))
 			rig.Equal(t, "the specs", fmt.Sprint(specs(c)), fmt.Sprint(before))
-			if name != "no others" { // there, the first render had an empty map of labels, and so another digest
+			if name == "others" { // elsewhere the label leaves an empty map behind, which has a digest of its own
 				wantNone(t, c.Recorder.Writes())
 			}
 			desired := copying(c.Get(c.Parent).GetLabels())
@@ -148,6 +148,52 @@ func TestTheIDLabelIsPutBackOnlyWithAWriteThatIsNeeded(t *testing.T) {
 			wantNone(t, c.Recorder.Writes())
 			c.Converge(config, rig.Secret("added"))
 			rig.Equal(t, "the label", c.Get(c.Parent).GetLabels()[idLabel], id)
+		})
+	}
+}
+
+func TestOneLiveMemberDecidesThatTheSetSendsTheIDLabel(t *testing.T) {
+	for _, set := range []string{"", "named"} {
+		t.Run("the set "+set, func(t *testing.T) {
+			c := kitrig.New(t, noWait, func(c *kitrig.Case) { c.Config.Set = set })
+			c.Converge(rig.ConfigMap("first"))
+			if set != "" {
+				c.Patch(c.Parent, `metadata: {labels: {%s: applyset-inherited-v1}}`, idLabel)
+			}
+			desired := copying(c.Get(c.Parent).GetLabels())
+			service, web := desired[1], desired[2]
+			c.Options.Apply.SendIDLabel = true
+			c.Converge(web)
+			c.Options.Apply.SendIDLabel = false
+			c.Restart()
+			c.Recorder.Reset()
+			c.Converge(service, web)
+			rig.Equal(t, "applies", len(names(c, "apply")), 1)
+			c.WantField(service, "spec.selector", rig.Field(service, "spec.selector"))
+
+			delete(service.Object["spec"].(map[string]any), "selector")
+			c.Converge(service, web)
+			c.WantField(service, "spec.selector", nil)
+		})
+	}
+}
+
+func TestARunningJobCostsNoRequestWhateverBecomesOfTheIDLabel(t *testing.T) {
+	for name, setup := range map[string]func(*kitrig.Case){
+		"it is left out":      func(*kitrig.Case) {},
+		"it is sent":          func(c *kitrig.Case) { c.Options.Apply.SendIDLabel = true },
+		"the parent has none": func(c *kitrig.Case) { c.Config.Set = "named" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t, setup)
+			c.Converge(rig.ConfigMap("first"))
+			sync := func() (kitResult, error) { return c.Sync(copying(c.Get(c.Parent).GetLabels())[0]) }
+			pass(t, sync)
+			c.Restart()
+			pass(t, sync)
+			c.Recorder.Reset()
+			pass(t, sync)
+			wantNone(t, c.Recorder.Requests())
 		})
 	}
 }

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/applyset"
@@ -40,6 +42,10 @@ func TestAKeepMarkerArrivesWhateverHoldsTheApply(t *testing.T) {
 		"a refused order": func(_ *kitrig.Case, kept *rig.Object) []*rig.Object {
 			return []*rig.Object{rig.ConfigMap("other", "wave=x"), kept}
 		},
+		"a refused annotation": func(_ *kitrig.Case, kept *rig.Object) []*rig.Object {
+			return []*rig.Object{rig.ConfigMap("other", "recreate=yes"), kept}
+		},
+		"a duplicate": func(_ *kitrig.Case, kept *rig.Object) []*rig.Object { return []*rig.Object{kept, kept} },
 		"BeforeChange": func(c *kitrig.Case, kept *rig.Object) []*rig.Object {
 			c.Options.Apply.BeforeChange = func(context.Context, report.Change) (report.Status, error) { return report.Status{}, nil }
 			return []*rig.Object{kept}
@@ -252,6 +258,7 @@ func TestAGeneratedSecretStaysAsLongAsTheVolumesDo(t *testing.T) {
 					succeed(t, c, metav1.DeletePropagationForeground)
 				case "prune, then teardown":
 					c.Converge(tc.desired[0])
+					c.Converge(tc.desired[0])
 					fallthrough
 				default:
 					c.Finish()
@@ -306,4 +313,65 @@ func TestKappsOrphanStrategyKeeps(t *testing.T) {
 	c.Patch(config, `metadata: {annotations: {kapp.k14s.io/delete-strategy: orphan}}`)
 	rig.WantText(t, entry(t, c.Converge(rig.ConfigMap("other")), report.Kept, config).Message, "delete-strategy: orphan")
 	wantReleased(t, c, config)
+}
+
+func TestTheMarkOfAGeneratedSecretGoesOnlyOnceTheClaimsWould(t *testing.T) {
+	password, db := rig.Secret("password", "generate=1"), rig.Database("db", "1Gi")
+	passing := rig.Set(db, "spec.persistentVolumeClaimRetentionPolicy.whenDeleted", "Delete")
+	for name, tc := range map[string]struct {
+		then  func(*kitrig.Case)
+		state string
+	}{
+		"the new policy is applied": {func(c *kitrig.Case) { c.Converge(password, passing); c.Converge(password, passing) }, rig.Gone},
+		"the new policy is refused": {func(c *kitrig.Case) {
+			for range 2 {
+				_, err := c.Sync(password, rig.Set(passing, "spec.serviceName", "other"))
+				rig.WantError(c.T, err, "/db")
+			}
+		}, rig.Intact},
+		"the first stage of a replaced parent has no claims": {func(c *kitrig.Case) {
+			replaceParent(c)
+			c.Options.Incomplete = true
+			_, err := c.Sync(rig.Set(password, "metadata.labels.new", "label"))
+			rig.Must(c.T, err)
+		}, rig.Intact},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t, generating, noWait)
+			c.Converge(password, db)
+			tc.then(c)
+			c.Finish()
+			c.Want(tc.state, password)
+		})
+	}
+}
+
+func TestATakeoverPrunesNothingThatAnEarlierParentHasLeft(t *testing.T) {
+	for _, later := range []bool{false, true} {
+		t.Run(fmt.Sprint("AllChildren ", later), func(t *testing.T) {
+			c := kitrig.New(t, collecting, unwatched)
+			left, config := rig.Secret("left"), rig.ConfigMap("config")
+			c.Converge(left)
+			// In the same second it would count as a member of the successor, whose takeover then prunes nothing.
+			time.Sleep(time.Until(c.Get(left).GetCreationTimestamp().Add(time.Second)))
+			succeed(t, c, metav1.DeletePropagationOrphan)
+			if later {
+				c.Converge(config)
+			}
+			c.Options.Apply.Takeover = applyset.Takeover{Kinds: []schema.GroupKind{{Kind: "Secret"}}, AllChildren: later}
+			child := c.Create(controlledBy(c.Parent, rig.Secret("child")))
+			c.Converge(config)
+			c.Want(rig.Gone, child)
+			wantReleased(t, c, left)
+		})
+	}
+}
+
+func TestAMemberThatIsNotUpdatedGetsItsOwnerRefInAnyTurn(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	frozen := rig.ConfigMap("frozen", "update=false", "wave=1")
+	c.Converge(frozen)
+	c.Options.Collect = true
+	pass(t, c.Syncing(rig.Deployment("hangs"), frozen))
+	rig.Must(t, owned(c, true, frozen)(kitResult{}))
 }

@@ -2,6 +2,7 @@ package kit_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
@@ -164,6 +165,9 @@ func TestAParentThatIsRestoredElsewhereAdoptsItsMembersAndRunsNoJob(t *testing.T
 			}
 			c.Parent = restore(c, rig.In(c.NS, parent))
 
+			c.Options.Incomplete = true // the first stage has nothing that was restored
+			pass(t, c.Syncing(rig.ConfigMap("first")))
+			c.Options.Incomplete = false
 			_, err := c.Sync(migration, password)
 			rig.WantError(t, err, "/password", "outside this set")
 			c.Restart()
@@ -173,4 +177,30 @@ func TestAParentThatIsRestoredElsewhereAdoptsItsMembersAndRunsNoJob(t *testing.T
 			c.WantField(password, "data", rig.Field(secret, "data"))
 		})
 	}
+}
+
+func TestARecordThatIsOverwrittenWithAnOlderOneIsRebuilt(t *testing.T) {
+	c := kitrig.New(t)
+	config, stays := rig.ConfigMap("config"), rig.Secret("stays")
+	dropped := []*rig.Object{rig.Secret("dropped"), rig.Service("dropped")}
+	c.Converge(config)
+	older := c.Get(c.Parent).GetAnnotations()
+	c.Converge(append(dropped, config, stays)...)
+	c.Edit(c.Parent, func(live *rig.Object) { live.SetAnnotations(older) })
+	c.Restart()
+	c.Converge(config, stays)
+	c.Want(rig.Gone, dropped...)
+	wantIdle(t, c, config, stays)
+}
+
+func TestAReplacedParentWithoutAnEntryStillPrunesWhatWasMadeForIt(t *testing.T) {
+	c := kitrig.New(t)
+	// Times on the server are in whole seconds.
+	time.Sleep(time.Until(c.Parent.GetCreationTimestamp().Add(time.Second)))
+	stays, dropped := rig.Secret("stays"), rig.Secret("dropped")
+	c.Converge(stays, dropped)
+	c.Patch(c.Parent, `metadata: {managedFields: [{}]}`)
+	replaceParent(c)
+	c.Converge(stays)
+	c.Want(rig.Gone, dropped)
 }

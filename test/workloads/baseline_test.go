@@ -77,3 +77,16 @@ func TestAResizeLeavesTheParentsIDLabelOut(t *testing.T) {
 	c.Until(sync("2Gi"), kitrig.Done)
 	rig.Must(t, errors.Join(equal(c.ClaimSizes(), "[2Gi 2Gi]"), equal(c.PodsAndClaims(), before)))
 }
+
+func TestAWorkloadOfALaterStageGetsItsBaselineBeforeTheFirstStageWrites(t *testing.T) {
+	c := kitrig.New(t, noWait)
+	r := countRolls(c, web)
+	rolled(c, r, 0, "the first rollout", settings("a"), web)
+	restarting(c)
+	c.Options.Incomplete = true
+	_, err := c.Sync(settings("b"))
+	rig.Must(t, err)
+	c.WantField(settings(""), "data.key", "b")
+	c.Options.Incomplete = false
+	rolled(c, r, 1, "the change", settings("b"), web)
+}

@@ -116,3 +116,11 @@ func TestPodsAreLeftRunningOnlyForASuccessorThatSelectsThem(t *testing.T) {
 	c.Finish()
 	rig.Must(t, equal(len(c.All("Pod")), 0))
 }
+
+func TestWithNoOldPodADroppedObjectGoesThoughTheTemplateMayTakeIt(t *testing.T) {
+	c := kitrig.New(t)
+	db, optional := using(canary, "db:1"), rig.Secret("tls")
+	c.Until(running(c, settings("a"), optional, db), kitrig.Done)
+	atRest(c, settings("a"), db)
+	c.Want(rig.Gone, optional)
+}

@@ -69,8 +69,8 @@ type Summary struct {
 	Fields     fields.Fingerprint
 	// Managers are the others that own fields.
 	Managers []string
-	// HasIDLabel means that a template or selector has the parent's ID label.
-	HasIDLabel bool
+	// IDLabels are the values of kubectl's ID label in its templates and selectors.
+	IDLabels []string
 }
 
 // State is what the cache says about one desired object during one pass.

@@ -83,7 +83,8 @@ type Record struct {
 	// Tool is who manages the set, or "".
 	Tool string
 	// CopiedFrom is the ID of another parent's set, whose record this parent has come by. That counts as none.
-	CopiedFrom string
+	CopiedFrom  string
+	CopiedScope Scope
 
 	set    Set
 	parent client.Object
@@ -115,7 +116,7 @@ func (s Set) Read(parent client.Object) (*Record, error) {
 		// The ID of a remote set also changes with its origin, and its members would be left behind.
 		return nil, fmt.Errorf("annotation %s is for the set %s, not %s; if it was copied from another parent, remove it with the finalizer", s.key(), rec.ID, s.ID)
 	case rec.ID != s.ID:
-		return &Record{Scope: Scope{}, CopiedFrom: rec.ID, set: s, parent: parent, damage: errMissing, othersKEP: true}, nil
+		return &Record{Scope: Scope{}, CopiedFrom: rec.ID, CopiedScope: scope, set: s, parent: parent, damage: errMissing, othersKEP: true}, nil
 	}
 	r := &Record{Scope: scope.Clone(), Tool: rec.Tool, set: s, parent: parent, damage: damage,
 		Present: present, Witnessed: rec.Witness != "" && rec.Witness == parent.GetUID(),

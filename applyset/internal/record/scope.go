@@ -70,6 +70,12 @@ func Digests(s Scope) string {
 // InDigests reports whether the scope that [Digests] was given has the pair.
 func InDigests(digests string, p Pair) bool { return strings.Contains(digests, p.digest()) }
 
+// CoversDigests reports whether s has every pair of the scope that [Digests] was given.
+func CoversDigests(s Scope, digests string) bool {
+	own := Digests(s)
+	return own == digests || digests == "" || sets.New(strings.Split(own, ".")...).HasAll(strings.Split(digests, ".")...)
+}
+
 // encodeScope returns the namespaces by kind.
 func encodeScope(s Scope) map[string][]string {
 	byKind := map[string][]string{}
