@@ -35,11 +35,14 @@ func (p *pass) previewPrune(ctx context.Context) (report.Entries, error) {
 	if gate.Live, err = p.set.Members(ctx); err != nil {
 		return nil, err
 	}
-	gate.Live = p.withMarks(gate.Live)
 	dropped, err := prune.Diff(p.members.Scheme(), gate.Desired, gate.Live)
+	if err == nil {
+		_, err = p.findVolumes(ctx, dropped)
+	}
 	if err != nil {
 		return nil, err
 	}
+	gate.Live, dropped = p.withMarks(gate.Live), p.withMarks(dropped)
 	plan, err := waves.SortLive(p.members.Scheme(), dropped, p.liveOrder())
 	if err != nil {
 		return nil, err

@@ -37,7 +37,13 @@ func (p *pass) prune(ctx context.Context) (report.Entries, error) {
 	}
 	pruner := p.set.Pruner(p.receipts.erasing(withoutPolling(gate.Delete)))
 	list := func(ctx context.Context) (_ []client.Object, err error) {
-		gate.Live, err = pruner.Dropped(ctx)
+		if gate.Live, err = pruner.Dropped(ctx); err != nil {
+			return nil, err
+		}
+		found, err := p.findVolumes(ctx, gate.Live)
+		if found {
+			err = p.saveProgress(ctx) // a StatefulSet is gone by the time that its Secrets have their turn
+		}
 		gate.Live = p.withMarks(gate.Live)
 		return gate.Live, err
 	}

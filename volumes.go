@@ -1,6 +1,7 @@
 package reconcilekit
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keep"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -33,6 +35,29 @@ func (p *pass) markGenerated(desired []client.Object) {
 	// A list without claims does not show that the volumes are gone: they may just have outlived their StatefulSet.
 	p.volumesGo = claims && !lasting
 	p.markWithVolumes(desired)
+}
+
+// findVolumes looks among the dropped members for volumes that no Sync has noted, as when a set is
+// torn down straight after an upgrade of the library. It reports whether it has changed the progress.
+func (p *pass) findVolumes(ctx context.Context, members []client.Object) (bool, error) {
+	if p.progress.Volumes != "" || !p.receipts.hasSecrets() {
+		return false, nil
+	}
+	for _, obj := range members {
+		ref, gvk, err := object.Identify(obj, p.members.Scheme())
+		if err == nil && gvk.GroupKind() == object.StatefulSet {
+			obj = named(ref, gvk.Version) // a listed member has only its metadata
+			err = p.members.Get(ctx, client.ObjectKeyFromObject(obj), obj)
+		}
+		if client.IgnoreNotFound(err) != nil {
+			return false, fail.On(ref, err)
+		}
+		if _, lasts := volumesOf(gvk.GroupKind(), obj, p.opts.Prune); lasts {
+			p.progress.Volumes = "true"
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 // markWithVolumes replaces each generated Secret in objs with a marked copy.

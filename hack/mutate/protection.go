@@ -24,6 +24,8 @@ func init() {
 			`case keys.StaysWithVolumes(obj):`, `case false:`, "AsLongAsTheVolumes/a_claim_template"},
 		mutant{"the volumes outlive their StatefulSet", "volumes.go",
 			`p.volumesGo = claims && !lasting`, `p.volumesGo, _ = !lasting, claims`, "AsLongAsTheVolumes/a_claim_template"},
+		mutant{"volumes count before a Sync has noted them", "volumes.go",
+			`if p.progress.Volumes != "" || !p.receipts.hasSecrets() {`, `if true {`, "VolumesThatNoSyncHasNoted"},
 		mutant{"a list without claims leaves the mark", "applyset/body.go",
 			`mark != "" && object.HasAnnotation(m.obj, keys.Generate)`, `false && object.HasAnnotation(m.obj, keys.Generate)`, "GoesOnlyOnceTheClaimsWould"},
 		mutant{"a refused list holds no protection", "protect.go",

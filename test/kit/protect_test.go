@@ -4,12 +4,14 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -271,6 +273,44 @@ func TestAGeneratedSecretStaysAsLongAsTheVolumesDo(t *testing.T) {
 				c.Converge(tc.desired...)
 				wantSameUID(t, c, before)
 				c.WantField(password, "data", rig.Field(before, "data"))
+			})
+		}
+	}
+}
+
+func TestAGeneratedSecretStaysWithVolumesThatNoSyncHasNoted(t *testing.T) {
+	password := rig.Secret("password", "generate=1")
+	for _, volumes := range []*rig.Object{rig.Database("db", "1Gi"), rig.PVC("data")} {
+		for _, end := range []string{"teardown", "prune", "prune, then teardown"} {
+			t.Run(volumes.GetKind()+"/"+end, func(t *testing.T) {
+				c := kitrig.New(t, generating, noWait, unwatched)
+				c.Converge(password, volumes)
+				// This leaves what the last release stores.
+				c.Edit(password, func(live *rig.Object) {
+					unstructured.RemoveNestedField(live.Object, "metadata", "annotations", "generate.reconcilekit.io/keep")
+				})
+				c.Edit(c.Parent, func(live *rig.Object) {
+					all := live.GetAnnotations()
+					all["reconcilekit.io/progress"] = strings.Replace(all["reconcilekit.io/progress"], `,"volumes":"true"`, "", 1)
+					rig.Equal(t, "a note of the volumes", strings.Contains(all["reconcilekit.io/progress"], "volumes"), false)
+					live.SetAnnotations(all)
+				})
+				c.Restart()
+
+				switch end {
+				case "prune":
+					c.Converge(rig.ConfigMap("other"))
+				case "prune, then teardown":
+					c.Converge(password)
+					c.Finish()
+				default:
+					preview, err := c.Kit.PreviewTeardown(t.Context(), c.Get(c.Parent), c.Options)
+					rig.Must(t, err)
+					at := slices.IndexFunc(preview.Entries, func(e report.Entry) bool { return e.Ref.Name == "password" })
+					rig.Equal(t, "the preview", preview.Entries[at].Action, report.Kept)
+					c.Finish()
+				}
+				c.Want(rig.Intact, password)
 			})
 		}
 	}
