@@ -24,7 +24,7 @@ var mutants = []mutant{
 	{"a failed list is not an empty one", "applyset/inventory.go",
 		`return all, v.failures(all)`, `return all, nil`, "MissingRightIsNamed"},
 	{"a discovery failure confirms nothing", "applyset/internal/kube/discovery.go",
-		`if failure != nil {`, `if failure != nil && false {`, "BrokenAPI"},
+		`if failure != nil {`, `if failure != nil && false {`, "ThoughNoCRDDefinesIt"},
 	{"a failed lookup stops the prune", "applyset/inventory.go",
 		`if m.err != nil && !m.awaitsCRD() {`, `if false {`, "FailedApplyOrLookup"},
 	{"the prune waits for readiness", "sync.go",

@@ -26,6 +26,19 @@ import (
 )
 
 // It is not parallel, since a broken API also stops the namespace controller.
+// breakAPI hands the group of obj to an aggregated API server that does not exist.
+func breakAPI(c *kitrig.Case, obj *rig.Object) *rig.Object {
+	api := rig.YAML(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.%s}}`, obj.GroupVersionKind().Group)
+	c.Patch(api, `{metadata: {labels: null}, spec: {insecureSkipTLSVerify: true, service: {namespace: %s, name: missing}}}`, c.NS)
+	rig.Eventually(c.T, func() error {
+		if err := c.Client.Get(c.T.Context(), client.ObjectKeyFromObject(c.Placed(obj)), obj.DeepCopy()); !apierrors.IsServiceUnavailable(err) {
+			return fmt.Errorf("the API is not down yet: %w", err)
+		}
+		return nil
+	})
+	return api
+}
+
 func TestABrokenAPIAffectsOnlyItsOwnKinds(t *testing.T) {
 	c := kitrig.NewSerial(t, unwatched)
 	group := c.NS + ".example.com"
@@ -33,14 +46,7 @@ func TestABrokenAPIAffectsOnlyItsOwnKinds(t *testing.T) {
 	gadget, config := rig.Gadget(group, "gadget"), rig.ConfigMap("config")
 	rig.Eventually(t, func() error { _, err := c.Sync(gadget); return err })
 
-	api := rig.YAML(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.%s}}`, group)
-	c.Patch(api, `{metadata: {labels: null}, spec: {insecureSkipTLSVerify: true, service: {namespace: %s, name: missing}}}`, c.NS)
-	rig.Eventually(t, func() error {
-		if err := c.Client.Get(t.Context(), client.ObjectKeyFromObject(c.Placed(gadget)), gadget.DeepCopy()); !apierrors.IsServiceUnavailable(err) {
-			return fmt.Errorf("the API is not down yet: %w", err)
-		}
-		return nil
-	})
+	api := breakAPI(c, gadget)
 
 	bystander := kitrig.NewSerial(t)
 	bystander.Converge(config)
@@ -60,6 +66,24 @@ func TestABrokenAPIAffectsOnlyItsOwnKinds(t *testing.T) {
 	c.Want(rig.Gone, gadget)
 	c.Delete(rig.CRD(group))
 	c.Delete(api) // else discovery goes on marking the group as stale
+}
+
+func TestAKindOfABrokenAPIStaysInTheRecordThoughNoCRDDefinesIt(t *testing.T) {
+	c := kitrig.NewSerial(t, unwatched)
+	group := c.NS + ".example.com"
+	c.Create(rig.CRD(group))
+	gadget, config := rig.Gadget(group, "gadget"), rig.ConfigMap("config")
+	rig.Eventually(t, func() error { _, err := c.Sync(gadget); return err })
+	api := breakAPI(c, gadget)
+	c.Delete(rig.CRD(group))
+	rig.Eventually(t, func() error { return c.Are(rig.Gone, rig.CRD(group)) })
+
+	c.Restart()
+	_, err := c.Sync(config)
+	rig.WantError(t, err, "Gadget")
+	rig.WantText(t, c.Get(c.Parent).GetAnnotations()["reconcilekit.io/set"], "Gadget")
+	c.Delete(api)
+	rig.Eventually(t, func() error { res, err := c.Sync(config); return errors.Join(err, kitrig.Done(res)) })
 }
 
 func TestANamespacedRoleIsEnoughAndAMissingRightIsNamed(t *testing.T) {
