@@ -123,8 +123,8 @@ func TestUpgradeFromTheLastReleaseAndRollBack(t *testing.T) {
 	}
 	stay := func(s *site) []string {
 		all := []string{"ConfigMap window", "ConfigMap kept", "PersistentVolumeClaim data-db-0"}
-		// Only the new build has the password stay with the volume, and only once it has synced.
-		if s.end == underNew || s.end == beforeRollback && s.collect {
+		// The password stays with the volume if the new build tears down, or has hidden it from the collector.
+		if s.end == underNew || s.end == beforeRollback && s.collect || s.end == beforeReturn && !s.collect {
 			all = append(all, "Secret generated")
 		}
 		return all
