@@ -25,6 +25,18 @@ linters:
     staticcheck:
       # The defaults, less the QF group, which suggests rewrites and finds no faults.
       checks: [all, -QF*, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022]
+  # These are here and not in nolint comments. The linter's cache is shared by all checkouts, and
+  # it looks for the comments in the one that it saw first, which may be gone.
+  exclusions:
+    rules:
+      # These walk a tree of errors, where errors.As would stop at the first match.
+      - path: (report/error|internal/fail/\w+)\.go$
+        linters: [errorlint]
+        text: type (switch|assertion) on error
+      # envtest has deprecated the field, but its Start still writes it.
+      - path: clustertest/apiserver\.go$
+        linters: [staticcheck]
+        text: "SA1019: server.Args"
 
 formatters:
   enable:

@@ -1,13 +1,13 @@
 package reconcilekit
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -68,7 +68,7 @@ func (c copies) explain(res *Result) {
 			e.Message = sentence(e.Message, hint(e.Ref, e.Message))
 		}
 	}
-	for _, failure := range failures(res.err) {
+	for _, failure := range fail.Named(res.err) {
 		if res.copied = hint(failure.Ref, failure.Error()); res.copied != "" {
 			res.err = fmt.Errorf("%w; %s", res.err, res.copied)
 			return
@@ -79,21 +79,4 @@ func (c copies) explain(res *Result) {
 func (c copies) parentHasAny() bool {
 	return !object.IsNil(c.parent) && slices.ContainsFunc([]map[string]string{c.parent.GetLabels(), c.parent.GetAnnotations()},
 		func(all map[string]string) bool { return len(copyable(all)) < len(all) })
-}
-
-// failures returns the outermost errors in err that name an object.
-func failures(err error) []*report.Error {
-	switch err := err.(type) { //nolint:errorlint // errors.As would stop at the first
-	case nil:
-		return nil
-	case *report.Error:
-		return []*report.Error{err}
-	case interface{ Unwrap() []error }:
-		var all []*report.Error
-		for _, branch := range err.Unwrap() {
-			all = append(all, failures(branch)...)
-		}
-		return all
-	}
-	return failures(errors.Unwrap(err))
 }

@@ -34,7 +34,7 @@ func (p *pass) protectAnyway(ctx context.Context) error {
 	opts.IgnoreFields, opts.Takeover = nil, applyset.Takeover{} // they play no part, and may be what was refused
 	set, err := p.tracker.Open(ctx, p.parent, slices.Collect(maps.Values(kept)), opts)
 	if err != nil {
-		return nil //nolint:nilerr // the parent itself is at fault, which the first error has said
+		return nil // the parent itself is at fault, which the first error has said
 	}
 	return set.Protect(ctx)
 }

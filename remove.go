@@ -53,14 +53,14 @@ func (p *pass) prune(ctx context.Context) (report.Entries, error) {
 	}
 	dead, errDead := p.deadConfigurations(ctx, gate.Live, entries)
 	if len(dead) == 0 {
-		return entries, joinErrors(err, errDead)
+		return entries, fail.Join(err, errDead)
 	}
 	// The next pass finds the way clear. The server takes a moment to stop calling them.
 	early, errDead := pruner.Delete(ctx, dead)
 	for _, e := range early {
 		entries = append(slices.DeleteFunc(entries, func(held report.Entry) bool { return held.Ref == e.Ref }), e)
 	}
-	return entries, joinErrors(err, errDead)
+	return entries, fail.Join(err, errDead)
 }
 
 // withMarks shows the gate the keep markers that dropped members have had no Sync to get.

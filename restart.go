@@ -61,8 +61,7 @@ func isStamped(desired client.Object) bool {
 }
 
 func (r *restarts) restarter() workloads.Restarter {
-	inputs := baseline.Inputs{Reader: r.config, Epoch: r.pass.progress.RestartEpoch}
-	return workloads.Restarter{Client: r.pass.members, Inputs: inputs, Name: r.pass.name}
+	return workloads.Restarter{Client: r.pass.members, Inputs: r.config, Name: r.pass.name, Epoch: r.pass.progress.RestartEpoch}
 }
 
 // renewEpoch voids every baseline from an earlier time with the option on.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"sync"
@@ -41,11 +40,11 @@ func (k *Kit) Sync(ctx context.Context, parent client.Object, desired []client.O
 		if err != nil || resize != nil {
 			// Nothing is applied, but the parent can still be deleted.
 			if !errors.Is(err, report.ErrStale) {
-				err = joinErrors(err, p.protectAnyway(ctx))
+				err = fail.Join(err, p.protectAnyway(ctx))
 			}
 			return resize, err
 		}
-		unprotected := joinErrors(p.set.Protect(ctx), p.restarts.recordBaselines(ctx))
+		unprotected := fail.Join(p.set.Protect(ctx), p.restarts.recordBaselines(ctx))
 		if errors.Is(unprotected, report.ErrStale) {
 			return nil, unprotected
 		}
@@ -250,14 +249,6 @@ func (p *pass) begin(ctx context.Context) error {
 	return p.set.Record(ctx)
 }
 
-// joinErrors is errors.Join on one line, which returns a single error as it is.
-func joinErrors(first, second error) error {
-	if first == nil || second == nil {
-		return cmp.Or(first, second)
-	}
-	return fmt.Errorf("%w; %w", first, second)
-}
-
 // sync applies and prunes. unprotected is the failure to protect a member, which holds only the prune.
 func (p *pass) sync(ctx context.Context, unprotected error) (report.Entries, error) {
 	var pruned report.Entries
@@ -286,9 +277,9 @@ func (p *pass) sync(ctx context.Context, unprotected error) (report.Entries, err
 		for i := range entries {
 			object.AwaitStatus(&entries[i]) // the rest of the desired objects come after these
 		}
-		return entries, joinErrors(err, unprotected)
+		return entries, fail.Join(err, unprotected)
 	case unprotected != nil:
-		return append(entries, p.heldBack()...), joinErrors(err, unprotected)
+		return append(entries, p.heldBack()...), fail.Join(err, unprotected)
 	case pruneFirst:
 		entries, err = append(pruned, entries...), errors.Join(pruneErr, err)
 	case p.opts.PruneWhenApplied && !entries.Done() && (err == nil || entries.Err() != nil) && allApplied(entries, p.set):

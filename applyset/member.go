@@ -123,7 +123,7 @@ func (p *pass) prepare(m *member) error {
 		return fail.Permanent(m.Ref, "%w", err)
 	}
 	// What follows changes what is sent, and must leave the stored digest as it is.
-	body.DropShadowedEnv(content, gk)
+	body.MakeSendable(content, gk)
 	m.content = content
 	return nil
 }

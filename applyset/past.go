@@ -188,7 +188,7 @@ func (p *pass) isAbandoned(ctx context.Context, marker keys.Marker) (bool, error
 	if gk != p.parent.kind.GroupKind() {
 		mapping, err := t.parents.RESTMapper().RESTMapping(gk)
 		if err != nil {
-			return false, nil //nolint:nilerr // a kind that cannot be found shows nothing
+			return false, nil // a kind that cannot be found shows nothing
 		}
 		old.SetGroupVersionKind(mapping.GroupVersionKind)
 	}

@@ -49,7 +49,7 @@ func (p *pass) refusalOf(ctx context.Context, workload *member, selector labels.
 	m := &member{memberType: workload.memberType, State: cache.State{Ref: workload.Ref}, obj: workload.obj, hash: workload.hash, paused: workload.paused}
 	desired, err := object.Content(m.obj)
 	if err != nil || !selector.Matches(podtemplate.Labels(desired)) {
-		return nil //nolint:nilerr // its own apply reports that
+		return nil // its own apply reports that
 	}
 	if m.listed, err = p.tracker.api.Get(ctx, m.res, m.Ref.Namespace, m.Ref.Name); err != nil {
 		return err

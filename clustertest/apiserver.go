@@ -85,7 +85,7 @@ func (a *apiServer) startServer(ctx context.Context) error {
 	server := a.plane.APIServer
 	server.Path, server.Out, server.Err = path, &log, &log
 	// Start leaves the flags in Args, and a restart would read them as templates.
-	server.Args = nil //nolint:staticcheck // deprecated, but Start still writes it
+	server.Args = nil // deprecated, but Start still writes it
 	err = startOrCut(ctx, server.Start, cut)
 	if err == nil && a.admin == nil {
 		a.admin, err = a.plane.AddUser(envtest.User{Name: "admin", Groups: []string{"system:masters"}}, &rest.Config{QPS: -1})

@@ -28,7 +28,7 @@ func (e *Error) Unwrap() error { return e.Err }
 // IsPermanent reports whether every failure in err is permanent, so that err
 // may be wrapped in reconcile.TerminalError.
 func IsPermanent(err error) bool {
-	switch err := err.(type) { //nolint:errorlint // each branch of the tree must agree, which errors.As cannot ask
+	switch err := err.(type) { // each branch of the tree must agree, which errors.As cannot ask
 	case *Error:
 		return err.Permanent
 	case interface{ Unwrap() error }:

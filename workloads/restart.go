@@ -45,6 +45,9 @@ type Restarter struct {
 	Inputs client.Reader
 	// Name is the operator's. The field manager is Name + "-restart".
 	Name string
+	// Epoch is any text. Digests that were noted under another one do not count, so
+	// a new value does for all workloads what [Restarter.Reset] does for one.
+	Epoch string
 	// BeforeChange, if set, can put off a restart.
 	BeforeChange func(context.Context, report.Change) (report.Status, error)
 }
@@ -249,8 +252,7 @@ func (r Restarter) examine(ctx context.Context, from client.Reader, ref report.R
 			}
 		}
 	}
-	kit, _ := r.Inputs.(baseline.Inputs)
-	return judge(baseline.Of(workload, kit.Epoch), digest("", template), all, found), nil
+	return judge(baseline.Of(workload, r.Epoch), digest("", template), all, found), nil
 }
 
 func (all uses) leaveOut(list string) error {

@@ -13,7 +13,7 @@ func init() {
 		mutant{"protection leaves a paused member alone", "applyset/protect.go",
 			"live) || isPaused(live) {\n\t\treturn change", "live) {\n\t\treturn change", "ProtectionTakesNoneAway"},
 		mutant{"a resize holds no protection", "sync.go",
-			`err = joinErrors(err, p.protectAnyway(ctx))`, ``, "./test/workloads ResizeHoldsNoProtection"},
+			`err = fail.Join(err, p.protectAnyway(ctx))`, ``, "./test/workloads ResizeHoldsNoProtection"},
 		mutant{"a failed protection holds the prune", "sync.go",
 			`!p.opts.Incomplete && unprotected == nil`, `!p.opts.Incomplete`, "FailedProtection"},
 		mutant{"the first apply protects for a loop that does not", "applyset/pass.go",

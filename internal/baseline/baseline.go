@@ -35,9 +35,3 @@ func (r Record) String() string {
 	text, _ := json.Marshal(r) // maps of strings always can be
 	return string(text)
 }
-
-// Inputs is how a Kit gives a Restarter its epoch. With any other reader, that is "".
-type Inputs struct {
-	client.Reader
-	Epoch string
-}

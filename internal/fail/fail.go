@@ -2,6 +2,7 @@
 package fail
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -22,7 +23,7 @@ func On(ref report.Ref, err error) error {
 	if err == nil {
 		return nil
 	}
-	if named, ok := err.(*report.Error); ok && named.Ref == ref { //nolint:errorlint // only the outermost name counts
+	if named, ok := err.(*report.Error); ok && named.Ref == ref { // only the outermost name counts
 		return err
 	}
 	permanent := report.IsPermanent(err) || IsFieldRejection(err) || apierrors.IsRequestEntityTooLargeError(err) ||
@@ -32,7 +33,7 @@ func On(ref report.Ref, err error) error {
 	}
 	if object.GroupKind(ref) == object.Secret {
 		err = withhold(err)
-	} else if status, ok := err.(*apierrors.StatusError); ok { //nolint:errorlint // a wrapper has put the text in its own
+	} else if status, ok := err.(*apierrors.StatusError); ok { // a wrapper has put the text in its own
 		err = abridge(status)
 	}
 	return &report.Error{Ref: ref, Err: err, Permanent: permanent}
@@ -140,7 +141,7 @@ func withhold(err error) error {
 
 // rawAnswer returns an answer of the server in err's tree that has not been withheld, or nil.
 func rawAnswer(err error) apierrors.APIStatus {
-	switch err := err.(type) { //nolint:errorlint // errors.As would stop at the first answer
+	switch err := err.(type) { // errors.As would stop at the first answer
 	case withheld:
 	case apierrors.APIStatus:
 		return err
@@ -160,3 +161,28 @@ func rawAnswer(err error) apierrors.APIStatus {
 type withheld struct{ *apierrors.StatusError }
 
 func (w withheld) Unwrap() error { return w.StatusError }
+
+// Named returns the outermost errors in err that name an object.
+func Named(err error) []*report.Error {
+	switch err := err.(type) { // errors.As would stop at the first
+	case nil:
+		return nil
+	case *report.Error:
+		return []*report.Error{err}
+	case interface{ Unwrap() []error }:
+		var all []*report.Error
+		for _, branch := range err.Unwrap() {
+			all = append(all, Named(branch)...)
+		}
+		return all
+	}
+	return Named(errors.Unwrap(err))
+}
+
+// Join is errors.Join on one line, which returns a single error as it is.
+func Join(first, second error) error {
+	if first == nil || second == nil {
+		return cmp.Or(first, second)
+	}
+	return fmt.Errorf("%w; %w", first, second)
+}

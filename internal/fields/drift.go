@@ -97,7 +97,7 @@ func (c *comparison) value(at place, want, got any) {
 	default:
 		// The server omits a zero value that it still lists as owned.
 		omitted := got == nil && (want == "" || want == false || want == int64(0))
-		if want != nil && !omitted && !sameScalar(want, got) && !(at.quantity && sameQuantity(want, got)) { //nolint:staticcheck // reads better than its negation
+		if want != nil && !omitted && !sameScalar(want, got) && !(at.quantity && sameQuantity(want, got)) {
 			c.changed(at, got, want == "")
 		}
 	}

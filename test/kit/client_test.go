@@ -183,7 +183,7 @@ func TestAKindThatChangesItsScopeIsNamedAsTheCause(t *testing.T) {
 	c.Create(rig.CRD(group))
 	rig.Eventually(t, func() error {
 		if err := synced(); err == nil || !strings.Contains(err.Error(), "only at a restart") {
-			return fmt.Errorf("got %v", err) //nolint:errorlint // it may be nil
+			return fmt.Errorf("got %s", fmt.Sprint(err)) // it may be nil
 		}
 		return nil
 	})

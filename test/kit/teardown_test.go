@@ -42,7 +42,7 @@ func TestAKindWhoseCRDServesNoVersionStaysInTheRecord(t *testing.T) {
 				rig.Eventually(t, func() error {
 					_, err := discovery.NewDiscoveryClientForConfigOrDie(c.REST).ServerResourcesForGroupVersion(group + "/v1")
 					if (err == nil) != served {
-						return fmt.Errorf("discovery gives %v", err) //nolint:errorlint // it may be nil
+						return fmt.Errorf("discovery gives %s", fmt.Sprint(err)) // it may be nil
 					}
 					return nil
 				})

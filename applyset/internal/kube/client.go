@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,7 +66,7 @@ func lookupError(err error) error {
 	if meta.IsNoMatchError(err) && !errors.As(err, &failed) {
 		return ErrNotServed
 	}
-	return fmt.Errorf("discovering it: %v", err) //nolint:errorlint // see above
+	return errors.New("discovering it: " + err.Error())
 }
 
 func (clientReader) forget(schema.GroupKind) {}

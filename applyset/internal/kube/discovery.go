@@ -65,7 +65,7 @@ func (d *discovery) search(ctx context.Context, gv schema.GroupVersion, match fu
 		all, err := d.discover(ctx, schema.GroupVersion{Group: gv.Group, Version: version})
 		// A 404 for a version that the group just listed proves nothing.
 		if err != nil && (gv.Version == "" || !apierrors.IsNotFound(err)) {
-			failure = fmt.Errorf("discovering %s/%s: %v", gv.Group, version, err) //nolint:errorlint // must not pass for a missing object
+			failure = fmt.Errorf("discovering %s/%s: %s", gv.Group, version, err.Error()) // must not pass for a missing object
 		}
 		if i := slices.IndexFunc(all, match); i >= 0 {
 			return all[i], nil

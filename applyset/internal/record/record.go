@@ -189,7 +189,7 @@ func (r *Record) addHints(lookup Lookup) (bool, error) {
 	}
 	names, namespaces, err := parseHints(kindList, namespaceList)
 	if err != nil || !hasNamespaces && !r.OtherTool() {
-		return false, nil //nolint:nilerr // unsound lists are an answer; the caller judges the damage
+		return false, nil // unsound lists are an answer; the caller judges the damage
 	}
 	knownKinds, knownNamespaces := map[schema.GroupKind]bool{}, map[string]bool{home: true}
 	for p := range r.Scope {

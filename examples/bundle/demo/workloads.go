@@ -27,7 +27,7 @@ func (d *demo) rollOnChange() []action {
 				}
 				old, known := before[deployment]
 				if changed := known && !equality.Semantic.DeepEqual(old, live.Spec.Template); changed != (deployment == only) {
-					return fmt.Errorf("Deployment %s has a new Pod template: %t", live.Name, changed) //nolint:staticcheck // the kind's name
+					return fmt.Errorf("the Deployment %s has a new Pod template: %t", live.Name, changed)
 				}
 				before[deployment] = live.Spec.Template
 			}
