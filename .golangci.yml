@@ -7,6 +7,7 @@ linters:
   default: standard
   enable:
     - errorlint
+    - lll
     - misspell
     - revive
     - unconvert
@@ -17,6 +18,9 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+    lll:
+      line-length: 140
+      tab-width: 4
     revive:
       rules:
         - name: exported
@@ -37,6 +41,12 @@ linters:
       - path: clustertest/apiserver\.go$
         linters: [staticcheck]
         text: "SA1019: server.Args"
+      # A row of a table reads best on one line, and a mutant quotes source as it stands.
+      - path: _test\.go$
+        linters: [lll]
+      - path: hack/mutate/\w+\.go$
+        linters: [lll]
+        source: ^\s+[{"`]
 
 formatters:
   enable:
