@@ -2,12 +2,12 @@ package prune
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -253,20 +254,16 @@ func changed(ref report.Ref) report.Entry {
 		Message: "it changed after it was listed, and will be judged again"}
 }
 
-// read gets the whole object. A manager's client reads unstructured objects from the server.
 func (p *pass) read(ctx context.Context, gvk schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
-	u := &unstructured.Unstructured{}
-	u.SetGroupVersionKind(gvk)
-	err := p.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, u)
-	return u, err
+	return direct.Get(ctx, p.Client, gvk, client.ObjectKey{Namespace: namespace, Name: name})
 }
 
 // refresh replaces c's object with the live one. It gives report.ErrStale if
 // that may no longer be the child that the caller listed.
 func (p *pass) refresh(ctx context.Context, c *child) error {
-	live, err := p.read(ctx, c.gvk, c.ref.Namespace, c.ref.Name)
-	if apierrors.IsNotFound(err) || err == nil && !object.SameButForStatus(c.obj, live) {
-		return report.ErrStale
+	live, err := direct.Reread(ctx, p.Client, c.gvk, c.obj)
+	if errors.Is(err, report.ErrStale) {
+		return err
 	}
 	if err != nil {
 		return fmt.Errorf("reading it before deletion: %w", err)

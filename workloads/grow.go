@@ -22,6 +22,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/consent"
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -86,8 +87,8 @@ func (r *resize) run(ctx context.Context, live, desired client.Object) (report.E
 	if object.HasAnnotation(r.parent, keys.Resize(r.Set)) {
 		return pending(r.ref, "its volumes grow once another StatefulSet is back", soon), nil
 	}
-	current, err := reread(ctx, r.Client, r.live)
-	if apierrors.IsNotFound(err) || err == nil && (!object.SameButForStatus(r.live, current) || current.GetDeletionTimestamp() != nil) {
+	current, err := direct.Reread(ctx, r.Client, r.live.GroupVersionKind(), r.live)
+	if errors.Is(err, report.ErrStale) || err == nil && current.GetDeletionTimestamp() != nil {
 		return overtaken(r.ref), nil
 	} else if err != nil {
 		return report.Entry{}, err

@@ -19,6 +19,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/baseline"
 	"github.com/reconcilekit/reconcilekit/internal/consent"
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -160,7 +161,7 @@ func (r Restarter) Expect(ctx context.Context, workload client.Object) error {
 	if err != nil {
 		return err
 	}
-	live, err := reread(ctx, r.Client, seen)
+	live, err := direct.Get(ctx, r.Client, seen.GroupVersionKind(), client.ObjectKeyFromObject(seen))
 	if err != nil {
 		return fail.On(ref, client.IgnoreNotFound(err))
 	}
@@ -187,12 +188,13 @@ func (r Restarter) Reset(ctx context.Context, workload client.Object) error {
 
 func (r Restarter) inputs() client.Reader { return cmp.Or[client.Reader](r.Inputs, r.Client) }
 
+// errOvertaken is not report.ErrStale, because BeforeChange may return that, and Sync must then pass it on.
 var errOvertaken = errors.New("it was changed while its restart was being worked out")
 
 // confirm returns the live workload, if it has the spec that was seen.
 func (r Restarter) confirm(ctx context.Context, seen *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	live, err := reread(ctx, r.Client, seen)
-	if apierrors.IsNotFound(err) || err == nil && !object.SameButForStatus(seen, live) {
+	live, err := direct.Reread(ctx, r.Client, seen.GroupVersionKind(), seen)
+	if errors.Is(err, report.ErrStale) {
 		err = errOvertaken
 	}
 	return live, err

@@ -62,7 +62,7 @@ func (g *Grower) Resume(ctx context.Context, parent client.Object) (report.Entri
 
 // bringBack returns the zero entry once the record is no longer needed.
 func (g *Grower) bringBack(ctx context.Context, parent client.Object, ref report.Ref, s saved, seal string) (report.Entry, error) {
-	live, err := reread(ctx, g.Client, s.StatefulSet)
+	live, err := direct.Get(ctx, g.Client, s.StatefulSet.GroupVersionKind(), client.ObjectKeyFromObject(s.StatefulSet))
 	switch {
 	case apierrors.IsNotFound(err):
 		return g.create(ctx, parent, ref, s, seal)
@@ -100,7 +100,8 @@ func (g *Grower) create(ctx context.Context, parent client.Object, ref report.Re
 		log.FromContext(ctx).Info("Dropping a recorded StatefulSet that none of its claims vouches for", "object", ref.String())
 		return report.Entry{}, nil
 	}
-	if err := g.confirm(ctx, parent); err != nil {
+	// A stale parent may show a record that was erased, and the StatefulSet may have been deleted on purpose since.
+	if _, err := direct.Confirm(ctx, g.parents(), parent); err != nil {
 		return report.Entry{}, err
 	}
 	// The old StatefulSet may have made one more claim as it went. That must not keep the new one away.
@@ -121,12 +122,6 @@ func (g *Grower) create(ctx context.Context, parent client.Object, ref report.Re
 		return report.Entry{}, err
 	}
 	return report.Entry{Ref: ref, Action: report.Recreated, Waiting: true, Message: adopting, RetryAfter: soon}, nil
-}
-
-// confirm keeps a record that has since been erased from bringing back a StatefulSet that has since been deleted.
-func (g *Grower) confirm(ctx context.Context, parent client.Object) error {
-	_, err := direct.Confirm(ctx, g.parents(), parent)
-	return err
 }
 
 // restoreManagers lets the applier drop its fields again, and leaves the others theirs.

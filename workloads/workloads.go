@@ -10,7 +10,6 @@
 package workloads
 
 import (
-	"context"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,13 +56,6 @@ func asUnstructured(obj client.Object, scheme *runtime.Scheme) (report.Ref, *uns
 	u.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
 	u.SetGroupVersionKind(gvk)
 	return ref, u, err
-}
-
-// reread gets the object that like names. It is unstructured, so that fields newer than our types survive.
-func reread(ctx context.Context, c client.Reader, like *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	live := &unstructured.Unstructured{}
-	live.SetGroupVersionKind(like.GroupVersionKind())
-	return live, c.Get(ctx, client.ObjectKeyFromObject(like), live)
 }
 
 // decode fills into from the map at a path, if there is one.

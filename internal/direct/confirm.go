@@ -7,35 +7,57 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// Confirm reads a parent from the server, and gives report.ErrStale unless that is the one in
-// hand, with at most another status. The object is nil if the parent is gone or was made again.
-func Confirm(ctx context.Context, c client.Client, parent client.Object) (*unstructured.Unstructured, error) {
-	gvk, err := object.Kind(parent, c.Scheme())
-	if err != nil {
-		return nil, err
-	}
-	live := &unstructured.Unstructured{} // which a manager's client does not cache
+// Get reads a whole object from the server. It asks for an unstructured one, because a manager's
+// client does not cache those, and because fields that are newer than our Go types survive.
+// After an error the object is empty, but not nil.
+func Get(ctx context.Context, c client.Reader, gvk schema.GroupVersionKind, key client.ObjectKey) (*unstructured.Unstructured, error) {
+	live := &unstructured.Unstructured{}
 	live.SetGroupVersionKind(gvk)
-	switch err := c.Get(ctx, client.ObjectKeyFromObject(parent), live); {
-	case apierrors.IsNotFound(err) || err == nil && live.GetUID() != parent.GetUID():
+	return live, c.Get(ctx, key, live)
+}
+
+// Reread gets an object that was read earlier, and returns report.ErrStale if it is gone or if more
+// than its status has changed. It returns the live object too, unless that is gone or was re-created.
+func Reread(ctx context.Context, c client.Reader, gvk schema.GroupVersionKind, earlier client.Object) (*unstructured.Unstructured, error) {
+	live, err := Get(ctx, c, gvk, client.ObjectKeyFromObject(earlier))
+	switch {
+	case apierrors.IsNotFound(err) || err == nil && live.GetUID() != earlier.GetUID():
 		return nil, report.ErrStale
 	case err != nil:
 		return nil, err
-	case live.GetResourceVersion() == parent.GetResourceVersion():
-		return live, nil
-	case !object.SameButForStatus(parent, live) || !sameSpec(parent, live):
+	case !object.SameButForStatus(earlier, live):
 		return live, report.ErrStale
 	}
 	return live, nil
 }
 
-// sameSpec is needed beside the generation, as a restore of etcd lets one be used twice.
+// Confirm is [Reread] for a parent. It compares the spec as well, because after a restore of
+// etcd two different specs can have the same generation.
+func Confirm(ctx context.Context, c client.Client, parent client.Object) (*unstructured.Unstructured, error) {
+	gvk, err := object.Kind(parent, c.Scheme())
+	if err != nil {
+		return nil, err
+	}
+	live, err := Reread(ctx, c, gvk, parent)
+	switch {
+	case live == nil:
+		return nil, err
+	case live.GetResourceVersion() == parent.GetResourceVersion():
+		return live, nil
+	case err != nil || !sameSpec(parent, live):
+		return live, report.ErrStale
+	}
+	return live, nil
+}
+
+// sameSpec compares everything but the type, the metadata and the status.
 func sameSpec(read client.Object, live *unstructured.Unstructured) bool {
 	var same any = live
 	if _, untyped := read.(*unstructured.Unstructured); !untyped {
