@@ -3,9 +3,6 @@ package fields
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
-	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -19,12 +16,14 @@ const (
 // Diff returns a line for each field that differs, as "+ path: value",
 // "- path: value" or "~ path: old -> new". Values under a path that secret accepts are masked.
 func Diff(before, after map[string]any, secret func(path string) bool) []string {
-	d := differ{secret: secret}
-	d.walk("", before, after)
-	if extra := len(d.lines) - maxLines; extra > 0 {
-		return append(d.lines[:maxLines], fmt.Sprintf("and %d more fields", extra))
+	var lines []string
+	for _, d := range object.Differences("", before, after, needsQuotes) {
+		lines = append(lines, diffLine(d, secret(d.Path)))
 	}
-	return d.lines
+	if extra := len(lines) - maxLines; extra > 0 {
+		return append(lines[:maxLines], fmt.Sprintf("and %d more fields", extra))
+	}
+	return lines
 }
 
 // DiffPaths returns the lines of a [Diff] without their values, for a log or an Event.
@@ -36,39 +35,18 @@ func DiffPaths(lines []string) []string {
 	return paths
 }
 
-type differ struct {
-	secret func(string) bool
-	lines  []string
-}
-
-func (d *differ) walk(path string, before, after any) {
-	oldMap, wasMap := before.(map[string]any)
-	newMap, isMap := after.(map[string]any)
-	oldList, wasList := before.([]any)
-	newList, isList := after.([]any)
+func diffLine(d object.Difference, masked bool) string {
 	switch {
-	case reflect.DeepEqual(before, after):
-	case (wasMap || before == nil) && (isMap || after == nil) && len(oldMap)+len(newMap) > 0:
-		all := slices.AppendSeq(slices.Collect(maps.Keys(oldMap)), maps.Keys(newMap))
-		slices.Sort(all)
-		for _, key := range slices.Compact(all) {
-			d.walk(join(path, key), oldMap[key], newMap[key])
-		}
-	case wasList && isList && len(oldList) == len(newList):
-		for i := range oldList {
-			d.walk(fmt.Sprintf("%s[%d]", path, i), oldList[i], newList[i])
-		}
-	case before == nil:
-		d.lines = append(d.lines, "+ "+path+": "+d.show(path, after))
-	case after == nil:
-		d.lines = append(d.lines, "- "+path+": "+d.show(path, before))
-	default:
-		d.lines = append(d.lines, "~ "+path+": "+d.show(path, before)+" -> "+d.show(path, after))
+	case d.Before == nil:
+		return "+ " + d.Path + ": " + show(d.After, masked)
+	case d.After == nil:
+		return "- " + d.Path + ": " + show(d.Before, masked)
 	}
+	return "~ " + d.Path + ": " + show(d.Before, masked) + " -> " + show(d.After, masked)
 }
 
-func (d *differ) show(path string, value any) string {
-	if d.secret(path) {
+func show(value any, masked bool) string {
+	if masked {
 		return "***"
 	}
 	var text strings.Builder
@@ -78,9 +56,5 @@ func (d *differ) show(path string, value any) string {
 	return object.Clip(strings.TrimSpace(text.String()), maxValue)
 }
 
-func join(path, key string) string {
-	if key == "" || strings.ContainsAny(key, "./[], \"\n") {
-		return fmt.Sprintf("%s[%q]", path, key)
-	}
-	return strings.TrimPrefix(path+"."+key, ".")
-}
+// needsQuotes reports whether [ParsePaths] would misread the key if it were written bare.
+func needsQuotes(key string) bool { return key == "" || strings.ContainsAny(key, "./[], \"\n") }

@@ -2,9 +2,6 @@
 package podtemplate
 
 import (
-	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -106,30 +103,9 @@ func newImages(live, after map[string]any) string {
 
 // changed returns the paths that differ.
 func changed(path string, before, after any) (paths []string) {
-	oldMap, wasMap := before.(map[string]any)
-	newMap, isMap := after.(map[string]any)
-	oldList, wasList := before.([]any)
-	newList, isList := after.([]any)
-	switch {
-	case (wasMap || before == nil) && (isMap || after == nil) && len(oldMap)+len(newMap) > 0:
-		all := slices.AppendSeq(slices.Collect(maps.Keys(oldMap)), maps.Keys(newMap))
-		slices.Sort(all)
-		for _, key := range slices.Compact(all) {
-			paths = append(paths, changed(join(path, key), oldMap[key], newMap[key])...)
-		}
-	case wasList && isList && len(oldList) == len(newList):
-		for i := range oldList {
-			paths = append(paths, changed(fmt.Sprintf("%s[%d]", path, i), oldList[i], newList[i])...)
-		}
-	case !reflect.DeepEqual(before, after):
-		paths = []string{path}
+	needsQuotes := func(key string) bool { return strings.ContainsAny(key, "./") }
+	for _, d := range object.Differences(path, before, after, needsQuotes) {
+		paths = append(paths, d.Path)
 	}
 	return paths
-}
-
-func join(path, key string) string {
-	if strings.ContainsAny(key, "./") {
-		return fmt.Sprintf("%s[%q]", path, key)
-	}
-	return strings.TrimPrefix(path+"."+key, ".")
 }

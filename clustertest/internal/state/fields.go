@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/reconcilekit/reconcilekit/internal/patch"
 )
 
 // fields has an object's values, in print, by path. None is empty.
@@ -33,8 +35,6 @@ type Leaf struct {
 // Leaves lists the values in an object, in a fixed order.
 func Leaves(content map[string]any) []Leaf { return appendLeaves(nil, Leaf{Value: content}) }
 
-var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
-
 func appendLeaves(all []Leaf, at Leaf) []Leaf {
 	switch value := at.Value.(type) {
 	case nil:
@@ -45,7 +45,7 @@ func appendLeaves(all []Leaf, at Leaf) []Leaf {
 				path = at.Path + "[" + key + "]"
 			}
 			if path != "metadata.managedFields" {
-				all = appendLeaves(all, Leaf{path, at.Pointer + "/" + pointerEscapes.Replace(key), value[key]})
+				all = appendLeaves(all, Leaf{path, at.Pointer + "/" + patch.Escape(key), value[key]})
 			}
 		}
 	case []any:
