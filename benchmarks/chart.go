@@ -32,8 +32,8 @@ func (b *bench) chart() string {
 		draw(`<text x="%.1f" y="%.1f" text-anchor="%s" font-weight="%s" fill="#24292f">%s</text>`, x, y, anchor, weight, content)
 	}
 	title := fmt.Sprintf("Median time for %s members (log scale; further left is faster)", count(float64(b.members)))
-	draw(`<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" viewBox="0 0 %.0f %.0f" font-family="sans-serif" font-size="13" role="img">`,
-		width, height, width, height)
+	draw(`<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" viewBox="0 0 %.0f %.0f" `+
+		`font-family="sans-serif" font-size="13" role="img">`, width, height, width, height)
 	draw(`<title>%s</title>`, title)
 	draw(`<rect width="%.0f" height="%.0f" fill="#ffffff"/>`, width, height)
 	text(16, 24, "start", "bold", title)

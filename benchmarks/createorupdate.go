@@ -29,7 +29,9 @@ func startCreateOrUpdate(ctx context.Context, s setting) (process, error) {
 		Owns(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).Owns(&rbacv1.Role{}).Owns(&appsv1.Deployment{}))
 }
 
-func createOrUpdate(ctx context.Context, c client.Client, parent client.Object, desired []client.Object) (finished bool, _ reconcile.Result, _ error) {
+func createOrUpdate(
+	ctx context.Context, c client.Client, parent client.Object, desired []client.Object,
+) (finished bool, _ reconcile.Result, _ error) {
 	for _, want := range desired {
 		live, mutate := mutation(want)
 		live.SetNamespace(want.GetNamespace())

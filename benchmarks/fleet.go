@@ -51,7 +51,10 @@ func (f fleet) key(who, step string) key {
 }
 
 func (b *bench) fleets() []fleet {
-	return []fleet{{parents: b.parents, namespaces: 1, members: kindsInUse}, {parents: b.parents, namespaces: b.parents, members: kindsInUse}}
+	return []fleet{
+		{parents: b.parents, namespaces: 1, members: kindsInUse},
+		{parents: b.parents, namespaces: b.parents, members: kindsInUse},
+	}
 }
 
 func (b *bench) bigFleet() fleet {
@@ -66,7 +69,11 @@ func (f fleet) render(parent client.Object) []client.Object {
 		&corev1.ConfigMap{Data: map[string]string{"config": filler(name, 1000)}},
 		&corev1.Secret{Data: map[string][]byte{"token": []byte(filler(name, 32))}},
 		&corev1.ServiceAccount{},
-		&corev1.Service{Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone, Selector: map[string]string{"app": name}, Ports: []corev1.ServicePort{{Port: 80}}}},
+		&corev1.Service{Spec: corev1.ServiceSpec{
+			ClusterIP: corev1.ClusterIPNone,
+			Selector:  map[string]string{"app": name},
+			Ports:     []corev1.ServicePort{{Port: 80}},
+		}},
 		deployment(name),
 	}
 	for _, obj := range objs {
@@ -75,7 +82,10 @@ func (f fleet) render(parent client.Object) []client.Object {
 	if f.payload != "" {
 		objs = nil
 		for i := range f.members {
-			objs = append(objs, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(name, "-", i)}, Data: map[string]string{"config": f.payload}})
+			objs = append(objs, &corev1.ConfigMap{
+				ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(name, "-", i)},
+				Data:       map[string]string{"config": f.payload},
+			})
 		}
 	}
 	for _, obj := range objs {
@@ -170,7 +180,8 @@ func (t *fleetTrial) start(ctx context.Context, step string, changes int) error 
 		}
 		return t.operator.await(ctx)
 	}, func(ctx context.Context) error { return t.operator.settle(ctx) })
-	if s.resident = peak() - before; err != nil {
+	s.resident = peak() - before
+	if err != nil {
 		return err
 	}
 	s.retained = (liveHeap() - before) / float64(t.fleet.parents*t.fleet.members)
@@ -241,7 +252,8 @@ func (t *fleetTrial) accept(ctx context.Context, step string, s sample, changes 
 			return err
 		}
 		for _, obj := range list.Items {
-			if now[obj.UID] = obj.ResourceVersion; t.seen[obj.UID] != obj.ResourceVersion {
+			now[obj.UID] = obj.ResourceVersion
+			if t.seen[obj.UID] != obj.ResourceVersion {
 				changed++
 			}
 		}

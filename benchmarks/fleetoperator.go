@@ -59,7 +59,8 @@ func startFleetOperator(ctx context.Context, who string, f fleet, l *link) (*fle
 			return res.Done(), res.Requeue(), err
 		}
 	} else {
-		b = b.Owns(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).Owns(&corev1.ServiceAccount{}).Owns(&corev1.Service{}).Owns(&appsv1.Deployment{})
+		b = b.Owns(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).Owns(&corev1.ServiceAccount{}).
+			Owns(&corev1.Service{}).Owns(&appsv1.Deployment{})
 	}
 
 	o := &fleetOperator{link: l, exited: make(chan error, 1)}

@@ -11,7 +11,14 @@ import (
 
 const missing = "-"
 
-var stepTitles = map[string]string{first: "First apply", idle: "Idle pass", change: "One changed", restart: "Restart", teardown: "Teardown", drift: "Restart with drift"}
+var stepTitles = map[string]string{
+	first:    "First apply",
+	idle:     "Idle pass",
+	change:   "One changed",
+	restart:  "Restart",
+	teardown: "Teardown",
+	drift:    "Restart with drift",
+}
 
 func linkName(delay time.Duration) string {
 	if delay == 0 {

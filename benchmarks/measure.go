@@ -51,7 +51,8 @@ func (b *bench) profile(k key) (end func() error, err error) {
 		return nil, err
 	}
 	b.profiles++
-	file, err := os.Create(filepath.Join(b.profileDir, fmt.Sprintf("%s-%s-%s-%d-%s-%d.pprof", k.part, k.who, k.step, k.size, k.delay, b.profiles)))
+	name := fmt.Sprintf("%s-%s-%s-%d-%s-%d.pprof", k.part, k.who, k.step, k.size, k.delay, b.profiles)
+	file, err := os.Create(filepath.Join(b.profileDir, name))
 	if err != nil {
 		return nil, err
 	}

@@ -84,12 +84,26 @@ func (b *bench) growthTable() string {
 	var rows [][]string
 	for _, f := range []fleet{b.fleets()[0], b.bigFleet()} {
 		at := func(step string, of field) float64 { return b.median(f.key(library, step), of) }
-		if n := float64(f.parents); !math.IsNaN(at(restart, seconds)) {
-			rows = append(rows, []string{count(n), duration(at(first, seconds) / n), duration(at(idle, seconds) / n), duration(at(restart, seconds) / n),
-				count(at(restart, requests)), bytesize(at(restart, retained)), count(at(restart, watchCount)), count(at(restart, goroutineCount))})
+		if math.IsNaN(at(restart, seconds)) {
+			continue
 		}
+		n := float64(f.parents)
+		rows = append(rows, []string{
+			count(n),
+			duration(at(first, seconds) / n),
+			duration(at(idle, seconds) / n),
+			duration(at(restart, seconds) / n),
+			count(at(restart, requests)),
+			bytesize(at(restart, retained)),
+			count(at(restart, watchCount)),
+			count(at(restart, goroutineCount)),
+		})
 	}
-	return markdown([]string{"Parents", "First apply per parent", "Idle pass per parent", "Restart per parent", "Its requests", "Heap per member", "Watches", "Goroutines"}, rows)
+	headings := []string{
+		"Parents", "First apply per parent", "Idle pass per parent", "Restart per parent", "Its requests",
+		"Heap per member", "Watches", "Goroutines",
+	}
+	return markdown(headings, rows)
 }
 
 func (b *bench) timeTables() string {
@@ -132,7 +146,8 @@ func (b *bench) memoryTable() string {
 				bytesize(b.median(applied, allocated)), bytesize(b.median(idled, allocated)), missing})
 		}
 	}
-	return markdown([]string{"Memory", "Heap retained per member", "Allocated in first apply", "Allocated in idle pass", "Peak of own process"}, rows)
+	headings := []string{"Memory", "Heap retained per member", "Allocated in first apply", "Allocated in idle pass", "Peak of own process"}
+	return markdown(headings, rows)
 }
 
 func (b *bench) scalingTable() string {
@@ -149,7 +164,11 @@ func (b *bench) scalingTable() string {
 	}
 	add(b.byMembers(), func(size int) int { return size })
 	add(byPayload(), func(int) int { return b.members })
-	return markdown([]string{"Case", "Runs", "First apply per member", "Its requests", "Idle pass per member", "Heap per member", "Watches", "Goroutines"}, rows)
+	headings := []string{
+		"Case", "Runs", "First apply per member", "Its requests", "Idle pass per member",
+		"Heap per member", "Watches", "Goroutines",
+	}
+	return markdown(headings, rows)
 }
 
 func (b *bench) algorithmTable() string {

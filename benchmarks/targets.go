@@ -54,12 +54,14 @@ func (b *bench) targets() []target {
 		where := linkName(delay)
 		faster := func(bound float64, step, peer, title string) {
 			value := b.median(at(peer, step), seconds) / b.median(at(library, step), seconds)
-			targets = append(targets, target{fmt.Sprintf("%s %s: speed over %s", stepTitles[step], where, title), value, true, bound, times})
+			name := fmt.Sprintf("%s %s: speed over %s", stepTitles[step], where, title)
+			targets = append(targets, target{name, value, true, bound, times})
 		}
 		faster(5, idle, "createorupdate", "CreateOrUpdate")
 		faster(100, idle, "flux", "Flux")
 		faster(2, first, "flux", "Flux")
-		atMost(1.3, b.median(at(library, first), seconds)/b.median(at("bare", first), seconds), times, "First apply %s: time over bare apply", where)
+		overBare := b.median(at(library, first), seconds) / b.median(at("bare", first), seconds)
+		atMost(1.3, overBare, times, "First apply %s: time over bare apply", where)
 		faster(1, teardown, "flux", "Flux")
 		atMost(0, b.worst(at(library, idle), requests), count, "Idle pass %s: requests", where)
 		atMost(1, b.worst(at(library, change), writes), count, "One changed %s: writes", where)

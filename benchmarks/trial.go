@@ -45,7 +45,8 @@ func (t *trial) run(ctx context.Context, chosen ...string) (err error) {
 	}
 	do := map[string]action{first: t.first, idle: t.idle, change: t.change, restart: t.restart, teardown: t.teardown}
 	for _, step := range steps {
-		if t.id.step = step; step == first || slices.Contains(chosen, step) {
+		t.id.step = step
+		if step == first || slices.Contains(chosen, step) {
 			if err := do[step](ctx); err != nil {
 				return fmt.Errorf("%s, step %s: %w", t.title, step, err)
 			}

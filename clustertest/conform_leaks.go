@@ -38,7 +38,8 @@ func playLeftovers(ctx context.Context, p *play) error {
 		for _, obj := range now.Objects {
 			switch {
 			case obj.GetDeletionTimestamp() != nil:
-				all = append(all, state.Difference{ID: p.id(obj), Problem: fmt.Sprintf("never goes: it has the finalizers %q", obj.GetFinalizers())})
+				problem := fmt.Sprintf("never goes: it has the finalizers %q", obj.GetFinalizers())
+				all = append(all, state.Difference{ID: p.id(obj), Problem: problem})
 			case obj.GetKind() == externalKind, p.ledger.origin(obj).birth != nil:
 				all = append(all, state.Difference{ID: p.id(obj), Problem: "is left behind"})
 			}
@@ -60,8 +61,8 @@ func (add bystanders) play(ctx context.Context, p *play) error {
 		return err
 	}
 	before.Objects = slices.DeleteFunc(before.Objects, func(obj *unstructured.Unstructured) bool {
-		return slices.ContainsFunc(p.given, func(given *unstructured.Unstructured) bool { return p.id(placed(given, p.namespace)) == p.id(obj) }) ||
-			!p.ledger.origin(obj).created
+		isObj := func(given *unstructured.Unstructured) bool { return p.id(placed(given, p.namespace)) == p.id(obj) }
+		return slices.ContainsFunc(p.given, isObj) || !p.ledger.origin(obj).created
 	})
 	for step := range p.steps {
 		if err := p.begin(ctx, step); err != nil {
@@ -79,7 +80,8 @@ func (add bystanders) play(ctx context.Context, p *play) error {
 		}
 		if changedMoreThanParent(p) && fight == nil {
 			// A second parent may share what was changed, and rightly follow it.
-			before.Objects = slices.DeleteFunc(now.Objects, func(obj *unstructured.Unstructured) bool { return find(before, obj.GetUID()) == nil })
+			isNew := func(obj *unstructured.Unstructured) bool { return find(before, obj.GetUID()) == nil }
+			before.Objects = slices.DeleteFunc(now.Objects, isNew)
 			continue
 		}
 		// No more patience is called for: what was done to a bystander stays a finding.

@@ -74,8 +74,16 @@ type write struct {
 }
 
 func newLedger(cluster *Cluster, namespace string) *ledger {
-	return &ledger{cluster: cluster, namespace: namespace, places: sets.New[place](), versions: map[schema.GroupResource]string{}, visited: sets.New(namespace),
-		byController: sets.New[schema.GroupResource](), objects: map[types.UID]*provenance{}, page: page{changes: map[place]int{}}}
+	return &ledger{
+		cluster:      cluster,
+		namespace:    namespace,
+		places:       sets.New[place](),
+		versions:     map[schema.GroupResource]string{},
+		visited:      sets.New(namespace),
+		byController: sets.New[schema.GroupResource](),
+		objects:      map[types.UID]*provenance{},
+		page:         page{changes: map[place]int{}},
+	}
 }
 
 func (l *ledger) stir() { l.activity.Add(1) }

@@ -36,7 +36,8 @@ func newPlay(ctx context.Context, s *suite, check Check) (*play, error) {
 	}
 	p := &play{suite: s, check: check, namespace: namespace, ledger: newLedger(s.cluster, namespace)}
 	p.world = newWorld(s, p.ledger)
-	p.user, err = client.New(wrap(s.cluster.quietConfig(), p.ledger.tapUser), client.Options{Scheme: s.scheme, Mapper: s.cluster.client.RESTMapper()})
+	config := wrap(s.cluster.quietConfig(), p.ledger.tapUser)
+	p.user, err = client.New(config, client.Options{Scheme: s.scheme, Mapper: s.cluster.client.RESTMapper()})
 	return p, err
 }
 

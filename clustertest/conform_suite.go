@@ -83,7 +83,8 @@ func newSuite(cluster *Cluster, op Operator) (*suite, error) {
 	if op.Options == nil {
 		op.Options = func() manager.Options { return manager.Options{} }
 	}
-	s := &suite{Operator: op, cluster: cluster, size: 250, oracle: &state.Oracle{}, scheme: cmp.Or(op.Options().Scheme, cluster.client.Scheme())}
+	scheme := cmp.Or(op.Options().Scheme, cluster.client.Scheme())
+	s := &suite{Operator: op, cluster: cluster, size: 250, oracle: &state.Oracle{}, scheme: scheme}
 	var err error
 	if s.steps, err = lifeCycle(op.Changes); err != nil {
 		return nil, err
@@ -205,7 +206,8 @@ func (s *suite) learn(ctx context.Context) error {
 	for i, other := range runs[1] {
 		s.baseline[i].writes = min(s.baseline[i].writes, other.writes)
 		if found := s.unexcused("", s.oracle.Diff(states[0][i], other.state)); len(found) > 0 {
-			return &bugReport{step: s.steps[i].name, cause: fmt.Errorf("two runs end differently, so the controller races with itself:\n%w", found)}
+			cause := fmt.Errorf("two runs end differently, so the controller races with itself:\n%w", found)
+			return &bugReport{step: s.steps[i].name, cause: cause}
 		}
 	}
 	s.warnings = slices.Compact(slices.Sorted(slices.Values(s.warnings)))
@@ -225,7 +227,8 @@ func (s *suite) rehearse(ctx context.Context, p *play) ([]outcome, error) {
 		writes, births := p.ledger.tally()
 		all = append(all, outcome{now, writes, births})
 		if err := p.process.failing(); err != nil {
-			s.warnings = append(s.warnings, fmt.Sprintf("with no disturbance, Reconcile keeps failing after the step %q: %s", step.name, p.scrub(err.Error())))
+			warning := fmt.Sprintf("with no disturbance, Reconcile keeps failing after the step %q: %s", step.name, p.scrub(err.Error()))
+			s.warnings = append(s.warnings, warning)
 		}
 	}
 	if !slices.ContainsFunc(all, func(o outcome) bool { return o.writes > 0 }) {

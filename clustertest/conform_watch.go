@@ -60,7 +60,12 @@ type header struct {
 }
 
 func newWatchTap(l *ledger) *watchTap {
-	return &watchTap{ledger: l, streams: sets.New[*stream](), watched: sets.New[schema.GroupResource](), listed: map[listing]sets.Set[types.UID]{}}
+	return &watchTap{
+		ledger:  l,
+		streams: sets.New[*stream](),
+		watched: sets.New[schema.GroupResource](),
+		listed:  map[listing]sets.Set[types.UID]{},
+	}
 }
 
 // lagAfterWrite keeps the controller's next write to the resource, and all that follows, from its cache.

@@ -117,7 +117,8 @@ func (w *world) ready(ctx context.Context, live survey) (found bool, err error) 
 		}
 		w.readied[obj.GetUID()], found = obj.GetGeneration(), true
 		r := rollout{kind, client.ObjectKeyFromObject(obj), obj.GetUID(), obj.GetGeneration()}
-		if err := w.suite.cluster.markReady(ctx, kind, r.key, r.stillWanted); client.IgnoreNotFound(err) != nil && !errors.Is(err, errFinal) {
+		err := w.suite.cluster.markReady(ctx, kind, r.key, r.stillWanted)
+		if client.IgnoreNotFound(err) != nil && !errors.Is(err, errFinal) {
 			return false, err
 		}
 	}
@@ -168,7 +169,8 @@ func (w *world) clear(ctx context.Context) error {
 				err = errors.Join(err, client.IgnoreNotFound(c.Patch(ctx, obj, noFinalizers)))
 			}
 			if obj.GetDeletionTimestamp() == nil {
-				err = errors.Join(err, client.IgnoreNotFound(c.Delete(ctx, obj, client.PropagationPolicy(metav1.DeletePropagationBackground))))
+				background := client.PropagationPolicy(metav1.DeletePropagationBackground)
+				err = errors.Join(err, client.IgnoreNotFound(c.Delete(ctx, obj, background)))
 			}
 		}
 		return done, err

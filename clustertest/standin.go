@@ -45,7 +45,9 @@ func StandIn(cfg *rest.Config, opts StandInOptions) *rest.Config {
 	return wrap(cfg, func(next http.RoundTripper, req *http.Request) (*http.Response, error) {
 		r := describe(req)
 		kinds := workloadKinds()
-		workload := slices.IndexFunc(kinds, func(w workloadKind) bool { return w.resource.Group == r.Group && w.resource.Resource == r.Resource })
+		workload := slices.IndexFunc(kinds, func(w workloadKind) bool {
+			return w.resource.Group == r.Group && w.resource.Resource == r.Resource
+		})
 		deletes := strings.HasPrefix(r.Verb, "delete")
 		resp, err := next.RoundTrip(req)
 		if err != nil || resp.StatusCode >= http.StatusMultipleChoices || !r.IsWrite() ||

@@ -118,7 +118,8 @@ func (w *wrapper) forward(obj client.Object, call func(whole client.Object) erro
 	if err := call(whole); err != nil {
 		return err
 	}
-	if w.ledger.complete(gvk.GroupKind(), whole); whole == obj {
+	w.ledger.complete(gvk.GroupKind(), whole)
+	if whole == obj {
 		return nil
 	}
 	return convert(whole, obj)
@@ -229,7 +230,8 @@ func checkSame(live *unstructured.Unstructured, uid types.UID, version string) e
 	case uid != "" && uid != live.GetUID():
 		return apierrors.NewConflict(resourceOf(live), live.GetName(), fmt.Errorf("its UID is %s, not %s", live.GetUID(), uid))
 	case version != "" && version != live.GetResourceVersion():
-		return apierrors.NewConflict(resourceOf(live), live.GetName(), fmt.Errorf("its resourceVersion is %s, not %s", live.GetResourceVersion(), version))
+		cause := fmt.Errorf("its resourceVersion is %s, not %s", live.GetResourceVersion(), version)
+		return apierrors.NewConflict(resourceOf(live), live.GetName(), cause)
 	}
 	return nil
 }

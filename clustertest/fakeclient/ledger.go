@@ -70,7 +70,8 @@ func (l *ledger) complete(gk schema.GroupKind, obj client.Object) {
 		return
 	}
 	for i, ref := range refs {
-		owner := identity{schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind(), client.ObjectKey{Namespace: id.Namespace, Name: ref.Name}}
+		kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
+		owner := identity{kind, client.ObjectKey{Namespace: id.Namespace, Name: ref.Name}}
 		if mapping, err := l.mapper.RESTMapping(owner.GroupKind); err == nil && mapping.Scope.Name() == meta.RESTScopeNameRoot {
 			owner.Namespace = ""
 		}

@@ -38,7 +38,8 @@ func parameterless(iface reflect.Type) (results []reflect.Type) {
 
 // newMapper maps the kinds of c's scheme as well as those of its mapper.
 func newMapper(c client.Client) meta.RESTMapper {
-	scopes := meta.FirstHitRESTMapper{MultiRESTMapper: meta.MultiRESTMapper{c.RESTMapper(), testrestmapper.TestOnlyStaticRESTMapper(c.Scheme())}}
+	static := testrestmapper.TestOnlyStaticRESTMapper(c.Scheme())
+	scopes := meta.FirstHitRESTMapper{MultiRESTMapper: meta.MultiRESTMapper{c.RESTMapper(), static}}
 	known := meta.NewDefaultRESTMapper(c.Scheme().PrioritizedVersionsAllGroups())
 	for gvk, goType := range c.Scheme().AllKnownTypes() {
 		if clusterScoped().Has(goType) {

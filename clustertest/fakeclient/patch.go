@@ -85,7 +85,9 @@ func (w *wrapper) Patch(ctx context.Context, obj client.Object, patch client.Pat
 }
 
 // passPatch shows the fake's interceptors the caller's own type where it can.
-func (w *wrapper) passPatch(ctx context.Context, obj client.Object, reply *unstructured.Unstructured, patch client.Patch, opts []client.PatchOption) error {
+func (w *wrapper) passPatch(
+	ctx context.Context, obj client.Object, reply *unstructured.Unstructured, patch client.Patch, opts []client.PatchOption,
+) error {
 	gvk := reply.GroupVersionKind()
 	err := w.forward(obj, func(whole client.Object) error {
 		if err := w.WithWatch.Patch(ctx, whole, patch, opts...); err != nil {
@@ -149,7 +151,9 @@ func (w *wrapper) applied(live *unstructured.Unstructured, data []byte, manager 
 }
 
 // patched returns the result of any other patch.
-func (w *wrapper) patched(live *unstructured.Unstructured, kind types.PatchType, data []byte, manager string) (*unstructured.Unstructured, error) {
+func (w *wrapper) patched(
+	live *unstructured.Unstructured, kind types.PatchType, data []byte, manager string,
+) (*unstructured.Unstructured, error) {
 	doc, err := json.Marshal(live)
 	if err != nil {
 		return nil, err

@@ -32,7 +32,8 @@ func (c *command) flags() *flag.FlagSet {
 	f.DurationVar(&c.timeout, "timeout", 5*time.Minute, "how long to wait for objects to be ready or gone; 0 makes one pass")
 	f.BoolVar(&c.options.Order.NoWait, "no-wait", false, "do not wait for readiness")
 	f.BoolVar(&c.options.Prune.AllowEmpty, "allow-empty", false, "accept input with no objects, which prunes every member")
-	f.BoolVar(&c.options.Prune.DeleteNamespaces, "delete-namespaces", false, "delete Namespaces that the set created, in place of keeping them")
+	f.BoolVar(&c.options.Prune.DeleteNamespaces, "delete-namespaces", false,
+		"delete Namespaces that the set created, in place of keeping them")
 	f.BoolVar(&c.options.Prune.DeleteCRDs, "delete-crds", false, "delete CRDs that have no instances, in place of keeping them")
 	f.BoolVar(&c.options.Prune.DeletePVCs, "delete-pvcs", false, "delete PersistentVolumeClaims, in place of keeping them")
 	f.BoolVar(&c.options.Apply.Adopt, "adopt", false, "take in objects that exist already and have no other owner")

@@ -65,7 +65,8 @@ func (p *printer) change(e report.Entry) bool {
 	case e.Waiting:
 		detail = "" // it gets a line of its own
 	}
-	if p.changes++; p.dryRun {
+	p.changes++
+	if p.dryRun {
 		verb = "would be " + verb
 	}
 	p.line(e.Wave, verb, e.Ref, detail)
@@ -83,7 +84,8 @@ func (p *printer) wait(e report.Entry) bool {
 	switch {
 	case e.Err != nil || e.Action == report.Held:
 	case e.Waiting:
-		if p.awaited[e.Ref] = e; !was || before.Message != e.Message {
+		p.awaited[e.Ref] = e
+		if !was || before.Message != e.Message {
 			p.line(e.Wave, "waiting for", e.Ref, e.Message)
 		}
 	case was:
@@ -100,7 +102,8 @@ func (p *printer) line(wave, verb string, ref report.Ref, detail string) {
 	if wave != p.wave && wave != "" {
 		fmt.Fprintln(p.w, wave)
 	}
-	if p.wave = wave; wave != "" {
+	p.wave = wave
+	if wave != "" {
 		verb = "  " + verb
 	}
 	if detail != "" {
@@ -113,7 +116,8 @@ func (p *printer) line(wave, verb string, ref report.Ref, detail string) {
 func (p *printer) whyKept(e report.Entry) string {
 	switch kind, opts := e.Ref.Kind, p.options.Prune; {
 	case kind == "Namespace" && e.Ref.Name == p.namespace:
-		return fmt.Sprintf("syncdir never deletes the namespace given with -n, where the set's ConfigMap lives; use \"kubectl delete namespace %s\"", p.namespace)
+		return fmt.Sprintf("syncdir never deletes the namespace given with -n, where the set's ConfigMap lives; "+
+			"use \"kubectl delete namespace %s\"", p.namespace)
 	case kind == "Namespace" && !opts.DeleteNamespaces:
 		return e.Message + " (-delete-namespaces is off)"
 	case kind == "CustomResourceDefinition" && !opts.DeleteCRDs:
@@ -151,7 +155,8 @@ func printError(w io.Writer, err error) {
 		case errors.Is(cause, prune.ErrEmpty):
 			hint = "pass -allow-empty if the input is meant to have no objects, or -delete to remove the set"
 		case errors.Is(cause, applyset.ErrNotMember):
-			hint = "-adopt takes in an object that no other set or controller owns; add -take-over NAME to also take the fields of the tool that made it"
+			hint = "-adopt takes in an object that no other set or controller owns; " +
+				"add -take-over NAME to also take the fields of the tool that made it"
 		case errors.Is(cause, applyset.ErrOtherTool):
 			hint = "pass -take-over with that tool's name, or choose another -set"
 		}

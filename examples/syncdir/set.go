@@ -87,8 +87,9 @@ func (s *set) sync(ctx context.Context) (outcome, error) {
 		return outcome{}, err
 	}
 	if parent.DeletionTimestamp != nil {
-		return outcome{}, &report.Error{Ref: s.ref(), Permanent: true, Err: fmt.Errorf(
-			"it was deleted, and waits for the set's teardown; finish that with \"syncdir -n %s -set %s -delete\", then sync again", s.namespace, s.set)}
+		err := fmt.Errorf("it was deleted, and waits for the set's teardown; "+
+			"finish that with \"syncdir -n %s -set %s -delete\", then sync again", s.namespace, s.set)
+		return outcome{}, &report.Error{Ref: s.ref(), Permanent: true, Err: err}
 	}
 	var made report.Entries
 	if !exists {
@@ -113,7 +114,8 @@ func (s *set) create(ctx context.Context, parent *corev1.ConfigMap) (made report
 	if homeless && !slices.ContainsFunc(s.desired, func(obj client.Object) bool {
 		return obj.GetObjectKind().GroupVersionKind() == corev1.SchemeGroupVersion.WithKind("Namespace") && obj.GetName() == s.namespace
 	}) {
-		return nil, &report.Error{Ref: home, Permanent: true, Err: fmt.Errorf("it does not exist, and %s has to be in it; create it, or add it to the input", s.ref())}
+		err := fmt.Errorf("it does not exist, and %s has to be in it; create it, or add it to the input", s.ref())
+		return nil, &report.Error{Ref: home, Permanent: true, Err: err}
 	}
 	created := report.Entry{Ref: s.ref(), Action: report.Created, Message: "it records the set"}
 	if s.dryRun {

@@ -52,7 +52,10 @@ func run(ctx context.Context) (err error) {
 	d.user = client.WithFieldOwner(client.NewNamespacedClient(d.cluster.Client(), namespace), "you")
 	operator.AddToScheme(d.user.Scheme())
 
-	mgr, err := manager.New(d.requests.Wrap(d.cluster.Config()), manager.Options{Scheme: d.user.Scheme(), Metrics: server.Options{BindAddress: "0"}})
+	mgr, err := manager.New(d.requests.Wrap(d.cluster.Config()), manager.Options{
+		Scheme:  d.user.Scheme(),
+		Metrics: server.Options{BindAddress: "0"},
+	})
 	if err != nil {
 		return err
 	}

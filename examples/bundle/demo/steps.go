@@ -137,7 +137,8 @@ func (d *demo) idlePass(ctx context.Context) error {
 	}
 	say("counted", "so far: %d passes, %d API requests", passes, requests)
 
-	if err := d.patch("annotate the Bundle, which wakes the operator", shop, `{"metadata":{"annotations":{"example.com/wake":"up"}}}`)(ctx); err != nil {
+	wake := d.patch("annotate the Bundle, which wakes the operator", shop, `{"metadata":{"annotations":{"example.com/wake":"up"}}}`)
+	if err := wake(ctx); err != nil {
 		return err
 	}
 	err = eventually(func(context.Context) error {

@@ -66,7 +66,10 @@ func (d *demo) stickPod(ctx context.Context) error {
 	}
 	template := live.Spec.Template
 	template.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = hash
-	replicas := &appsv1.ReplicaSet{ObjectMeta: ownedBy(live, "Deployment", hash), Spec: appsv1.ReplicaSetSpec{Selector: live.Spec.Selector, Template: template}}
+	replicas := &appsv1.ReplicaSet{
+		ObjectMeta: ownedBy(live, "Deployment", hash),
+		Spec:       appsv1.ReplicaSetSpec{Selector: live.Spec.Selector, Template: template},
+	}
 	if err := d.user.Create(ctx, replicas); err != nil {
 		return err
 	}
@@ -76,9 +79,15 @@ func (d *demo) stickPod(ctx context.Context) error {
 		return err
 	}
 	say("simulated", "the new Pod %s cannot pull its image", pod.Name)
-	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "web", State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}}}}
-	return errors.Join(d.user.Status().Update(ctx, pod),
-		d.user.Status().Patch(ctx, live, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"observedGeneration":%d,"replicas":3,"updatedReplicas":1}}`, live.Generation))))
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
+		Name:  "web",
+		State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}},
+	}}
+	midRollout := fmt.Appendf(nil, `{"status":{"observedGeneration":%d,"replicas":3,"updatedReplicas":1}}`, live.Generation)
+	return errors.Join(
+		d.user.Status().Update(ctx, pod),
+		d.user.Status().Patch(ctx, live, client.RawPatch(types.MergePatchType, midRollout)),
+	)
 }
 
 func ownedBy(owner client.Object, kind, suffix string) metav1.ObjectMeta {

@@ -32,7 +32,8 @@ func installRBAC(ctx context.Context, c client.Client) (user string, err error) 
 			user = "system:serviceaccount:" + obj.GetNamespace() + ":" + obj.GetName()
 		case "Role", "ClusterRole":
 			var role rbacv1.Role
-			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(obj.(runtime.Unstructured).UnstructuredContent(), &role); err != nil {
+			content := obj.(runtime.Unstructured).UnstructuredContent()
+			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(content, &role); err != nil {
 				return "", err
 			}
 			roles = append(roles, role)

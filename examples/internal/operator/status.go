@@ -46,7 +46,9 @@ var rereadSoon = reconcile.Result{RequeueAfter: 100 * time.Millisecond}
 
 // Finish ends a Reconcile. It writes obj's status only if that differs from the
 // one that was read, since each write wakes the controller again.
-func Finish[S any](ctx context.Context, c client.Client, obj client.Object, read, now *S, outcome report.Status, err error) (reconcile.Result, error) {
+func Finish[S any](
+	ctx context.Context, c client.Client, obj client.Object, read, now *S, outcome report.Status, err error,
+) (reconcile.Result, error) {
 	if errors.Is(err, report.ErrStale) {
 		return rereadSoon, nil
 	}

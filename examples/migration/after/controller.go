@@ -43,8 +43,10 @@ var options = reconcilekit.Options{
 	Apply: applyset.Options{
 		OptionalKinds: []schema.GroupKind{monitors},
 		Takeover: applyset.Takeover{
-			Managers:         []string{"manager"},
-			Kinds:            []schema.GroupKind{{Group: "apps", Kind: "StatefulSet"}, {Kind: "Service"}, {Kind: "ConfigMap"}, {Kind: "Secret"}, monitors},
+			Managers: []string{"manager"},
+			Kinds: []schema.GroupKind{
+				{Group: "apps", Kind: "StatefulSet"}, {Kind: "Service"}, {Kind: "ConfigMap"}, {Kind: "Secret"}, monitors,
+			},
 			AllChildren:      true,
 			KeepPodTemplates: true,
 		},
@@ -65,13 +67,15 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	ca := &corev1.Secret{}
 	if db.Spec.CASecret != "" { // its creation or rotation brings another Reconcile
-		if err := r.Kit.Inputs(db).Get(ctx, client.ObjectKey{Namespace: db.Namespace, Name: db.Spec.CASecret}, ca); client.IgnoreNotFound(err) != nil {
+		key := client.ObjectKey{Namespace: db.Namespace, Name: db.Spec.CASecret}
+		if err := r.Kit.Inputs(db).Get(ctx, key, ca); client.IgnoreNotFound(err) != nil {
 			return r.Kit.Finish(ctx, read, db, reconcilekit.Result{}, err)
 		}
 	}
 	opts := options
 	opts.Apply.BeforeChange = func(_ context.Context, change report.Change) (report.Status, error) {
-		return report.Status{Done: change.RestartReason == "" || !db.Spec.HoldRestarts, Message: "spec.holdRestarts is set, and " + change.RestartReason}, nil
+		allowed := change.RestartReason == "" || !db.Spec.HoldRestarts
+		return report.Status{Done: allowed, Message: "spec.holdRestarts is set, and " + change.RestartReason}, nil
 	}
 	res, err := r.Kit.Sync(ctx, db, children(db, ca.Data["ca.crt"]), opts)
 	return r.Kit.Finish(ctx, read, db, res, err)

@@ -107,7 +107,8 @@ func (r *Reconciler) reconcileStatefulSet(ctx context.Context, db *api.Database,
 			set.Spec.Template.Spec = want.Spec.Template.Spec
 		}
 		if restart {
-			metav1.SetMetaDataAnnotation(&set.Spec.Template.ObjectMeta, "migration.example.com/restarted-at", time.Now().Format(time.RFC3339Nano))
+			now := time.Now().Format(time.RFC3339Nano)
+			metav1.SetMetaDataAnnotation(&set.Spec.Template.ObjectMeta, "migration.example.com/restarted-at", now)
 		}
 	})
 }
