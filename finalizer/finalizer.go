@@ -65,7 +65,7 @@ func Remove(ctx context.Context, c client.Client, obj client.Object, names ...st
 	return patch.Send(ctx, c, obj, patch.WithoutFinalizers(obj, names))
 }
 
-// defaultRetry keeps a bare "not yet" from waiting for an event that may never come.
+// defaultRetry is for a "not yet" that names no delay, since no event may come to wake the controller.
 const defaultRetry = 10 * time.Second
 
 // Step is one clean-up, and the finalizer that stands for it.
@@ -83,7 +83,7 @@ type Step struct {
 // carries on where the last one stopped.
 //
 // A stale obj shows only when a finalizer is removed, after its step has run. So
-// key what a step deletes by obj's UID, or a successor of the same name may lose it.
+// name what a step deletes after obj's UID, or it may delete what belongs to a new object of the same name.
 func Run(ctx context.Context, c client.Client, obj client.Object, steps ...Step) (report.Status, error) {
 	ref, _, err := object.Identify(obj, c.Scheme())
 	if err != nil {

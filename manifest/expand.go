@@ -134,7 +134,8 @@ func (x *expander) merge(n *yaml.Node, written map[string]int) error {
 				before := earlier[k.Value]
 				if before != nil && !taken[k.Value] && !sameScalar(before, v) {
 					// kubectl lets the merge win, and the YAML standard the key.
-					return errorAt(key.Line, "<< merges %s, which is set above it, and tools disagree on which wins; use one << and put it first", x.describe(k, v))
+					return errorAt(key.Line, "<< merges %s, which is set above it, and tools disagree on which wins; "+
+						"use one << and put it first", x.describe(k, v))
 				}
 				if before == nil && written[k.Value] == 0 {
 					content, earlier[k.Value] = append(content, k, v), v

@@ -37,17 +37,18 @@ var (
 	errTooLarge      = fmt.Errorf("the input is over the limit of %d MiB", maxBytes>>20)
 	errTooManyDocs   = fmt.Errorf("the input is over the limit of %d documents", maxDocuments)
 	errTooDense      = fmt.Errorf("the input is over the limit of %d separators (commas, colons, brackets and dashes)", maxSeparators)
-	errTooCostly     = fmt.Errorf("the input has too many values, comments or tags for the limit of %d bytes of memory per byte; split a large list into documents", costPerByte)
 	errTooDeep       = fmt.Errorf("values nest deeper than the limit of %d levels", maxDepth)
 	errFolderTooDeep = fmt.Errorf("folders nest deeper than the limit of %d levels", maxFolderDepth)
 	errAliasBomb     = fmt.Errorf("aliases expand past the limit of %d values or %d MiB", maxAliasValues, maxAliasBytes>>20)
+	errTooCostly     = fmt.Errorf("the input has too many values, comments or tags for the limit of %d bytes of memory per byte; "+
+		"split a large list into documents", costPerByte)
 )
 
 // usage is what one call has consumed, over all of its files.
 type usage struct {
 	bytes, documents, separators int
 	aliasValues, aliasBytes      int
-	// nodes belong to the document in hand. spent is never given back.
+	// nodes counts the current document's nodes, which are freed after it. spent only grows.
 	nodes int
 	spent int64
 }
@@ -76,7 +77,8 @@ func (u *usage) reserve(s section) error {
 		if column > 0 && (!whole || column != above) {
 			comments++
 		}
-		if above = 0; whole {
+		above = 0
+		if whole {
 			above = column
 		}
 		if bytes.HasPrefix(content, []byte("%TAG")) {

@@ -63,8 +63,8 @@ func (u *usage) eachDocument(r io.Reader, visit func(*yaml.Node) error) error {
 	return nil
 }
 
-// readText returns the content of r as UTF-8 with LF line ends. It refuses what
-// the JSON parser would replace in silence, and the YAML parser gives no line for.
+// readText returns the content of r as UTF-8 with LF line ends. It refuses control characters and invalid
+// UTF-8 itself: the JSON parser would silently replace bad bytes, and the YAML parser's error has no line number.
 func (u *usage) readText(r io.Reader) ([]byte, error) {
 	raw, err := io.ReadAll(io.LimitReader(r, int64(maxBytes-u.bytes)+1))
 	if err != nil {
@@ -79,10 +79,12 @@ func (u *usage) readText(r io.Reader) ([]byte, error) {
 		text = bytes.ReplaceAll(text, []byte(lineEnd), newline)
 	}
 	if i := bytes.IndexFunc(text, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' }); i >= 0 {
-		return nil, errorAt(1+bytes.Count(text[:i], newline), "the text has a control character; remove or escape it, and save the file as UTF-8")
+		line := 1 + bytes.Count(text[:i], newline)
+		return nil, errorAt(line, "the text has a control character; remove or escape it, and save the file as UTF-8")
 	}
 	if err != nil {
-		return nil, errorAt(1+bytes.Count(text, newline), "the text is not UTF-8, nor UTF-16 with a byte order mark; save the file as UTF-8")
+		line := 1 + bytes.Count(text, newline)
+		return nil, errorAt(line, "the text is not UTF-8, nor UTF-16 with a byte order mark; save the file as UTF-8")
 	}
 	return text, nil
 }

@@ -14,8 +14,9 @@ import (
 const kustomizeGroup = "kustomize.config.k8s.io"
 
 var (
-	errKustomization = errors.New("a kustomization is not an object, and may add or change objects; read the output of kustomize build, or name the files to read")
-	errChart         = errors.New("the folder is a Helm chart; read the output of helm template, or name the files to read")
+	errKustomization = errors.New("a kustomization is not an object, and may add or change objects; " +
+		"read the output of kustomize build, or name the files to read")
+	errChart = errors.New("the folder is a Helm chart; read the output of helm template, or name the files to read")
 
 	// toolFile matches the names of kustomize's and Helm's files.
 	toolFile = regexp.MustCompile(`(?i)^(kustomization(\.ya?ml)?|chart\.yaml|(.*[-._])?values([-._].*)?\.(ya?ml|json))$`)
@@ -34,18 +35,20 @@ func belongsToTool(fsys fs.FS, name string, doc *yaml.Node) (bool, error) {
 		mayBeObject := has("apiVersion") || has("metadata") || has("kind") && (has("items") || has("spec") || has("data"))
 		return !mayBeObject, nil
 	case base == "chart.yaml":
-		own := !has("kind") && !has("metadata")
-		if own && (!isEmpty(field(doc, "dependencies")) || isFolder(fsys, path.Join(dir, "templates")) || isFolder(fsys, path.Join(dir, "charts"))) {
+		if has("kind") || has("metadata") {
+			return false, nil
+		}
+		if !isEmpty(field(doc, "dependencies")) || isFolder(fsys, path.Join(dir, "templates")) || isFolder(fsys, path.Join(dir, "charts")) {
 			return false, errorAt(doc.Line, "%w", errChart)
 		}
-		return own, nil
+		return true, nil
 	case has("apiVersion") && !strings.HasPrefix(field(doc, "apiVersion").Value, kustomizeGroup+"/"), !has("apiVersion") && has("metadata"):
 		return false, nil
 	}
 	return true, checkKustomization(fsys, dir, doc)
 }
 
-// checkKustomization accepts one that only lists what the walk reads anyway.
+// checkKustomization accepts a kustomization only if it just lists files that ReadFS reads anyway.
 func checkKustomization(fsys fs.FS, dir string, doc *yaml.Node) error {
 	for key, value := range entries(doc) {
 		if isEmpty(value) || slices.Contains([]string{"apiVersion", "kind", "metadata"}, key.Value) {

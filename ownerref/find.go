@@ -1,6 +1,7 @@
 package ownerref
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,7 +20,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
-	"github.com/reconcilekit/reconcilekit/report"
 )
 
 // List returns owner's children of the kind that list holds, sorted by
@@ -28,7 +28,9 @@ import (
 //
 // Pass the manager's API reader when an empty answer lets a finalizer go: a
 // cache may not have seen a child yet.
-func (o Owners) List(ctx context.Context, r client.Reader, owner client.Object, list client.ObjectList, opts ...client.ListOption) ([]client.Object, error) {
+func (o Owners) List(
+	ctx context.Context, r client.Reader, owner client.Object, list client.ObjectList, opts ...client.ListOption,
+) ([]client.Object, error) {
 	ownerRef, _, err := object.Identify(owner, o.Client.Scheme())
 	if err != nil {
 		return nil, err
@@ -38,14 +40,14 @@ func (o Owners) List(ctx context.Context, r client.Reader, owner client.Object, 
 
 	// Children in the native form carry no label, so they need a list of their own.
 	var queries []client.ListOptions
-	native := base
-	if native.Namespace == "" {
-		native.Namespace = ownerRef.Namespace
+	nativeQuery := base
+	if nativeQuery.Namespace == "" {
+		nativeQuery.Namespace = ownerRef.Namespace
 	}
-	if o.native(ownerRef, native.Namespace) {
-		queries = append(queries, native)
+	if o.native(ownerRef, nativeQuery.Namespace) {
+		queries = append(queries, nativeQuery)
 	}
-	if queries == nil || native.Namespace != base.Namespace {
+	if queries == nil || nativeQuery.Namespace != base.Namespace {
 		labelled := base
 		if labelled.LabelSelector == nil {
 			labelled.LabelSelector = labels.NewSelector()
@@ -72,7 +74,7 @@ func (o Owners) List(ctx context.Context, r client.Reader, owner client.Object, 
 		}
 	}
 	compare := func(a, b client.Object) int {
-		return report.Ref{Namespace: a.GetNamespace(), Name: a.GetName()}.Compare(report.Ref{Namespace: b.GetNamespace(), Name: b.GetName()})
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 	}
 	slices.SortFunc(children, compare)
 	return slices.CompactFunc(children, func(a, b client.Object) bool { return compare(a, b) == 0 }), nil

@@ -64,7 +64,7 @@ func (o Owners) Set(owner, child client.Object) error {
 	if c := metav1.GetControllerOfNoCopy(child); c != nil && c.UID != owner.GetUID() {
 		return fail.Permanent(ref, "%w, %s %s (UID %s)", ErrOwned, c.Kind, c.Name, c.UID)
 	}
-	if link, ok := keys.ReadLink(ref, child); ok && !o.names(link, ownerRef) {
+	if link, ok := keys.ReadLink(ref, child); ok && !o.linksTo(link, ownerRef) {
 		return fail.Permanent(ref, "%w, %s", ErrOwned, link.Owner())
 	}
 	if o.Origin == "" {
@@ -73,7 +73,7 @@ func (o Owners) Set(owner, child client.Object) error {
 		}
 	}
 
-	others := without(child.GetOwnerReferences(), owner)
+	others := withoutOwner(child.GetOwnerReferences(), owner)
 	if o.native(ownerRef, ref.Namespace) {
 		native := metav1.OwnerReference{APIVersion: ownerKind.GroupVersion().String(), Kind: ownerKind.Kind,
 			Name: ownerRef.Name, UID: owner.GetUID(), Controller: ptr.To(true)}
@@ -88,8 +88,8 @@ func (o Owners) Set(owner, child client.Object) error {
 		return fail.On(ref, err)
 	}
 	child.SetOwnerReferences(others)
-	child.SetLabels(with(child.GetLabels(), o.label(ownerRef)))
-	child.SetAnnotations(with(child.GetAnnotations(), string(link)))
+	child.SetLabels(withOwnerKey(child.GetLabels(), o.label(ownerRef)))
+	child.SetAnnotations(withOwnerKey(child.GetAnnotations(), string(link)))
 	return nil
 }
 
@@ -113,20 +113,20 @@ func (o Owners) Remove(owner, child client.Object) bool {
 		return false
 	}
 	changed := false
-	if rest := without(child.GetOwnerReferences(), owner); len(rest) < len(child.GetOwnerReferences()) {
+	if rest := withoutOwner(child.GetOwnerReferences(), owner); len(rest) < len(child.GetOwnerReferences()) {
 		child.SetOwnerReferences(rest)
 		changed = true
 	}
 	if link, ok := o.link(child); ok && link.Owner() == ownerRef {
-		child.SetLabels(with(child.GetLabels(), ""))
-		child.SetAnnotations(with(child.GetAnnotations(), ""))
+		child.SetLabels(withOwnerKey(child.GetLabels(), ""))
+		child.SetAnnotations(withOwnerKey(child.GetAnnotations(), ""))
 		changed = true
 	}
 	return changed
 }
 
-// scoped identifies obj, and refuses a namespace that disagrees with its kind:
-// the choice between the two forms rests on it.
+// scoped identifies obj, and refuses a namespace that does not fit the scope of its kind.
+// The namespaces decide between an ownerReference and a label, so they must be right.
 func (o Owners) scoped(obj client.Object) (report.Ref, error) {
 	ref, _, err := object.Identify(obj, o.Client.Scheme())
 	if err != nil {
@@ -150,7 +150,7 @@ func (o Owners) native(owner report.Ref, childNamespace string) bool {
 		object.GroupKind(owner) != schema.GroupKind{Kind: "Event"}
 }
 
-// link returns the label form on child, if it is sound and from our origin.
+// link reads the owner annotation on child. It is false unless the label agrees with it, and the origin is ours.
 func (o Owners) link(child client.Object) (keys.Link, bool) {
 	ref, _, err := object.Identify(child, o.Client.Scheme())
 	if err != nil {
@@ -160,7 +160,7 @@ func (o Owners) link(child client.Object) (keys.Link, bool) {
 	return link, ok && link.Origin == o.Origin && child.GetLabels()[keys.Owner] == o.label(link.Owner())
 }
 
-func (o Owners) names(link keys.Link, owner report.Ref) bool {
+func (o Owners) linksTo(link keys.Link, owner report.Ref) bool {
 	return link.Origin == o.Origin && link.Owner() == owner
 }
 
@@ -170,7 +170,7 @@ func (o Owners) label(owner report.Ref) string {
 	return hex.EncodeToString(sum[:20])
 }
 
-func without(refs []metav1.OwnerReference, owner client.Object) []metav1.OwnerReference {
+func withoutOwner(refs []metav1.OwnerReference, owner client.Object) []metav1.OwnerReference {
 	rest := slices.DeleteFunc(slices.Clone(refs), func(r metav1.OwnerReference) bool { return r.UID == owner.GetUID() })
 	if len(rest) == 0 {
 		return nil
@@ -178,9 +178,9 @@ func without(refs []metav1.OwnerReference, owner client.Object) []metav1.OwnerRe
 	return rest
 }
 
-// with sets or, for "", removes the owner key in a copy, since a child's label
-// map is often shared with its selector.
-func with(old map[string]string, value string) map[string]string {
+// withOwnerKey sets the owner key, or removes it if value is "". It returns a copy,
+// since a child's label map is often shared with its selector.
+func withOwnerKey(old map[string]string, value string) map[string]string {
 	all := map[string]string{}
 	maps.Copy(all, old)
 	all[keys.Owner] = value

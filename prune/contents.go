@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
@@ -23,12 +22,13 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// This file guards the two kinds whose deletion takes other objects along.
+// This file guards Namespaces and CRDs. Deleting one also deletes the objects in it, or of its kind.
 
 const (
-	// maxPins bounds a Namespace's list of kept objects. Past it, tooMany keeps the Namespace for good.
-	maxPins = 100
-	tooMany = "*"
+	// maxKeptListed limits the list of kept objects in a Namespace's annotation.
+	// A longer list is replaced by tooMany, and that Namespace is then never deleted.
+	maxKeptListed = 100
+	tooMany       = "*"
 )
 
 // desiredUser returns a desired object that needs the Namespace or CRD c, or nil.
@@ -37,7 +37,7 @@ func (p *pass) desiredUser(c child) (*report.Ref, error) {
 	if gk != object.Namespace && gk != object.CRD {
 		return nil, nil
 	}
-	if user, ok := p.tenants[c.ref.Name]; ok && gk == object.Namespace {
+	if user, ok := p.desiredIn[c.ref.Name]; ok && gk == object.Namespace {
 		return &user, nil
 	}
 	plural, group, _ := strings.Cut(c.ref.Name, ".")
@@ -83,9 +83,9 @@ func (p *pass) judgeNamespace(ctx context.Context, c *child) (report.Entry, erro
 	if set := c.obj.GetLabels()[keys.PartOf]; set != "" && object.Annotation(c.obj, keys.CreatedBy) != set {
 		return kept("the set did not create it"), nil
 	}
-	// The delete's precondition makes sure that this list is the current one.
-	for _, pin := range pins(c.obj) {
-		parts := strings.SplitN(pin, "/", 4)
+	// If this annotation is stale, the delete's resourceVersion precondition fails.
+	for _, item := range keptIn(c.obj) {
+		parts := strings.SplitN(item, "/", 4)
 		if len(parts) != 4 {
 			return kept("it holds kept objects"), nil
 		}
@@ -157,13 +157,14 @@ func servedVersion(crd *unstructured.Unstructured) string {
 	return best
 }
 
-func pins(namespace client.Object) []string {
+// keptIn returns the kept objects that are listed on a Namespace, each as group/version/Kind/name.
+func keptIn(namespace client.Object) []string {
 	return strings.FieldsFunc(object.Annotation(namespace, keys.Holds), func(r rune) bool { return r == '\n' })
 }
 
-// pinNamespaces notes each object about to be released on its Namespace, if
-// that is a child too. Once released, nothing else would show that it is there.
-func (w writer) pinNamespaces(ctx context.Context, children []child, entries report.Entries, batch []int) {
+// recordKept lists each object that is about to be released in an annotation of its Namespace, if that is a child
+// too. A released object is no longer listed as a child, so a later call would delete the Namespace with it inside.
+func (w writer) recordKept(ctx context.Context, children []child, entries report.Entries, batch []int) {
 	byNamespace := map[string][]int{}
 	for _, i := range batch {
 		if ns := children[i].ref.Namespace; entries[i].Action == report.Kept && ns != "" && w.keptBecause(children[i]) != keep.WithVolumes {
@@ -180,7 +181,7 @@ func (w writer) pinNamespaces(ctx context.Context, children []child, entries rep
 			c := children[i]
 			add = append(add, c.gvk.Group+"/"+c.gvk.Version+"/"+c.gvk.Kind+"/"+c.ref.Name)
 		}
-		err := w.pin(ctx, ns, add)
+		err := w.addKept(ctx, ns, add)
 		for _, i := range members {
 			if errors.Is(err, report.ErrStale) {
 				entries[i] = changed(children[i].ref)
@@ -191,7 +192,7 @@ func (w writer) pinNamespaces(ctx context.Context, children []child, entries rep
 	}
 }
 
-func (w writer) pin(ctx context.Context, name string, add []string) error {
+func (w writer) addKept(ctx context.Context, name string, add []string) error {
 	ns, err := w.read(ctx, object.Namespace.WithVersion("v1"), "", name)
 	if err != nil {
 		return client.IgnoreNotFound(err)
@@ -201,9 +202,10 @@ func (w writer) pin(ctx context.Context, name string, add []string) error {
 	}) {
 		return nil // it is shared or external, and no set will ever delete it
 	}
-	all := sets.New(pins(ns)...).Insert(add...)
-	if len(all) > maxPins || all.Has(tooMany) {
+	all := sets.New(keptIn(ns)...).Insert(add...)
+	if len(all) > maxKeptListed || all.Has(tooMany) {
 		all = sets.New(tooMany)
 	}
-	return patch.Send(ctx, w.Client, ns, patch.Meta{Annotations: map[string]*string{keys.Holds: ptr.To(strings.Join(sets.List(all), "\n"))}})
+	list := strings.Join(sets.List(all), "\n")
+	return patch.Send(ctx, w.Client, ns, patch.Meta{Annotations: map[string]*string{keys.Holds: &list}})
 }

@@ -54,7 +54,7 @@ func (g *Gate) Delete(ctx context.Context, objs []client.Object) (report.Entries
 	return g.run(ctx, objs, false)
 }
 
-// Preview returns what Delete would do, supposing that the rest of Live goes
+// Preview returns what Delete would do, assuming that the rest of Live is deleted
 // first. It writes nothing.
 func (g *Gate) Preview(ctx context.Context, objs []client.Object) (report.Entries, error) {
 	return g.run(ctx, objs, true)
@@ -84,8 +84,9 @@ func (g *Gate) Replace(ctx context.Context, live client.Object, dryRun bool) rep
 			return fail.Entry(c.ref, err)
 		}
 	}
-	if p.takesClaims(c) {
-		return fail.Entry(c.ref, fail.Permanent(c.ref, "recreating it would delete its volume claims, by its retention policy; recreate it with its Pods left running"))
+	if p.deletesClaims(c) {
+		return fail.Entry(c.ref, fail.Permanent(c.ref,
+			"recreating it would delete its volume claims, by its retention policy; recreate it with its Pods left running"))
 	}
 	if p.strandsPods(c) {
 		return fail.Entry(c.ref, fail.Permanent(c.ref, "its Pods cannot be left running, as the new selector would not take them back"))
@@ -125,12 +126,13 @@ type pass struct {
 	Gate
 	parent report.Ref
 	wanted wanted
-	extra  []child // Live less Desired
-	// tenants has a desired child for each namespace that only Live shows it to be in.
-	tenants map[string]report.Ref
-	// sparing has the desired workloads that can be ready with Pods of an earlier template, and seen those that were read.
-	sparing func() []child
-	seen    map[report.Ref]*unstructured.Unstructured
+	extra  []child // in Live, but not in Desired
+	// desiredIn has, by namespace, a live child whose desired object names no namespace.
+	desiredIn map[string]report.Ref
+	// partialRollouts returns the desired workloads that can be ready with Pods of an earlier template.
+	partialRollouts func() []child
+	// liveWorkloads has those that were read from the server, so that each is read only once.
+	liveWorkloads map[report.Ref]*unstructured.Unstructured
 	// released has the children that this call has judged to be kept.
 	released  sets.Set[report.Ref]
 	dryRun    bool
@@ -152,9 +154,9 @@ func (g *Gate) start(dryRun bool) (*pass, error) {
 		return nil, err
 	}
 	live, err := identify(g.Client.Scheme(), g.Live)
-	p.sparing, p.seen = p.wanted.sparing(live), map[report.Ref]*unstructured.Unstructured{}
-	p.tenants = p.wanted.tenants(live)
-	p.extra = p.wanted.rest(live)
+	p.partialRollouts, p.liveWorkloads = p.wanted.partialRollouts(live), map[report.Ref]*unstructured.Unstructured{}
+	p.desiredIn = p.wanted.byLiveNamespace(live)
+	p.extra = p.wanted.unwanted(live)
 	return p, err
 }
 
@@ -187,29 +189,29 @@ func (g *Gate) run(ctx context.Context, objs []client.Object, dryRun bool) (repo
 	return entries, entries.Err()
 }
 
-// checkCap counts all of Live, so that the cap cannot be passed step by step.
+// checkCap enforces MaxDeletes. It counts all of Live, so that several small calls cannot add up to more.
 func (p *pass) checkCap(children []child) error {
 	if p.Options.MaxDeletes <= 0 {
 		return nil
 	}
-	doomed := sets.New[report.Ref]()
+	toDelete := sets.New[report.Ref]()
 	for _, c := range slices.Concat(p.extra, children) {
 		user, err := p.desiredUser(c)
 		if err != nil {
 			return fail.On(c.ref, err)
 		}
 		if user == nil && c.obj.GetDeletionTimestamp() == nil && !isPaused(c) && p.keptBecause(c) == "" {
-			doomed.Insert(c.ref)
+			toDelete.Insert(c.ref)
 		}
 	}
-	if len(doomed) > p.Options.MaxDeletes {
-		return fail.Permanent(p.parent, "pruning would delete %d objects, and MaxDeletes is %d", len(doomed), p.Options.MaxDeletes)
+	if len(toDelete) > p.Options.MaxDeletes {
+		return fail.Permanent(p.parent, "pruning would delete %d objects, and MaxDeletes is %d", len(toDelete), p.Options.MaxDeletes)
 	}
 	return nil
 }
 
 // handle judges one object at a time, and then acts on all at once. Namespaces,
-// CRDs and PersistentVolumes come second, as their fate depends on what was kept.
+// CRDs and PersistentVolumes come second, as they must stay if an object that needs them was kept.
 func (p *pass) handle(ctx context.Context, children []child) (report.Entries, error) {
 	entries := make(report.Entries, len(children))
 	for _, containers := range []bool{false, true} {
@@ -232,7 +234,7 @@ func (p *pass) handle(ctx context.Context, children []child) (report.Entries, er
 			}
 		}
 		if !p.replacing {
-			writer{p}.pinNamespaces(ctx, children, entries, batch)
+			writer{p}.recordKept(ctx, children, entries, batch)
 		}
 		var group errgroup.Group
 		group.SetLimit(concurrency)

@@ -17,7 +17,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// askAgain is the delay of a wait, as the caller may have no watch that tells of its end.
+// askAgain is the requeue delay for an entry that waits, as the caller may have no watch that would wake it.
 const askAgain = 5 * time.Second
 
 // judge decides what becomes of c, and writes nothing.
@@ -53,7 +53,7 @@ func (p *pass) decide(ctx context.Context, c *child) (report.Entry, error) {
 	}
 	if c.obj.GetDeletionTimestamp() != nil {
 		if c.gvk.GroupKind() == object.PV && !p.replacing {
-			// It does not go before its claim does, so waiting for it might never end.
+			// A PersistentVolume stays terminating until its claim is gone, so do not wait if the claim stays.
 			if entry, err := p.judgeVolume(ctx, c); err == nil && entry.Action == report.Kept {
 				return entry, nil
 			}
@@ -98,7 +98,7 @@ func (p *pass) keptBecause(c child) string {
 }
 
 // rivalController returns c's controller if that is not the parent. Such an object
-// has copied the label by which it was listed, or was claimed behind our back.
+// has copied the label by which it was listed, or another controller has adopted it.
 func (p *pass) rivalController(c child) *metav1.OwnerReference {
 	owner := metav1.GetControllerOfNoCopy(c.obj)
 	if owner == nil || owner.UID == p.Parent.GetUID() {
@@ -110,8 +110,8 @@ func (p *pass) rivalController(c child) *metav1.OwnerReference {
 	return owner
 }
 
-// takesClaims reports whether the garbage collector would delete a StatefulSet's volume claims with it.
-func (p *pass) takesClaims(c child) bool {
+// deletesClaims reports whether the garbage collector would delete a StatefulSet's volume claims with it.
+func (p *pass) deletesClaims(c child) bool {
 	if c.gvk.GroupKind() != object.StatefulSet || p.propagation(c) == metav1.DeletePropagationOrphan {
 		return false
 	}
@@ -120,7 +120,7 @@ func (p *pass) takesClaims(c child) bool {
 	return policy == "Delete"
 }
 
-// ask gives the caller the last word.
+// ask lets the caller's BeforeDelete decide on an object that every other rule would delete.
 func (p *pass) ask(ctx context.Context, c *child) (report.Entry, error) {
 	if p.Options.BeforeDelete == nil || p.dryRun {
 		return report.Entry{Action: report.Deleted}, nil

@@ -26,7 +26,9 @@ import (
 // With a manager's client and typed lists, it sends no request until there is something
 // to delete. It then reads the parent from the server, since desired may have been rendered
 // from a stale one; that gives [report.ErrStale]. A teardown lists from the server too.
-func Owned(ctx context.Context, c client.Client, parent client.Object, desired []client.Object, kinds []client.ObjectList, opts Options) (report.Entries, error) {
+func Owned(
+	ctx context.Context, c client.Client, parent client.Object, desired []client.Object, kinds []client.ObjectList, opts Options,
+) (report.Entries, error) {
 	ref, _, err := object.Identify(parent, c.Scheme())
 	if err != nil {
 		return nil, err
@@ -57,7 +59,7 @@ func Owned(ctx context.Context, c client.Client, parent client.Object, desired [
 	}
 	gate := Gate{Client: c, Parent: parent, Desired: desired, Live: live, Options: opts}
 	if opts.BeforeDelete != nil {
-		gate.Confirm = confirm // the hook may have taken long
+		gate.Confirm = confirm // the parent may change while BeforeDelete runs
 	}
 	return gate.Delete(ctx, extra)
 }

@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
@@ -16,9 +17,9 @@ import (
 
 // This file guards the Pods that go on running when their workload changes or is recreated.
 
-// sparing returns the desired workloads with a partition or OnDelete. A person may have set
+// partialRollouts returns the desired workloads with a partition or OnDelete. A person may have set
 // that on the live object alone, which shows if the caller has listed whole objects.
-func (w wanted) sparing(live []child) func() []child {
+func (w wanted) partialRollouts(live []child) func() []child {
 	var candidates []child
 	for _, all := range [][]child{w.all, live} {
 		for _, c := range all {
@@ -35,32 +36,38 @@ func (w wanted) sparing(live []child) func() []child {
 	})
 }
 
-// judgeOldPods returns the zero entry unless such a workload's Pods may need c when they next start.
-// It counts too if the template is about to stop naming c, as its Pods then become the old ones.
+// judgeOldPods keeps c while Pods of an earlier template may need it in order to start again, and otherwise
+// returns the zero entry. It also keeps c if the live template names it and the desired one does not,
+// because the current Pods are about to become such old Pods.
 func (p *pass) judgeOldPods(ctx context.Context, c child) (report.Entry, error) {
 	if p.Teardown || p.replacing || !podtemplate.CanNeed(c.gvk.GroupKind()) {
 		return report.Entry{}, nil
 	}
-	for _, user := range p.sparing() {
+	for _, user := range p.partialRollouts() {
 		if user.ref.Namespace != "" && user.ref.Namespace != c.ref.Namespace {
 			continue
 		}
 		user.ref.Namespace = c.ref.Namespace
-		live := p.seen[user.ref]
+		live := p.liveWorkloads[user.ref]
 		if live == nil {
 			var err error
-			// Not from Live, which may be from before the apply.
+			// Read it from the server: Live may have been listed before the apply.
 			live, err = p.read(ctx, user.gvk, user.ref.Namespace, user.ref.Name)
 			if err != nil && !apierrors.IsNotFound(err) {
 				return report.Entry{}, fmt.Errorf("finding out whether %s has old Pods: %w", user.ref, err)
 			}
-			p.seen[user.ref] = live
+			p.liveWorkloads[user.ref] = live
 		}
-		if podtemplate.HasOldPods(user.gvk.GroupKind(), live.Object) || podtemplate.Needs(live.Object, c.ref) && !podtemplate.Needs(p.wanted.content(user.ref), c.ref) {
+		if podtemplate.HasOldPods(user.gvk.GroupKind(), live.Object) || p.stopsNeeding(user.ref, live, c.ref) {
 			return podtemplate.InUse(c.ref, user.ref), nil
 		}
 	}
 	return report.Entry{}, nil
+}
+
+// stopsNeeding reports whether a workload's live Pod template names the object, and its desired one does not.
+func (p *pass) stopsNeeding(workload report.Ref, live *unstructured.Unstructured, needed report.Ref) bool {
+	return podtemplate.Needs(live.Object, needed) && !podtemplate.Needs(p.wanted.content(workload), needed)
 }
 
 // strandsPods reports whether c's Pods would be left running with no workload that selects them.

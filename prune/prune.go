@@ -36,7 +36,7 @@ const (
 	SkipFinalizersAnnotation = "reconcilekit.io/skip-finalizers"
 )
 
-// ErrEmpty is the refusal of an empty desired list, which is more often a bug than a wish.
+// ErrEmpty is the refusal of an empty desired list, which is more often a bug than intended.
 var ErrEmpty = errors.New("the desired list is empty, which would delete every child; set AllowEmpty if that is meant")
 
 // KeepPolicy says when an object is released instead of deleted.
@@ -103,7 +103,7 @@ func Diff(scheme *runtime.Scheme, desired, live []client.Object) ([]client.Objec
 	if err != nil {
 		return nil, err
 	}
-	found = wanted.rest(found)
+	found = wanted.unwanted(found)
 	slices.SortFunc(found, func(a, b child) int { return a.ref.Compare(b.ref) })
 	extra := make([]client.Object, len(found))
 	for i, c := range found {

@@ -12,8 +12,8 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// judgeVolume gives a PersistentVolume the fate of its claim. Deleted before that,
-// it would be terminating for as long as the claim stays.
+// judgeVolume lets a PersistentVolume be deleted only after its claim, and keeps it if the claim stays.
+// If it were deleted first, it would be terminating for as long as the claim exists.
 func (p *pass) judgeVolume(ctx context.Context, volume *child) (report.Entry, error) {
 	if err := p.refresh(ctx, volume); err != nil {
 		return report.Entry{}, err
@@ -43,7 +43,11 @@ func (p *pass) claimOf(ctx context.Context, volume *unstructured.Unstructured) (
 		s, _, _ := unstructured.NestedString(u.Object, path...)
 		return s
 	}
-	ref := report.Ref{Kind: object.PVC.Kind, Namespace: text(volume, "spec", "claimRef", "namespace"), Name: text(volume, "spec", "claimRef", "name")}
+	ref := report.Ref{
+		Kind:      object.PVC.Kind,
+		Namespace: text(volume, "spec", "claimRef", "namespace"),
+		Name:      text(volume, "spec", "claimRef", "name"),
+	}
 	if ref.Namespace == "" || ref.Name == "" {
 		return nil, nil
 	}

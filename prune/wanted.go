@@ -14,7 +14,7 @@ import (
 // wanted indexes the desired objects.
 type wanted struct {
 	all []child
-	// placed have a namespace. The others match their name in any.
+	// placed has the objects that name a namespace. anywhere has the others, which match their name in any namespace.
 	placed, anywhere sets.Set[report.Ref]
 	// names has each ref without its namespace, for live objects that turn out cluster-scoped.
 	names func() sets.Set[report.Ref]
@@ -49,8 +49,8 @@ func (w wanted) has(ref report.Ref) bool {
 	return w.anywhere.Has(nameOf(ref)) || w.placed.Has(ref) || ref.Namespace == "" && w.names().Has(ref)
 }
 
-// tenants returns, by namespace, a live object that is desired without a namespace.
-func (w wanted) tenants(live []child) map[string]report.Ref {
+// byLiveNamespace returns, by namespace, a live object that is desired without a namespace.
+func (w wanted) byLiveNamespace(live []child) map[string]report.Ref {
 	found := map[string]report.Ref{}
 	for i := range live {
 		if ref := live[i].ref; w.anywhere.Has(nameOf(ref)) {
@@ -60,20 +60,20 @@ func (w wanted) tenants(live []child) map[string]report.Ref {
 	return found
 }
 
-// rest returns each unwanted object once, in the storage of live. It goes by UID
-// too, since one object can be served under two groups.
-func (w wanted) rest(live []child) []child {
+// unwanted returns each live object that is not desired, once, and overwrites live to do so.
+// It compares UIDs too, since one object can be served under two API groups.
+func (w wanted) unwanted(live []child) []child {
 	uids := make(sets.Set[types.UID], len(live))
-	unnamed := live[:0]
+	unmatched := live[:0]
 	for _, c := range live {
 		if w.has(c.ref) {
 			uids.Insert(c.obj.GetUID())
 		} else {
-			unnamed = append(unnamed, c)
+			unmatched = append(unmatched, c)
 		}
 	}
 	rest := live[:0]
-	for _, c := range unnamed {
+	for _, c := range unmatched {
 		if uid := c.obj.GetUID(); uid == "" || !uids.Has(uid) {
 			uids.Insert(uid)
 			rest = append(rest, c)

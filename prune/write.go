@@ -50,9 +50,9 @@ func (w writer) delete(ctx context.Context, c child) (report.Entry, error) {
 		return report.Entry{}, err
 	}
 	policy := w.propagation(c)
-	// A busy status changes the resourceVersion all the time, and must not put off the delete for ever.
+	// Retry on a conflict, or an object whose status changes all the time would never be deleted.
 	for range 3 {
-		// Not metadata: a client has one rate limiter for all of those requests, and else one for each kind.
+		// A client has one rate limiter for all PartialObjectMetadata requests, but one for each kind of unstructured object.
 		target := &unstructured.Unstructured{}
 		target.SetGroupVersionKind(c.gvk)
 		target.SetNamespace(c.ref.Namespace)

@@ -8,7 +8,7 @@ import (
 )
 
 // ErrStale means that the object passed in has since been changed, deleted or
-// re-created. Nothing was done on its authority. Read it again and retry.
+// re-created. Nothing was written based on it. Read it again and retry.
 var ErrStale = errors.New("it was changed or deleted after it was read")
 
 // Error is a failure that concerns one object.
@@ -28,7 +28,7 @@ func (e *Error) Unwrap() error { return e.Err }
 // IsPermanent reports whether every failure in err is permanent, so that err
 // may be wrapped in reconcile.TerminalError.
 func IsPermanent(err error) bool {
-	switch err := err.(type) { // each branch of the tree must agree, which errors.As cannot ask
+	switch err := err.(type) { // errors.As would stop at the first match, and all must be permanent
 	case *Error:
 		return err.Permanent
 	case interface{ Unwrap() error }:

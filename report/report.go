@@ -62,7 +62,7 @@ const (
 	Held      Action = "held"      // its turn has not come
 	Stuck     Action = "stuck"     // terminating for longer than the timeout
 	Skipped   Action = "skipped"   // desired, but not meant for this cluster; Message says why
-	Throttled Action = "throttled" // it never stays as desired, so its next write is put off
+	Throttled Action = "throttled" // it never stays as desired, so its next write is delayed
 	Paused    Action = "paused"
 	Failed    Action = "failed"
 )
@@ -81,8 +81,8 @@ type Status struct {
 	Message string
 	// RetryAfter asks to be run again after this long, even if no event comes.
 	RetryAfter time.Duration
-	// Provisional qualifies Done for a new object whose controller may not have seen it yet.
-	// For this long, it counts as ready only if nothing comes after it.
+	// Provisional is set with Done for a new object whose controller may not have seen it yet.
+	// For this long, the object counts as ready only if nothing comes after it in the order.
 	Provisional time.Duration
 }
 

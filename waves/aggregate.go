@@ -11,8 +11,8 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/object"
 )
 
-// linkAggregates has an aggregated ClusterRole deleted before the roles that feed it. The loss of one
-// of those makes its controller apply the aggregate, which creates it again if it has just gone.
+// linkAggregates orders an aggregated ClusterRole to be deleted before the roles that it selects. Deleting
+// one of those makes the aggregation controller apply the aggregate, which re-creates it if it was just deleted.
 func linkAggregates(nodes []*node) {
 	var roles []*node
 	for _, n := range nodes {

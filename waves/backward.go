@@ -22,7 +22,9 @@ import (
 // remove, usually a prune.Gate's Delete, gets each object once in a call, a
 // terminating one included. It reports Deleted after a delete and Pending for an
 // object to wait for. Kept, InUse and Held do not hold back lower steps.
-func Backward(ctx context.Context, scheme *runtime.Scheme, list func(context.Context) ([]client.Object, error), remove Func, opts Options) (report.Entries, error) {
+func Backward(
+	ctx context.Context, scheme *runtime.Scheme, list func(context.Context) ([]client.Object, error), remove Func, opts Options,
+) (report.Entries, error) {
 	d := descent{timeout: opts.StuckTimeout, index: map[report.Ref]int{}}
 	for {
 		live, err := list(ctx)

@@ -43,7 +43,7 @@ func byClass(ctx context.Context, classes client.Reader, name string) (report.St
 	case apierrors.IsNotFound(err):
 		return report.Status{Message: "its StorageClass " + name + " does not exist", RetryAfter: poll}, nil
 	case apierrors.IsForbidden(err):
-		return ready, nil // going on is what cannot deadlock
+		return ready, nil // waiting could deadlock, if the claim binds only once a later Pod uses it
 	case err != nil:
 		return report.Status{}, fmt.Errorf("reading its StorageClass: %w", err)
 	case text(class, "volumeBindingMode") == string(storagev1.VolumeBindingWaitForFirstConsumer):

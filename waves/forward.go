@@ -18,7 +18,8 @@ type Func func(ctx context.Context, objs []client.Object) (report.Entries, error
 
 // Forward applies as much of the plan as can be applied now. An entry from
 // apply that waits or has failed holds back all later waves and the objects that
-// depend on it, but not the rest of its own wave. A provisional entry waits if there are any such.
+// depend on it, but not the rest of its own wave. A provisional entry waits only if
+// there is a later wave, or an object that depends on it.
 //
 // Objects that are held back go to repair, which may mend drift but must roll
 // out no change. If repair is nil, they are only reported.
@@ -128,7 +129,7 @@ func (p Plan) continuesAfter(n *node, wave string) bool {
 	return n.hasDependents || p.steps[len(p.steps)-1].wave != wave
 }
 
-// call runs fn and holds it to its contract. Errors that entries carry are left to those.
+// call runs fn, and checks that it returns one entry for each object. It drops fn's error if an entry has one.
 func call(ctx context.Context, fn Func, nodes []*node) (report.Entries, error) {
 	entries, err := fn(ctx, objects(nodes))
 	if err != nil && entries.Err() == nil {

@@ -16,8 +16,9 @@ const argoWave = "argocd.argoproj.io/sync-wave"
 
 func (s sorter) waveOf(obj client.Object) (wave, error) {
 	w := wave{stage: -1}
-	// Here and below, an empty value is a template that rendered nothing, and must not pass for the default.
-	if name := object.Annotation(obj, StageAnnotation); name != "" || s.strict && len(s.opts.Stages) > 0 && object.HasAnnotation(obj, StageAnnotation) {
+	// An empty stage or wave usually comes from a template that rendered nothing, so it is an error and not the default.
+	mustBeKnown := s.strict && len(s.opts.Stages) > 0 && object.HasAnnotation(obj, StageAnnotation)
+	if name := object.Annotation(obj, StageAnnotation); name != "" || mustBeKnown {
 		if w.stage = slices.Index(s.opts.Stages, name); w.stage < 0 {
 			if s.strict {
 				return w, fmt.Errorf("its stage %q is not one of the stages %q (%s)", name, s.opts.Stages, StageAnnotation)

@@ -98,12 +98,13 @@ func builtIn(gk schema.GroupKind, live *unstructured.Unstructured) (report.Statu
 		if c := conditionOf(live, "NamesAccepted"); c.status == "False" {
 			return report.Status{}, fmt.Errorf("its names are not accepted: %s", c)
 		}
-		return needs(live, "Established"), nil
+		return requireCondition(live, "Established"), nil
 	case object.APIService:
-		return needs(live, "Available"), nil
+		return requireCondition(live, "Available"), nil
 	case object.Pod:
 		if text(live, "status", "phase") == "Failed" {
-			return report.Status{}, fmt.Errorf("the Pod failed: %s", condition{reason: text(live, "status", "reason"), message: text(live, "status", "message")})
+			cause := condition{reason: text(live, "status", "reason"), message: text(live, "status", "message")}
+			return report.Status{}, fmt.Errorf("the Pod failed: %s", cause)
 		}
 	case object.PVC:
 		if awaitsConsumer(live) {
@@ -143,7 +144,7 @@ func generic(gk schema.GroupKind, live *unstructured.Unstructured) (report.Statu
 	return ready, nil
 }
 
-// compute shields the caller from kstatus's unchecked type assertions.
+// compute turns a panic into an error, since kstatus does not check its type assertions.
 func compute(live *unstructured.Unstructured) (result *kstatus.Result, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -172,7 +173,7 @@ func onDelete(gk schema.GroupKind, set *unstructured.Unstructured) report.Status
 	return ready
 }
 
-func needs(live *unstructured.Unstructured, conditionType string) report.Status {
+func requireCondition(live *unstructured.Unstructured, conditionType string) report.Status {
 	c := conditionOf(live, conditionType)
 	switch {
 	case c.status == "True":

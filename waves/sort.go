@@ -50,7 +50,7 @@ func (p place) compare(o place) int {
 type sorter struct {
 	scheme *runtime.Scheme
 	opts   Options
-	// strict is for desired objects, whose author can mend them.
+	// strict makes a bad annotation an error. It is for desired objects, whose author can fix them.
 	strict bool
 }
 
@@ -121,7 +121,12 @@ func (s sorter) read(objs []client.Object) ([]node, error) {
 			return nil, err
 		}
 		n := &nodes[i]
-		*n = node{ref: ref, obj: obj, place: place{kind: stepOf(object.GroupKind(ref))}, dependsOn: object.Annotation(obj, DependsOnAnnotation)}
+		*n = node{
+			ref:       ref,
+			obj:       obj,
+			place:     place{kind: stepOf(object.GroupKind(ref))},
+			dependsOn: object.Annotation(obj, DependsOnAnnotation),
+		}
 		if object.IsBinding(ref) {
 			n.place.depth = 1 // after all roles, as metadata does not show which one it names
 		}
@@ -151,7 +156,7 @@ func pullForward(nodes []*node) {
 		case object.CRD:
 			gk, _ := object.Defines(n.obj)
 			if gk.Kind == "" {
-				// Metadata shows only the group, so the CRD outlives every kind in it.
+				// Metadata shows only the CRD's group, so treat every kind in that group as its user.
 				_, gk.Group, _ = strings.Cut(n.ref.Name, ".")
 			}
 			crds[gk] = append(crds[gk], n)
@@ -189,9 +194,11 @@ func (s sorter) link(nodes []*node) error {
 				n.deps, nodes[j].hasDependents = append(n.deps, nodes[j]), true
 			case !s.strict:
 			case found:
-				return fail.Permanent(n.ref, "it is needed in %s, but depends on %s in the later %s (%s)", s.name(n.wave), target, s.name(nodes[j].wave), DependsOnAnnotation)
+				return fail.Permanent(n.ref, "it is needed in %s, but depends on %s in the later %s (%s)",
+					s.name(n.wave), target, s.name(nodes[j].wave), DependsOnAnnotation)
 			case target.Namespace == "":
-				return fail.Permanent(n.ref, "it depends on %s, which is not among the objects; in %s, a namespaced one is group/namespaces/namespace/Kind/name", target, DependsOnAnnotation)
+				return fail.Permanent(n.ref, "it depends on %s, which is not among the objects; "+
+					"in %s, a namespaced one is group/namespaces/namespace/Kind/name", target, DependsOnAnnotation)
 			default:
 				return fail.Permanent(n.ref, "it depends on %s, which is not among the objects (%s)", target, DependsOnAnnotation)
 			}

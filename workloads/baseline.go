@@ -19,7 +19,7 @@ const absent = "-"
 // contents is the data of an input that exists.
 type contents struct {
 	data map[string][]byte
-	// salt is a Secret's UID, without which a reader of the workload could try out values.
+	// salt is a Secret's UID. Without it, anyone who can read the workload could test guesses against the digest.
 	salt string
 }
 
@@ -50,14 +50,15 @@ type verdict struct {
 	template, epoch string
 	// changed has the inputs that call for a restart.
 	changed []string
-	// found has only the inputs that could do so.
-	uses  uses
+	uses    uses
+	// found has the data of the inputs whose change would restart the Pods, and nil for one that does not exist.
 	found map[input]*contents
 }
 
-// settled is the baseline of Pods that start now.
-func (v verdict) settled() string { return baseline.Record{Epoch: v.epoch, Data: v.after}.String() }
+// newBaseline is the baseline of Pods that start now.
+func (v verdict) newBaseline() string { return baseline.Record{Epoch: v.epoch, Data: v.after}.String() }
 
+// judge compares the data that the Pods were started with against the data that was found.
 func judge(b baseline.Record, template string, all uses, found map[input]*contents) verdict {
 	known := map[string]string{}
 	maps.Copy(known, b.Data)
@@ -72,9 +73,10 @@ func judge(b baseline.Record, template string, all uses, found map[input]*conten
 		case !all[u].restarts:
 			continue
 		case now == absent && all[u].required, found[u.input] == nil && all[use{input: u.input}].required:
-			now = was // no Pod starts meanwhile
+			now = was // no Pod can start while required data is missing
 		case found[u.input] == nil && was != "":
-			gone, now = append(gone, u), was // it may be on its way to being created again
+			// A deleted optional input may be about to be re-created, so that alone restarts nothing.
+			gone, now = append(gone, u), was
 		case was != "" && was != now:
 			v.changed = append(v.changed, u.input.String())
 		}

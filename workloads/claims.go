@@ -29,7 +29,7 @@ var (
 // sizes has the storage request of each claim template, by its name.
 type sizes map[string]resource.Quantity
 
-// claimTemplates returns the StatefulSet's own maps, by name.
+// claimTemplates returns the claim templates by name. They are not copies, so an edit changes set.
 func claimTemplates(set *unstructured.Unstructured) map[string]map[string]any {
 	field, _, _ := unstructured.NestedFieldNoCopy(set.Object, "spec", "volumeClaimTemplates")
 	list, _ := field.([]any)
@@ -81,8 +81,8 @@ type claim struct {
 	size resource.Quantity
 }
 
-// claimsOf goes by name, as the StatefulSet controller does: a claim that was
-// restored from a snapshot has no labels. It includes those that a scale-down left.
+// claimsOf finds a StatefulSet's claims by name, as its controller does, because a claim that was
+// restored from a snapshot has no labels. It includes those that a scale-down left behind.
 func claimsOf(ctx context.Context, c client.Reader, set client.Object, templates sizes) ([]claim, error) {
 	var list corev1.PersistentVolumeClaimList
 	if err := c.List(ctx, &list, client.InNamespace(set.GetNamespace())); err != nil {
@@ -108,18 +108,17 @@ func isOrdinal(text string) bool {
 
 func (c claim) tooSmall() bool { return c.Spec.Resources.Requests.Storage().Cmp(c.size) < 0 }
 
-// totals has one claim for those that the same quotas count, with the increases of them all.
+// totals adds up the growth of the claims that count against the same ResourceQuotas.
+// It returns one claim for each such group, with a size that includes the whole group's growth.
 func totals(claims []claim) (all []claim) {
 	for _, c := range claims {
-		// A quota counts the larger of the two.
+		// A ResourceQuota counts the request or the allocated size, whichever is larger.
 		counted := slices.MaxFunc([]*resource.Quantity{c.Spec.Resources.Requests.Storage(), c.Status.AllocatedResources.Storage()},
 			func(a, b *resource.Quantity) int { return a.Cmp(*b) })
 		if counted.Cmp(c.size) >= 0 {
 			continue
 		}
-		i := slices.IndexFunc(all, func(total claim) bool {
-			return ptr.Equal(total.Spec.StorageClassName, c.Spec.StorageClassName) && ptr.Equal(total.Spec.VolumeAttributesClassName, c.Spec.VolumeAttributesClassName)
-		})
+		i := slices.IndexFunc(all, c.sharesQuotas)
 		if i < 0 {
 			all = append(all, claim{c.PersistentVolumeClaim, c.size.DeepCopy()})
 			continue
@@ -130,21 +129,27 @@ func totals(claims []claim) (all []claim) {
 	return all
 }
 
-// grow raises the claim's request if it is too small, and seals it.
+func (c claim) sharesQuotas(other claim) bool {
+	return ptr.Equal(c.Spec.StorageClassName, other.Spec.StorageClassName) &&
+		ptr.Equal(c.Spec.VolumeAttributesClassName, other.Spec.VolumeAttributesClassName)
+}
+
+// grow raises the claim's request if it is too small. It also annotates the claim with seal; see [sealOf].
 func (c claim) grow(ctx context.Context, cl client.Client, seal string, opts ...client.PatchOption) error {
 	if !c.tooSmall() && c.Annotations[keys.Seal] == seal {
 		return nil
 	}
 	change := map[string]any{"metadata": map[string]any{"uid": c.UID, "annotations": map[string]string{keys.Seal: seal}}}
 	if c.tooSmall() {
-		_ = unstructured.SetNestedField(change, c.size.String(), storagePath...) // the path is free
+		_ = unstructured.SetNestedField(change, c.size.String(), storagePath...) // change has no spec yet, so this cannot fail
 	}
 	data, err := json.Marshal(change)
 	if err == nil {
 		err = cl.Patch(ctx, c.DeepCopy(), client.RawPatch(types.MergePatchType, data), opts...)
 	}
 	if err != nil {
-		return fmt.Errorf("PersistentVolumeClaim %s, of StorageClass %q, cannot grow to %s: %w", c.Name, ptr.Deref(c.Spec.StorageClassName, ""), &c.size, err)
+		class := ptr.Deref(c.Spec.StorageClassName, "")
+		return fmt.Errorf("PersistentVolumeClaim %s, of StorageClass %q, cannot grow to %s: %w", c.Name, class, &c.size, err)
 	}
 	return nil
 }

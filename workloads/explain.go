@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	// lookAgain is how often the Pods of an unready workload are read. Their troubles do not change its status.
+	// lookAgain is how often the Pods of an unready workload are read. Their problems cause no event on the workload.
 	lookAgain = 10 * time.Second
-	// maxPods and maxCause bound what one look reads, and what it puts in a condition.
+	// maxPods limits how many Pods one check reads, and maxCause how much text it puts in a condition.
 	maxPods  = 500
 	maxCause = 256
 )
@@ -36,7 +36,7 @@ const (
 // failure: "Pod db-0: ImagePullBackOff for db:9".
 //
 // A ready workload costs no request. r should be uncached, as the manager's
-// GetAPIReader is. What it may not read only makes the message shorter.
+// GetAPIReader is. If it lacks a permission, the message is only less detailed.
 func Explain(r client.Reader) waves.Checks {
 	check := explainer{direct.Reader(r)}.check
 	checks := waves.Checks{object.Job: check}
@@ -68,34 +68,35 @@ func (e explainer) check(ctx context.Context, live *unstructured.Unstructured) (
 	return status, nil
 }
 
-// cause returns the trouble of the first Pod, by name, that has one; else why Pods are missing.
+// cause returns the problem of the first Pod, by name, that has one. If none has, it says why Pods are missing.
 func (e explainer) cause(ctx context.Context, workload *unstructured.Unstructured) (string, error) {
 	pods, err := e.pods(ctx, workload)
-	// Pods that wait for the same things are alike, and looking into one costs requests.
+	// Looking up a Pod's volumes costs requests, so do it for one Pod only. The others usually wait for the same thing.
 	lookedInto := false
 	for _, pod := range pods {
 		trouble := troubleOf(&pod)
 		if !lookedInto && (trouble == "" && isBeingSetUp(&pod) || strings.Contains(trouble, "PersistentVolumeClaim")) {
-			trouble, lookedInto = cmp.Or(e.lacks(ctx, &pod), trouble), true
+			trouble, lookedInto = cmp.Or(e.missingVolumeSource(ctx, &pod), trouble), true
 		}
 		if trouble != "" {
 			return "Pod " + pod.Name + ": " + trouble, nil
 		}
 	}
 	refusal := replicaFailure(workload)
-	if err == nil && workload.GetKind() != "Deployment" && int64(len(pods)) < wantedPods(workload) && !slices.ContainsFunc(pods, isStarting) {
+	tooFew := int64(len(pods)) < wantedPods(workload)
+	if err == nil && workload.GetKind() != "Deployment" && tooFew && !slices.ContainsFunc(pods, isStarting) {
 		refusal = e.failedCreate(ctx, workload)
 	}
 	if refusal == "" {
 		return "", err
 	}
-	return "a Pod cannot be created: " + unsteady.ReplaceAllString(refusal, ""), err
+	return "a Pod cannot be created: " + variableParts.ReplaceAllString(refusal, ""), err
 }
 
-// unsteady matches the parts of a refusal that differ from try to try: the Pod's name, and a quota's figures.
-var unsteady = regexp.MustCompile(`^.*[pP]ods? "[^"]*" is (forbidden|invalid): |, requested: .*$`)
+// variableParts matches the parts of a refusal that differ from try to try: the Pod's name, and a quota's figures.
+var variableParts = regexp.MustCompile(`^.*[pP]ods? "[^"]*" is (forbidden|invalid): |, requested: .*$`)
 
-// pods leaves out those that are going, and those of a neighbour with the same labels.
+// pods lists the workload's Pods. It leaves out terminating ones, and those of another workload with the same labels.
 func (e explainer) pods(ctx context.Context, workload *unstructured.Unstructured) ([]corev1.Pod, error) {
 	var labels metav1.LabelSelector
 	if err := decode(workload, &labels, "spec", "selector"); err != nil {
@@ -106,7 +107,8 @@ func (e explainer) pods(ctx context.Context, workload *unstructured.Unstructured
 		return nil, err
 	}
 	var list corev1.PodList
-	if err := e.List(ctx, &list, client.InNamespace(workload.GetNamespace()), client.MatchingLabelsSelector{Selector: selector}, client.Limit(maxPods)); err != nil {
+	inNamespace := client.InNamespace(workload.GetNamespace())
+	if err := e.List(ctx, &list, inNamespace, client.MatchingLabelsSelector{Selector: selector}, client.Limit(maxPods)); err != nil {
 		return nil, err
 	}
 	pods := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
@@ -115,8 +117,9 @@ func (e explainer) pods(ctx context.Context, workload *unstructured.Unstructured
 			return true
 		}
 		if workload.GetKind() == "Deployment" {
+			replicaSet := workload.GetName() + "-" + pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 			// An evicted Pod stays around long after its ReplicaSet has replaced it.
-			return pod.Status.Phase == corev1.PodFailed || owner.Name != workload.GetName()+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+			return pod.Status.Phase == corev1.PodFailed || owner.Name != replicaSet
 		}
 		return owner.UID != workload.GetUID()
 	})
@@ -124,8 +127,8 @@ func (e explainer) pods(ctx context.Context, workload *unstructured.Unstructured
 	return pods, nil
 }
 
-// lacks names an object that the Pod waits for. Its status does not.
-func (e explainer) lacks(ctx context.Context, pod *corev1.Pod) string {
+// missingVolumeSource names a claim, ConfigMap or Secret that the Pod waits for, which the Pod's status does not.
+func (e explainer) missingVolumeSource(ctx context.Context, pod *corev1.Pod) string {
 	for _, v := range pod.Spec.Volumes {
 		if v.PersistentVolumeClaim == nil {
 			continue
@@ -138,7 +141,7 @@ func (e explainer) lacks(ctx context.Context, pod *corev1.Pod) string {
 			return "PersistentVolumeClaim " + name + " is not bound"
 		}
 	}
-	// Only volumes: the kubelet reports what the environment lacks.
+	// Check only volumes: the kubelet itself reports a missing source of an environment variable.
 	all, looked := usesOf(&corev1.PodSpec{Volumes: pod.Spec.Volumes}), map[input]bool{}
 	for _, u := range all.sorted() {
 		if !all[u].required || looked[u.input] {
@@ -178,10 +181,11 @@ func wantedPods(workload *unstructured.Unstructured) int64 {
 	return 0
 }
 
-// failedCreate reads Events, the only place where the controllers other than a Deployment's tell of a refused Pod.
+// failedCreate returns the latest FailedCreate Event's message. Only a Deployment reports a refused Pod in its status.
 func (e explainer) failedCreate(ctx context.Context, workload client.Object) string {
 	var events corev1.EventList
-	if e.List(ctx, &events, client.InNamespace(workload.GetNamespace()), client.MatchingFields{"involvedObject.uid": string(workload.GetUID()), "reason": "FailedCreate"}) != nil || len(events.Items) == 0 {
+	aboutWorkload := client.MatchingFields{"involvedObject.uid": string(workload.GetUID()), "reason": "FailedCreate"}
+	if e.List(ctx, &events, client.InNamespace(workload.GetNamespace()), aboutWorkload) != nil || len(events.Items) == 0 {
 		return ""
 	}
 	return slices.MaxFunc(events.Items, func(a, b corev1.Event) int {

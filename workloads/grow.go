@@ -46,7 +46,7 @@ type Grower struct {
 	// Set is a DNS label that tells apart the Growers that share a parent.
 	Set string
 
-	// seals has, by the parent's UID, what this process has recorded.
+	// seals has, by the parent's UID, the seal of each record that this process wrote.
 	seals sync.Map
 }
 
@@ -76,7 +76,7 @@ type resize struct {
 	opts          GrowOptions
 	ref           report.Ref
 	live, desired *unstructured.Unstructured
-	// from and to have the templates that grow.
+	// from and to have the old and new sizes of the claim templates that grow.
 	from, to sizes
 }
 
@@ -103,7 +103,7 @@ func (r *resize) run(ctx context.Context, live, desired client.Object) (report.E
 	if err != nil {
 		return report.Entry{}, err
 	}
-	if wait, err := r.rehearse(ctx, saved, claims, sealOf(record)); err != nil || wait.Waiting {
+	if wait, err := r.dryRun(ctx, saved, claims, sealOf(record)); err != nil || wait.Waiting {
 		return wait, err
 	}
 	change := report.Change{Live: r.live, Desired: r.desired, Diff: diff(r.live.Object, withSizes(r.live, r.to).Object)}
@@ -144,8 +144,8 @@ func (r *resize) compare(live, desired client.Object) (err error) {
 	return nil
 }
 
-// rehearse sends each write as a dry run, since a claim that has grown cannot shrink again.
-func (r *resize) rehearse(ctx context.Context, saved saved, claims []claim, seal string) (report.Entry, error) {
+// dryRun sends each write as a dry run, since a claim that has grown cannot shrink again.
+func (r *resize) dryRun(ctx context.Context, saved saved, claims []claim, seal string) (report.Entry, error) {
 	if held := r.live.GetFinalizers(); len(held) > 0 {
 		return report.Entry{}, fail.Permanent(r.ref, "its volumes cannot grow, as replacing it would set off its finalizer %s", held[0])
 	}
@@ -170,7 +170,8 @@ func (r *resize) rehearse(ctx context.Context, saved saved, claims []claim, seal
 			return report.Entry{}, err
 		}
 	}
-	// Each of those had the quota to itself. Any other refusal of a total, as by a LimitRange, says nothing of its parts.
+	// Each dry run above was checked against the quota alone, so try their sum too. Ignore other
+	// refusals of the sum, such as a LimitRange's: no real claim will be that large.
 	for _, total := range totals(claims) {
 		if err := total.grow(ctx, dry, seal, r.manager()); apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
 			return report.Entry{}, fmt.Errorf("its volumes cannot all grow: %w", errors.Unwrap(err))
@@ -226,7 +227,7 @@ func (r *resize) immutableChanges() string {
 	return ": " + strings.Join(names, ", ")
 }
 
-// begin makes the writes. The record comes first, as its write also proves the parent current.
+// begin makes the writes. It saves the record first, because that write fails if the parent is stale.
 func (r *resize) begin(ctx context.Context, record string, claims []claim) (report.Entry, error) {
 	r.seals.Store(r.parent.GetUID(), sealOf(record))
 	if err := r.store(ctx, r.parent, &record); err != nil {
@@ -240,7 +241,7 @@ func (r *resize) begin(ctx context.Context, record string, claims []claim) (repo
 	if entry := r.delete(ctx, r.Client); entry.Action != report.Deleted {
 		return entry, entry.Err
 	}
-	return pending(r.ref, away, soon), nil
+	return pending(r.ref, beingReplaced, soon), nil
 }
 
 // delete goes through the gate, whose preconditions make sure that it deletes what was recorded.

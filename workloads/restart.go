@@ -72,7 +72,7 @@ func (r Restarter) sync(ctx context.Context, ref report.Ref, seen *unstructured.
 	if err != nil || v.upToDate(seen) {
 		return unchanged(ref), err
 	}
-	// Neither a restart nor a baseline may rest on a cache.
+	// A cache may be stale, so read the workload and its inputs from the server before any write.
 	live, err := r.confirm(ctx, seen)
 	if err != nil {
 		return report.Entry{}, err
@@ -81,7 +81,7 @@ func (r Restarter) sync(ctx context.Context, ref report.Ref, seen *unstructured.
 	case err != nil || v.upToDate(live):
 		return unchanged(ref), err
 	case v.changed == nil:
-		return report.Entry{Ref: ref, Action: report.Configured}, r.write(ctx, live, v.settled(), "")
+		return report.Entry{Ref: ref, Action: report.Configured}, r.write(ctx, live, v.newBaseline(), "")
 	}
 	if wait, err := r.awaitRequired(ctx, ref, v); err != nil || wait.Waiting {
 		return wait, err
@@ -89,7 +89,8 @@ func (r Restarter) sync(ctx context.Context, ref report.Ref, seen *unstructured.
 	return r.restart(ctx, ref, live, v)
 }
 
-// awaitRequired holds a restart whose Pods could not start. It alone reads the inputs that restart nothing.
+// awaitRequired delays a restart while data is missing that new Pods need in order to start.
+// That includes inputs whose changes restart nothing, which are read only here.
 func (r Restarter) awaitRequired(ctx context.Context, ref report.Ref, v verdict) (_ report.Entry, err error) {
 	var missing []string
 	var retry time.Duration
@@ -101,7 +102,7 @@ func (r Restarter) awaitRequired(ctx context.Context, ref report.Ref, v verdict)
 		c, read := found[u.input]
 		if !read {
 			if c, err = readInput(ctx, r.Client, ref.Namespace, u.input); apierrors.IsForbidden(err) {
-				continue // which may be why it is ignored
+				continue // the user may have excluded it because we cannot read it
 			} else if err != nil {
 				return report.Entry{}, fmt.Errorf("reading its %s: %w", u.input, err)
 			}
@@ -122,7 +123,7 @@ func (r Restarter) awaitRequired(ctx context.Context, ref report.Ref, v verdict)
 
 func (r Restarter) restart(ctx context.Context, ref report.Ref, live *unstructured.Unstructured, v verdict) (report.Entry, error) {
 	path := []string{"spec", "template", "metadata", "annotations", keys.RestartStamp}
-	// The last stamp goes into the next, which then differs from it even if the data has been there before.
+	// Hash the previous stamp too, so that the template changes even when the data returns to an earlier value.
 	last, _, _ := unstructured.NestedString(live.Object, path...)
 	stamp, stamped := digest(last, v.after), live.DeepCopy()
 	if err := unstructured.SetNestedField(stamped.Object, stamp, path...); err != nil {
@@ -135,12 +136,18 @@ func (r Restarter) restart(ctx context.Context, ref report.Ref, live *unstructur
 	if wait, err := consent.Ask(ctx, r.BeforeChange, ref, change); err != nil || wait.Waiting {
 		return wait, err
 	}
-	// One write has both, so a crash can neither lose the restart nor repeat it.
-	if err := r.write(ctx, live, v.settled(), stamp); err != nil {
+	// The stamp and the baseline go in one write, so a crash can neither lose the restart nor repeat it.
+	if err := r.write(ctx, live, v.newBaseline(), stamp); err != nil {
 		return report.Entry{}, err
 	}
 	log.FromContext(ctx).Info("Workload restarted", "action", "restarted", "object", ref.String(), "detail", v.reason())
-	return report.Entry{Ref: ref, Action: report.Configured, Waiting: true, RestartReason: change.RestartReason, Message: "restarting, as " + v.reason()}, nil
+	return report.Entry{
+		Ref:           ref,
+		Action:        report.Configured,
+		Waiting:       true,
+		RestartReason: change.RestartReason,
+		Message:       "restarting, as " + v.reason(),
+	}, nil
 }
 
 // Due says why the workload needs a restart, or returns "". It reads only through Inputs.
@@ -155,7 +162,7 @@ func (r Restarter) Due(ctx context.Context, workload client.Object) (string, err
 
 // Expect lets the next change of the Pod template count as the restart that is
 // due. Call it between applying the inputs and applying a new template, or the Pods roll twice.
-// Do so even if none is due: that withdraws an earlier call whose template never came.
+// Call it even if no restart is due: that cancels an earlier call after which the template did not change.
 func (r Restarter) Expect(ctx context.Context, workload client.Object) error {
 	ref, seen, err := asUnstructured(workload, r.Client.Scheme())
 	if err != nil {
@@ -169,7 +176,7 @@ func (r Restarter) Expect(ctx context.Context, workload client.Object) error {
 	switch {
 	case err != nil || v.upToDate(live):
 	case v.changed == nil:
-		err = r.write(ctx, live, v.settled(), "") // what an earlier call expected may have been reverted
+		err = r.write(ctx, live, v.newBaseline(), "") // what an earlier call expected may have been reverted
 	default:
 		err = r.write(ctx, live, baseline.Record{Epoch: v.epoch, Data: v.before, Next: v.after, Template: v.template}.String(), "")
 	}
@@ -200,7 +207,8 @@ func (r Restarter) confirm(ctx context.Context, seen *unstructured.Unstructured)
 	return live, err
 }
 
-// write stores a baseline, or removes it if it is "", and a stamp unless that is "".
+// write stores record as the baseline, or removes the baseline if record is "".
+// A stamp other than "" goes on the Pod template, which restarts the Pods.
 func (r Restarter) write(ctx context.Context, live *unstructured.Unstructured, record, stamp string) error {
 	if record == object.Annotation(live, keys.RestartBaseline) && stamp == "" {
 		return nil
@@ -209,11 +217,13 @@ func (r Restarter) write(ctx context.Context, live *unstructured.Unstructured, r
 	if record != "" {
 		annotations[keys.RestartBaseline] = record
 	}
-	// The status of a workload in mid-rollout changes all the time.
+	// Retry on a conflict, because the status of a workload changes all the time during a rollout.
 	for range 5 {
-		change := map[string]any{"metadata": map[string]any{"uid": live.GetUID(), "resourceVersion": live.GetResourceVersion(), "annotations": annotations}}
+		metadata := map[string]any{"uid": live.GetUID(), "resourceVersion": live.GetResourceVersion(), "annotations": annotations}
+		change := map[string]any{"metadata": metadata}
 		if stamp != "" {
-			change["spec"] = map[string]any{"template": map[string]any{"metadata": map[string]any{"annotations": map[string]string{keys.RestartStamp: stamp}}}}
+			template := map[string]any{"metadata": map[string]any{"annotations": map[string]string{keys.RestartStamp: stamp}}}
+			change["spec"] = map[string]any{"template": template}
 		}
 		data, err := json.Marshal(change)
 		if err != nil {
@@ -257,12 +267,14 @@ func (r Restarter) examine(ctx context.Context, from client.Reader, ref report.R
 	return judge(baseline.Of(workload, r.Epoch), digest("", template), all, found), nil
 }
 
+// leaveOut applies the value of [RestartIgnoreAnnotation]. The inputs in it restart nothing, but may still be required.
 func (all uses) leaveOut(list string) error {
 	for item := range strings.SplitSeq(list, ",") {
 		item = strings.TrimSpace(item)
 		kind, name, _ := strings.Cut(item, "/")
 		if item != "" && item != "*" && (kind != configMap && kind != secret || name == "" || strings.ContainsAny(name, "/ *")) {
-			return fmt.Errorf("annotation %s has %q, and takes ConfigMap/NAME, Secret/NAME or *", RestartIgnoreAnnotation, object.Clip(item, 100))
+			return fmt.Errorf("annotation %s has %q, and takes ConfigMap/NAME, Secret/NAME or *",
+				RestartIgnoreAnnotation, object.Clip(item, 100))
 		}
 		for u, was := range all {
 			if item == "*" || u.input == (input{kind, name}) {
@@ -283,7 +295,7 @@ func readInput(ctx context.Context, from client.Reader, namespace string, in inp
 		}
 		c.salt = string(s.UID)
 		for key, value := range s.Data {
-			c.data[key] = append([]byte{}, value...) // an empty value has one form, however it was decoded
+			c.data[key] = append([]byte{}, value...) // nil and empty must give the same digest
 		}
 		return c, nil
 	}
@@ -303,7 +315,7 @@ func readInput(ctx context.Context, from client.Reader, namespace string, in inp
 // upToDate reports whether there is nothing to write. A workload that uses no data needs no baseline.
 func (v verdict) upToDate(workload client.Object) bool {
 	stored := object.Annotation(workload, keys.RestartBaseline)
-	return v.changed == nil && (v.after == nil || stored == "" && len(v.after) == 0 || stored == v.settled())
+	return v.changed == nil && (v.after == nil || stored == "" && len(v.after) == 0 || stored == v.newBaseline())
 }
 
 func (v verdict) reason() string {

@@ -26,8 +26,8 @@ import (
 )
 
 const (
-	away     = "its volumes grow, and it is being replaced with its Pods left running"
-	adopting = "it was replaced, and its controller has yet to take its Pods back"
+	beingReplaced  = "its volumes grow, and it is being replaced with its Pods left running"
+	awaitsAdoption = "it was replaced, and its controller has yet to take its Pods back"
 )
 
 // Resume carries on with the replacement that is recorded on parent. Until the
@@ -41,11 +41,17 @@ func (g *Grower) Resume(ctx context.Context, parent client.Object) (report.Entri
 	record := object.Annotation(parent, keys.Resize(g.Set))
 	s, ok := decodeSaved(record)
 	if !ok {
-		return nil, fail.Permanent(parentRef, "annotation %s is damaged; restore it, or remove it, which forgets a StatefulSet that was being replaced", keys.Resize(g.Set))
+		return nil, fail.Permanent(parentRef,
+			"annotation %s is damaged; restore it, or remove it, which forgets a StatefulSet that was being replaced", keys.Resize(g.Set))
 	}
-	// A record that came with a copy of another parent is only erased.
+	// A record with another UID was copied from another parent: erase it without acting on it.
 	if s.Parent == parent.GetUID() {
-		ref := report.Ref{Group: object.StatefulSet.Group, Kind: object.StatefulSet.Kind, Namespace: s.StatefulSet.GetNamespace(), Name: s.StatefulSet.GetName()}
+		ref := report.Ref{
+			Group:     object.StatefulSet.Group,
+			Kind:      object.StatefulSet.Kind,
+			Namespace: s.StatefulSet.GetNamespace(),
+			Name:      s.StatefulSet.GetName(),
+		}
 		if entry, err := g.bringBack(ctx, parent, ref, s, sealOf(record)); errors.Is(err, report.ErrStale) {
 			return nil, fail.On(parentRef, err)
 		} else if err != nil || entry.Waiting {
@@ -60,7 +66,7 @@ func (g *Grower) Resume(ctx context.Context, parent client.Object) (report.Entri
 	return nil, nil
 }
 
-// bringBack returns the zero entry once the record is no longer needed.
+// bringBack takes the next step in re-creating the StatefulSet. It returns the zero entry once the record is no longer needed.
 func (g *Grower) bringBack(ctx context.Context, parent client.Object, ref report.Ref, s saved, seal string) (report.Entry, error) {
 	live, err := direct.Get(ctx, g.Client, s.StatefulSet.GroupVersionKind(), client.ObjectKeyFromObject(s.StatefulSet))
 	switch {
@@ -69,18 +75,18 @@ func (g *Grower) bringBack(ctx context.Context, parent client.Object, ref report
 	case err != nil:
 		return report.Entry{}, err
 	case live.GetUID() == s.StatefulSet.GetUID() && live.GetDeletionTimestamp() != nil:
-		return pending(ref, away, soon), nil
+		return pending(ref, beingReplaced, soon), nil
 	case live.GetUID() == s.StatefulSet.GetUID():
 		return report.Entry{}, nil // it was never deleted, so Grow begins anew if that is still wanted
 	}
 	if err := g.restoreManagers(ctx, s, live); apierrors.IsConflict(err) {
-		return pending(ref, adopting, soon), nil
+		return pending(ref, awaitsAdoption, soon), nil
 	} else if err != nil {
 		return report.Entry{}, err
 	}
 	// The controller adopts Pods before it first writes a status. A delete before that would leave them behind.
 	if seen, _, _ := unstructured.NestedInt64(live.Object, "status", "observedGeneration"); seen == 0 {
-		return pending(ref, adopting, time.Second), nil
+		return pending(ref, awaitsAdoption, time.Second), nil
 	}
 	return report.Entry{}, nil
 }
@@ -95,8 +101,10 @@ func (g *Grower) create(ctx context.Context, parent client.Object, ref report.Re
 	if err != nil {
 		return report.Entry{}, err
 	}
-	// Whoever may edit the parent could write a record, and must not get a StatefulSet of their choice for it.
-	if ours, _ := g.seals.Load(parent.GetUID()); ours != seal && !slices.ContainsFunc(claims, func(c claim) bool { return c.Annotations[keys.Seal] == seal }) {
+	// Anyone who can edit the parent could forge a record, and have us create a StatefulSet of their choice.
+	// So trust only a record that this process wrote, or whose seal is on one of the claims.
+	sealed := slices.ContainsFunc(claims, func(c claim) bool { return c.Annotations[keys.Seal] == seal })
+	if ours, _ := g.seals.Load(parent.GetUID()); ours != seal && !sealed {
 		log.FromContext(ctx).Info("Dropping a recorded StatefulSet that none of its claims vouches for", "object", ref.String())
 		return report.Entry{}, nil
 	}
@@ -104,7 +112,7 @@ func (g *Grower) create(ctx context.Context, parent client.Object, ref report.Re
 	if _, err := direct.Confirm(ctx, g.parents(), parent); err != nil {
 		return report.Entry{}, err
 	}
-	// The old StatefulSet may have made one more claim as it went. That must not keep the new one away.
+	// The old StatefulSet may have created a claim just before it was deleted. If that cannot grow, re-create it anyway.
 	for _, c := range claims {
 		if err := c.grow(ctx, g.Client, seal, g.manager()); err != nil {
 			log.FromContext(ctx).Error(err, "A claim that was made during a resize keeps its old size", "object", ref.String())
@@ -121,16 +129,18 @@ func (g *Grower) create(ctx context.Context, parent client.Object, ref report.Re
 	if err := g.restoreManagers(ctx, s, live); err != nil && !apierrors.IsConflict(err) {
 		return report.Entry{}, err
 	}
-	return report.Entry{Ref: ref, Action: report.Recreated, Waiting: true, Message: adopting, RetryAfter: soon}, nil
+	return report.Entry{Ref: ref, Action: report.Recreated, Waiting: true, Message: awaitsAdoption, RetryAfter: soon}, nil
 }
 
-// restoreManagers lets the applier drop its fields again, and leaves the others theirs.
+// restoreManagers gives the new StatefulSet the old one's managedFields. Otherwise our
+// create would own every field, and a later apply could not remove any.
 func (g *Grower) restoreManagers(ctx context.Context, s saved, live *unstructured.Unstructured) error {
 	managers, differ := s.managers(live, string(g.manager()))
 	if !differ {
 		return nil
 	}
-	data, err := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": live.GetResourceVersion(), "managedFields": managers}})
+	metadata := map[string]any{"resourceVersion": live.GetResourceVersion(), "managedFields": managers}
+	data, err := json.Marshal(map[string]any{"metadata": metadata})
 	if err != nil {
 		return err
 	}
@@ -139,5 +149,6 @@ func (g *Grower) restoreManagers(ctx context.Context, s saved, live *unstructure
 
 // store writes the record, or erases it if it is nil.
 func (g *Grower) store(ctx context.Context, parent client.Object, record *string) error {
-	return patch.Send(ctx, client.WithFieldOwner(g.parents(), string(g.manager())), parent, patch.Meta{Annotations: map[string]*string{keys.Resize(g.Set): record}})
+	change := patch.Meta{Annotations: map[string]*string{keys.Resize(g.Set): record}}
+	return patch.Send(ctx, client.WithFieldOwner(g.parents(), string(g.manager())), parent, change)
 }

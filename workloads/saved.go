@@ -23,8 +23,8 @@ import (
 // maxSaved is more than the server stores of any object.
 const maxSaved = 4 << 20
 
-// saved is a StatefulSet that is being replaced. It is the live one with the new
-// sizes, so it has what no desired object does: ignored fields, and those of others.
+// saved is a StatefulSet that is being replaced. It is the live object with the new sizes, and
+// not the desired one, which lacks the ignored fields and the fields of other managers.
 type saved struct {
 	Parent types.UID `json:"parent"`
 	// Grown names the claim templates whose sizes are new.
@@ -39,7 +39,8 @@ func save(parent client.Object, live *unstructured.Unstructured, to sizes) saved
 	for _, field := range []string{"resourceVersion", "generation", "creationTimestamp"} {
 		unstructured.RemoveNestedField(set.Object, "metadata", field)
 	}
-	set.SetManagedFields(slices.DeleteFunc(set.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Subresource == "status" }))
+	isStatus := func(e metav1.ManagedFieldsEntry) bool { return e.Subresource == "status" }
+	set.SetManagedFields(slices.DeleteFunc(set.GetManagedFields(), isStatus))
 	return saved{Parent: parent.GetUID(), Grown: slices.Sorted(maps.Keys(to)), StatefulSet: set}
 }
 
@@ -60,6 +61,8 @@ func decodeSaved(record string) (s saved, ok bool) {
 	return s, set.GroupVersionKind().GroupKind() == object.StatefulSet && set.GetNamespace() != "" && set.GetName() != ""
 }
 
+// sealOf returns a record's digest. Stored on the claims, it shows that the
+// record was written by someone who may also write to those.
 func sealOf(record string) string {
 	sum := sha256.Sum256([]byte(record))
 	return base64.RawURLEncoding.EncodeToString(sum[:])
@@ -71,7 +74,7 @@ func (s saved) fresh(parent client.Object) *unstructured.Unstructured {
 	set.SetUID("")
 	set.SetManagedFields(nil)
 	if parent.GetDeletionTimestamp() != nil {
-		// The garbage collector could take it again before it has its Pods back.
+		// With an ownerReference to the parent, the garbage collector could delete it before it has adopted its Pods.
 		set.SetOwnerReferences(slices.DeleteFunc(set.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == s.Parent }))
 	}
 	return set

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// This file reads a Pod's status. A kubelet goes round several states for one
-// trouble, and each of them must give the same words.
+// This file reads a Pod's status. The kubelet cycles through several states for one problem, such as
+// ErrImagePull and ImagePullBackOff. Each must give the same message, or the parent's condition would flap.
 
 // troubleOf returns "" for a Pod that is ready, or only needs time.
 func troubleOf(pod *corev1.Pod) string {
@@ -50,7 +50,8 @@ func containerTrouble(pod *corev1.Pod, c corev1.ContainerStatus) string {
 	if ended == nil || ended.ExitCode == 0 && c.RestartCount == 0 {
 		return ""
 	}
-	if ended.ExitCode == 0 && (pod.Spec.RestartPolicy != corev1.RestartPolicyAlways || !slices.ContainsFunc(pod.Spec.Containers, named(c.Name))) {
+	runsForever := pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && slices.ContainsFunc(pod.Spec.Containers, named(c.Name))
+	if ended.ExitCode == 0 && !runsForever {
 		return "" // it was meant to end
 	}
 	code := fmt.Sprintf("exit code %d", ended.ExitCode)
@@ -76,9 +77,10 @@ func named(name string) func(corev1.Container) bool {
 	return func(c corev1.Container) bool { return c.Name == name }
 }
 
-// isStarting reports whether the Pod is neither ready nor over.
+// isStarting reports whether the Pod is neither ready nor finished.
 func isStarting(pod corev1.Pod) bool {
-	return pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed && podCondition(&pod, corev1.PodReady).Status != corev1.ConditionTrue
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return !finished && podCondition(&pod, corev1.PodReady).Status != corev1.ConditionTrue
 }
 
 // isBeingSetUp reports whether the Pod may be waiting for its volumes.

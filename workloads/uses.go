@@ -30,7 +30,7 @@ type use struct {
 // id is the stored form. No name or key can hold a slash.
 func (u use) id() string { return path.Join(u.kind, u.name, u.key) }
 
-// role is what a use means to a Pod. It can be either without the other.
+// role is what a use means to a Pod. Its two fields are independent.
 type role struct {
 	// restarts is set if a change calls for new Pods, and required if they cannot start without it.
 	restarts, required bool
@@ -40,17 +40,19 @@ type uses map[use]role
 
 // add notes data that containers see.
 func (all uses) add(kind, name, key string, optional *bool) {
-	if u := (use{input{kind, name}, key}); name != "" {
-		all[u] = role{true, all[u].required}
+	if name != "" {
+		u := use{input{kind, name}, key}
+		all[u] = role{restarts: true, required: all[u].required}
 		all.require(kind, name, key, optional)
 	}
 }
 
 // require notes that a key, and so its object, must exist.
 func (all uses) require(kind, name, key string, optional *bool) {
-	if in := (input{kind, name}); name != "" && !ptr.Deref(optional, false) {
+	if name != "" && !ptr.Deref(optional, false) {
+		in := input{kind, name}
 		for _, u := range []use{{in, key}, {in, ""}} {
-			all[u] = role{all[u].restarts, true}
+			all[u] = role{restarts: all[u].restarts, required: true}
 		}
 	}
 }
@@ -113,7 +115,7 @@ func (all uses) addEnvironment(c corev1.Container) {
 	}
 }
 
-// addFiles adds the keys of a volume. mounted has the only names in it that containers see, or is nil for all.
+// addFiles adds the keys of a volume. mounted has the names that containers mount by subPath, or is nil if they see all of it.
 func (all uses) addFiles(kind, name string, items []corev1.KeyToPath, optional *bool, mounted []string) {
 	all.require(kind, name, "", optional)
 	for _, item := range items {

@@ -37,7 +37,7 @@ func overtaken(ref report.Ref) report.Entry {
 	return pending(ref, "it has changed, and is looked at again", soon)
 }
 
-// outcome puts a failure in both places where callers look for one.
+// outcome returns a failure both in the entry and as the error, since callers may check either.
 func outcome(ref report.Ref, entry report.Entry, err error) (report.Entry, error) {
 	if err != nil {
 		entry = fail.Entry(ref, err)

@@ -12,9 +12,9 @@ import (
 
 // Record is the stored form.
 type Record struct {
-	// Epoch names one unbroken time with restarts turned on.
+	// Epoch changes each time restarts are turned on again, so that digests from before do not count.
 	Epoch string `json:"epoch,omitempty"`
-	// Data has a digest for each use. One that the template gains is thus new, and no change.
+	// Data has a digest for each use. Data that the template starts to use has none yet, and so causes no restart.
 	Data map[string]string `json:"data"`
 	// Next replaces Data once the Pod template's digest is no longer Template:
 	// the Pods of any later template start with that data.
@@ -22,7 +22,7 @@ type Record struct {
 	Template string            `json:"template,omitempty"`
 }
 
-// Of takes a record that is damaged, or of another epoch, for none, which restarts nothing.
+// Of returns the workload's record. A damaged one, or one of another epoch, is returned as empty, which restarts nothing.
 func Of(workload client.Object, epoch string) Record {
 	var r Record
 	if json.Unmarshal([]byte(object.Annotation(workload, keys.RestartBaseline)), &r) != nil || r.Epoch != epoch {
@@ -32,6 +32,6 @@ func Of(workload client.Object, epoch string) Record {
 }
 
 func (r Record) String() string {
-	text, _ := json.Marshal(r) // maps of strings always can be
+	text, _ := json.Marshal(r) // strings and maps of strings cannot fail
 	return string(text)
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// askAgain is the delay after a wait that names none.
+	// askAgain is the requeue delay if BeforeChange says to wait, but not for how long.
 	askAgain = 5 * time.Second
 	// maxMessage bounds the caller's reason, which ends up in a condition.
 	maxMessage = 256
@@ -35,7 +35,7 @@ func Ask(ctx context.Context, before Func, ref report.Ref, change report.Change)
 	if status.Done {
 		return report.Entry{}, nil
 	}
-	// Pending, unlike a wait for readiness, holds under NoWait too.
+	// Use Pending, because it holds back later waves even with NoWait.
 	return report.Entry{Ref: ref, Action: report.Pending, Waiting: true, RetryAfter: cmp.Or(max(status.RetryAfter, 0), askAgain),
 		Message: object.Clip(cmp.Or(status.Message, "BeforeChange said to wait"), maxMessage)}, nil
 }

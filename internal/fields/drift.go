@@ -53,16 +53,16 @@ func withoutIdentity(want map[string]any) map[string]any {
 
 type comparison struct {
 	Drift
-	h body.Hasher
-	// trail is the way from the root of live to the current place.
-	live  map[string]any
-	trail []turn
+	h    body.Hasher
+	live map[string]any
+	// trail is the path from the root of live to the current place.
+	trail []trailStep
 	// builtIn means that the server stores no empty list, and, unless exact is set, may take an empty value for an unset one.
 	builtIn, exact bool
 }
 
-// turn leads to a field, or else to an item.
-type turn struct {
+// trailStep is one step down from a value: to a list's item if item is set, and else to a map's key.
+type trailStep struct {
 	key  string
 	item any
 }
@@ -71,7 +71,7 @@ type turn struct {
 type place struct {
 	path uint64
 	own  *tree
-	// atomic is set inside a value that is owned as a whole; quantity where "1000m" equals "1".
+	// atomic is set inside a value that is owned as a whole. quantity is set where "1000m" equals "1".
 	atomic, quantity bool
 }
 
@@ -103,7 +103,8 @@ func (c *comparison) value(at place, want, got any) {
 	}
 }
 
-// changed notes another value in a field that we own. In place of an empty one, it is the server's default.
+// changed notes that a field that we own has another value. If we sent an empty value for
+// a built-in kind, the other value is the server's default, and so is not drift.
 func (c *comparison) changed(at place, got any, empty bool) {
 	c.Owned = true
 	if !empty || !c.builtIn || c.exact {
@@ -147,7 +148,7 @@ func (c *comparison) ownedWhole() bool {
 	})
 }
 
-func (c *comparison) descend(s turn, at place, want, got any) {
+func (c *comparison) descend(s trailStep, at place, want, got any) {
 	c.trail = append(c.trail, s)
 	c.value(at, want, got)
 	c.trail = c.trail[:len(c.trail)-1]
@@ -159,7 +160,7 @@ func (c *comparison) object(at place, want, got map[string]any) {
 		if !at.atomic {
 			next.own = at.own.field(key)
 		}
-		c.descend(turn{key: key}, next, value, got[key])
+		c.descend(trailStep{key: key}, next, value, got[key])
 	}
 	at.own.steps(func(step fieldpath.PathElement) {
 		if step.FieldName != nil {
@@ -210,7 +211,7 @@ func (c *comparison) mergedList(at place, want, got []any) {
 			continue
 		}
 		last = j
-		c.descend(turn{item: got[j]}, place{path: path, own: e.node, quantity: at.quantity}, want[i], got[j])
+		c.descend(trailStep{item: got[j]}, place{path: path, own: e.node, quantity: at.quantity}, want[i], got[j])
 	}
 }
 

@@ -59,25 +59,26 @@ func ManagersPatch(obj *unstructured.Unstructured) ([]byte, error) {
 	})
 }
 
-// HasOtherVersion reports whether an entry is in another API version than live was read in, and is one that which accepts.
-func HasOtherVersion(live *unstructured.Unstructured, which func(apiVersion string) bool) bool {
+// HasOtherVersion reports whether a managedFields entry has an API version that is not live's and passes the filter.
+func HasOtherVersion(live *unstructured.Unstructured, filter func(apiVersion string) bool) bool {
 	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.APIVersion != live.GetAPIVersion() && which(entry.APIVersion)
+		return entry.APIVersion != live.GetAPIVersion() && filter(entry.APIVersion)
 	})
 }
 
-// Restate returns a copy of live whose entries in the versions that which accepts
-// are in live's version. The server converts an object to each entry's version at
-// every write: where it cannot, an apply fails, and any other write wipes all entries.
-func Restate(live *unstructured.Unstructured, which func(apiVersion string) bool) (*unstructured.Unstructured, error) {
+// Restate returns a copy of live in which each managedFields entry whose API version passes the
+// filter has live's version instead. The server converts an object to each entry's version at
+// every write. If it cannot, an apply fails, and any other write wipes all entries.
+func Restate(live *unstructured.Unstructured, filter func(apiVersion string) bool) (*unstructured.Unstructured, error) {
 	var entries []metav1.ManagedFieldsEntry
 	for _, entry := range live.GetManagedFields() {
-		if which(entry.APIVersion) {
+		if filter(entry.APIVersion) {
 			entry.APIVersion = live.GetAPIVersion()
 		}
-		// Of two entries that differ in nothing else, the server would keep one.
+		// Merge entries that now have the same manager, operation and version, or the server would drop one.
 		twin := slices.IndexFunc(entries, func(e metav1.ManagedFieldsEntry) bool {
-			return e.Manager == entry.Manager && e.Operation == entry.Operation && e.Subresource == entry.Subresource && e.APIVersion == entry.APIVersion
+			return e.Manager == entry.Manager && e.Operation == entry.Operation &&
+				e.Subresource == entry.Subresource && e.APIVersion == entry.APIVersion
 		})
 		if twin < 0 {
 			entries = append(entries, entry)

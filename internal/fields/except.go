@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// This file has the end of a path such as data[!host][!port]: all of a map but those keys.
+// This file handles exceptions in a path. data[!host][!port] means all keys of data except host and port.
 
-// parseExceptions reads those that text begins with into the path's last segment.
+// parseExceptions adds the exceptions at the start of text to the path's last segment.
 func parseExceptions(path Path, text string) (rest string, err error) {
 	last := &path[len(path)-1]
 	for strings.HasPrefix(text, "[!") {
@@ -24,7 +24,7 @@ func parseExceptions(path Path, text string) (rest string, err error) {
 	return text, nil
 }
 
-// restoreExceptions gives those keys of parent's map the values that they have in desired.
+// restoreExceptions sets the excepted keys back to their desired values, after the rest of the map was ignored.
 func (s segment) restoreExceptions(parent map[string]any, desired any) {
 	if s.except == "" || parent == nil {
 		return
@@ -40,7 +40,8 @@ func (s segment) restoreExceptions(parent map[string]any, desired any) {
 			delete(all, key)
 		}
 	}
-	if parent[s.key] = all; len(all) == 0 {
+	parent[s.key] = all
+	if len(all) == 0 {
 		delete(parent, s.key)
 	}
 }

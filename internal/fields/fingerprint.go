@@ -44,25 +44,26 @@ func FingerprintOf(h body.Hasher, live map[string]any, manager string) Fingerpri
 	if ours == nil {
 		return nil
 	}
-	p := printer{h: h}
+	p := fingerprinter{h: h}
 	p.add("", ours, live, false)
 	return slices.Clone(p.nodes) // without spare capacity
 }
 
-type printer struct {
+type fingerprinter struct {
 	h     body.Hasher
 	nodes Fingerprint
 }
 
 // add appends a value. own is nil inside one that is owned as a whole.
-func (p *printer) add(key string, own *tree, value any, quantity bool) {
+func (p *fingerprinter) add(key string, own *tree, value any, quantity bool) {
 	at := len(p.nodes)
 	p.nodes = append(p.nodes, hashed{key: uint32(p.h.Value(key))})
 	quantity = quantity || holdsQuantities(key)
 	whole, shape := own == nil || own.leaf(), shapeBroken
 	switch value := value.(type) {
 	case map[string]any:
-		if shape = shapeOwnedMap; whole {
+		shape = shapeOwnedMap
+		if whole {
 			shape = shapeWholeMap
 			for name, field := range value {
 				p.add(name, nil, field, quantity)
@@ -155,11 +156,13 @@ func (f Fingerprint) children() (all []Fingerprint) {
 }
 
 func (f Fingerprint) matches(h body.Hasher, want any, quantity bool) bool {
-	switch shape := f[0].value; want := want.(type) {
+	shape := f[0].value
+	switch want := want.(type) {
 	case ignored:
 		return len(want) == 0 || f.hasFields(h, want, false, quantity)
 	case map[string]any:
-		return (shape == shapeOwnedMap || shape == shapeWholeMap || shape == shapeZero) && f.hasFields(h, want, shape == shapeOwnedMap, quantity)
+		mayBeMap := shape == shapeOwnedMap || shape == shapeWholeMap || shape == shapeZero
+		return mayBeMap && f.hasFields(h, want, shape == shapeOwnedMap, quantity)
 	case []any:
 		return (shape == shapeList || shape == shapeZero) &&
 			slices.EqualFunc(f.children(), want, func(item Fingerprint, want any) bool { return item.matches(h, want, quantity) })
@@ -194,7 +197,7 @@ func (f Fingerprint) hasFields(h body.Hasher, want map[string]any, exactly, quan
 	return !exactly || found == len(children)
 }
 
-// OtherManagers names all that own fields of live, but for manager's own apply.
+// OtherManagers returns the names of live's field managers, except for manager's own apply and for subresources.
 func OtherManagers(live map[string]any, manager string) (names []string) {
 	for _, entry := range managedFields(live) {
 		if name, _ := entry["manager"].(string); entry["subresource"] == nil && (name != manager || entry["operation"] != "Apply") {

@@ -18,7 +18,8 @@ func CanFold(live map[string]any, earlier []string, manager string) bool {
 	return len(foldable(live, earlier, manager)) > 0
 }
 
-// foldable allows for an earlier manager with our own name, whose updates are a separate owner.
+// foldable returns the entries that Fold would merge into ours. An earlier manager may have
+// our own name: the server keeps its updates in an entry apart from our applies.
 func foldable(live map[string]any, earlier []string, manager string) []map[string]any {
 	return slices.DeleteFunc(entriesOf(live, earlier), func(entry map[string]any) bool {
 		return entry["manager"] == manager && entry["operation"] == string(metav1.ManagedFieldsOperationApply)
@@ -74,8 +75,8 @@ func Fold(live *unstructured.Unstructured, earlier []string, manager string) ([]
 
 var metadata = fieldpath.NewSet(fieldpath.MakePathOrDie("metadata"))
 
-// neverTaken has the fields that go to nobody. The next apply would strip
-// finalizers, and a cluster IP would look as if the desired object had dropped it.
+// neverTaken returns the fields that Fold leaves without an owner. If we owned them, the next apply
+// would remove the finalizers, and a cluster IP would look as if the desired object had dropped it.
 func neverTaken(live *unstructured.Unstructured) *fieldpath.Set {
 	set := fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "finalizers"))
 	if live.GroupVersionKind().GroupKind() == (schema.GroupKind{Kind: "Service"}) {

@@ -23,8 +23,8 @@ func Leave(paths []Path, want, live map[string]any, manager string) {
 	}
 }
 
-// openMaps are valid with any of their keys, so one is sent just to carry an ignored key. Any
-// other map that the desired object has dropped goes as a whole, as a part of it may be invalid.
+// openMaps are valid with any subset of their keys, so we can send one that has only an ignored key.
+// Any other map that the desired object has dropped is removed whole, as a part of it may be invalid.
 var openMaps = []string{"metadata", "labels", "annotations", "data", "binaryData", "nodeSelector"}
 
 type ownership struct {

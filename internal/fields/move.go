@@ -29,11 +29,16 @@ func AppliedPodTemplate(live map[string]any, manager string) *fieldpath.Set {
 	return &fieldpath.Set{}
 }
 
-// MovePodTemplate returns a copy of live in which the fields of the Pod template
-// that Fold would take from the managers in from belong to the manager to. Their
-// entries stay, if need be empty, so that there is still a Fold to store the result.
+// MovePodTemplate returns a copy of live in which the manager to owns the Pod template's fields
+// that Fold would take from the managers in from. Their entries stay, even if that leaves them
+// empty, so that CanFold is still true and Fold's patch stores the result.
 func MovePodTemplate(live *unstructured.Unstructured, from []string, to, manager string) (*unstructured.Unstructured, error) {
-	target := metav1.ManagedFieldsEntry{Manager: to, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1"}
+	target := metav1.ManagedFieldsEntry{
+		Manager:    to,
+		Operation:  metav1.ManagedFieldsOperationUpdate,
+		APIVersion: live.GetAPIVersion(),
+		FieldsType: "FieldsV1",
+	}
 	moved := &fieldpath.Set{}
 	var entries []metav1.ManagedFieldsEntry
 	for _, entry := range live.GetManagedFields() {

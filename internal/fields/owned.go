@@ -23,7 +23,7 @@ func treeOf(entry map[string]any) *tree {
 	return (*tree)(&set)
 }
 
-// fill is Set.FromJSON for decoded JSON. To encode it again took an eighth of a restart.
+// fill is Set.FromJSON for decoded JSON. Encoding it again just to call FromJSON is too slow.
 func fill(set *fieldpath.Set, fields map[string]any) bool {
 	for _, key := range slices.Sorted(maps.Keys(fields)) { // the set's own order, so that inserting is cheap
 		if key == "." {

@@ -1,7 +1,7 @@
 // Package idlabel deals with a parent's ID label in a member's templates and selectors. It does no I/O.
 //
-// The label gets there when a render copies the parent's labels. The parent has it only from its
-// first sync on, so it would change a Pod template, or an immutable selector, in the second.
+// The label gets there when a render copies the parent's labels. The first sync puts it on the parent,
+// so the second would otherwise change a Pod template, or an immutable selector.
 package idlabel
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// The maps that may exist for the label's sake alone: those that hold it, and also those that hold them.
+// The maps that may exist only because of the label: labelMaps hold it directly, and metadata holds those.
 var (
 	labelMaps = []string{"labels", "matchLabels"}
 	allMaps   = []string{"labels", "matchLabels", "metadata"}
@@ -27,12 +27,12 @@ var (
 type Label struct {
 	// id is the value that members may run with.
 	id string
-	// onParent is "" if the parent lacks the label. It may be another's ID, that the parent has inherited.
+	// onParent is the label's value on the parent, or "". It may be an ID that the parent inherited from its own owner.
 	onParent string
 }
 
-// Of must be called before anything writes to parent. writes says that the set is the one
-// that puts the label there. For any other, an inherited ID stays, and so is the one that counts.
+// Of must be called before anything writes to parent. writes says that this set puts the label on
+// the parent. Other sets leave an inherited ID in place, so that is the ID that their members copy.
 func Of(ref report.Ref, parent client.Object, writes bool) Label {
 	l := Label{onParent: parent.GetLabels()[keys.ID]}
 	l.id = l.onParent
@@ -85,7 +85,7 @@ func appendHolders(found []map[string]any, value any) []map[string]any {
 	return found
 }
 
-// LeaveOut removes what content has copied from the parent, and reports whether there was any.
+// LeaveOut removes the label that content has copied from the parent, and reports whether it found one.
 // sent says that the set goes on sending its own ID, since members run with it already.
 func (l Label) LeaveOut(content map[string]any, sent bool) bool {
 	if l.onParent == "" || len(holders(content)) == 0 || sent && l.onParent == l.id {
@@ -100,7 +100,7 @@ func (l Label) LeaveOut(content map[string]any, sent bool) bool {
 	return removed
 }
 
-// remove also drops each map with one of those names that it has emptied.
+// remove deletes the label wherever its value is id. A map that this leaves empty is deleted too, if emptied has its name.
 func remove(value any, id string, emptied []string) (removed bool) {
 	switch value := value.(type) {
 	case []any:
@@ -132,7 +132,7 @@ func (l Label) Keep(want, live map[string]any) {
 	}
 	restored := allMaps
 	if l.onParent != l.id {
-		restored = append([]string{"selector"}, allMaps...) // else the render has dropped that on purpose
+		restored = append([]string{"selector"}, allMaps...) // a render with no label to copy may have no selector at all
 	}
 	for name, value := range want {
 		if name != "metadata" {
@@ -141,7 +141,7 @@ func (l Label) Keep(want, live map[string]any) {
 	}
 }
 
-// keep adds a map with one of the restored names if the label needs it.
+// keep copies the label from live to want. It creates a missing map on the way, if restored has its name.
 func keep(want, live any, id string, restored []string) {
 	switch want := want.(type) {
 	case []any:
@@ -165,7 +165,7 @@ func keep(want, live any, id string, restored []string) {
 	}
 }
 
-// Supply is Keep for a new workload of a set that sends the label. While the parent lacks it, so
+// Supply adds the label to a new workload of a set that sends it. While the parent lacks the label, so
 // does the render, and a Service that still selects by it would miss the workload's Pods.
 func (l Label) Supply(content map[string]any, gk schema.GroupKind) {
 	spec := body.PodSpecPath(gk)
@@ -181,9 +181,9 @@ func (l Label) Supply(content map[string]any, gk schema.GroupKind) {
 	}
 }
 
-// Forms returns the ways in which the same render of a workload has come out as the label came and went.
-// A stored digest may be of any of them. Those without it come in the order of fewer and fewer empty maps.
-// There are none if the render does not copy the label.
+// Forms returns a rendered workload with the label and without it, since a stored digest may be of
+// either. Each form in without has fewer empty maps than the one before it.
+// Both results are nil if the render does not copy the label.
 func (l Label) Forms(content map[string]any, gk schema.GroupKind) (with map[string]any, without []map[string]any) {
 	if l.onParent == l.id && !l.In(content) {
 		return nil, nil

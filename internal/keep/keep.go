@@ -1,5 +1,5 @@
-// Package keep says which objects a delete spares by their metadata alone. The
-// gate goes by it, and so does the choice of what the garbage collector may have.
+// Package keep decides from metadata alone which objects must not be deleted. Package prune
+// uses it, and so does the choice of which members the garbage collector may delete.
 package keep
 
 import (
@@ -18,7 +18,8 @@ type Rules struct {
 	Teardown, Replacing                      bool
 }
 
-// WithVolumes is the one reason that does not keep the object's Namespace too, since the volumes do not.
+// WithVolumes is the only reason to keep an object that does not also keep its Namespace.
+// The object is kept for the sake of volumes, and they do not keep the Namespace either.
 const WithVolumes = "it was generated, and volumes that may need it stay"
 
 // Because returns the reason to keep obj, or "".

@@ -11,7 +11,7 @@ import (
 // Keep is our own keep marker.
 const Keep = "reconcilekit.io/keep"
 
-// WithVolumes is "true" on a generated Secret whose set has volumes that outlive it. They are of no use without its data.
+// WithVolumes is "true" on a generated Secret whose set has volumes that outlive it. The volumes are useless without it.
 const WithVolumes = "generate.reconcilekit.io/keep"
 
 // LocalConfig set to "true" marks input for a tool such as kustomize or kpt, which is not meant for a cluster.
@@ -65,7 +65,7 @@ func StaysWithVolumes(obj client.Object) bool {
 	return object.Annotation(obj, WithVolumes) == "true" && object.Annotation(obj, Keep) != "never"
 }
 
-// MayBeKept reports whether obj has a marker that keeps it on some path.
+// MayBeKept reports whether obj has a marker that keeps it in a prune, in a teardown, or in both.
 func MayBeKept(obj client.Object) bool {
 	return keeps(object.Annotation(obj, Keep)) || ForeignKeep(obj) != "" || StaysWithVolumes(obj)
 }
@@ -73,7 +73,7 @@ func MayBeKept(obj client.Object) bool {
 func keeps(policy string) bool { return policy != "" && policy != "never" }
 
 // MissingKeeps returns the labels and annotations that live needs in order to be
-// kept wherever desired would be. They take no protection away from it.
+// kept wherever desired would be. Adding them never weakens a marker that live has.
 func MissingKeeps(desired, live client.Object) (labels, annotations map[string]string) {
 	labels, annotations = map[string]string{}, map[string]string{}
 	switch want, have := object.Annotation(desired, Keep), object.Annotation(live, Keep); {

@@ -44,8 +44,9 @@ func SetID(parent report.Ref, suffix string) string {
 	return "applyset-" + base64.RawURLEncoding.EncodeToString(sum[:]) + "-v1"
 }
 
-// HasReceipts returns the key of a parent's annotation that is there while the set's progress has a Job's
-// receipt. It has a capital, which no set's name has, and a digest, as a name may fill a key by itself.
+// HasReceipts returns the key of the parent's annotation that is present while the set's progress has a Job's
+// receipt. The capital letter keeps it apart from every set's name. The set's name is hashed, because it may
+// already be as long as a key can be.
 func HasReceipts(set string) string {
 	if set == "" {
 		return OnParent("progress", "Jobs")
@@ -82,8 +83,8 @@ func IsOnParent(key string) bool {
 	return what == "set" || what == "progress" || what == "teardown" || what == "resize"
 }
 
-// Marker proves membership. It names the object that carries it, so it is
-// false on any object that it is copied to.
+// Marker proves membership. It names the object that it is on, so a
+// copy of it on another object can be recognized.
 type Marker struct {
 	Set          string
 	Self, Parent report.Ref
@@ -115,7 +116,7 @@ func SetOf(ref report.Ref, obj client.Object) string {
 	return ""
 }
 
-// Link is ownership where a native ownerRef is not legal. Like Marker, it names its carrier.
+// Link records an owner where an ownerReference is not allowed. Like Marker, it names the object that it is on.
 type Link struct {
 	Origin    string `json:"origin,omitempty"`
 	Group     string `json:"group,omitempty"`

@@ -7,7 +7,7 @@ const (
 	// RestartBaseline is on a workload, and RestartStamp on its Pod template.
 	RestartBaseline = "restart.reconcilekit.io/baseline"
 	RestartStamp    = "restart.reconcilekit.io/stamp"
-	// Seal is on a PersistentVolumeClaim, and vouches for the record under [Resize].
+	// Seal is on a PersistentVolumeClaim. It holds the digest of the record under [Resize], to show that we wrote that.
 	Seal = "grown.reconcilekit.io/seal"
 )
 

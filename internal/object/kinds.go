@@ -25,7 +25,7 @@ var (
 	APIService  = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 )
 
-// A suffix test would not do: CRDs live under k8s.io too.
+// The groups are listed one by one, because some CRDs have a group that ends in k8s.io too.
 var builtInGroups = sets.New("", "apps", "batch", "autoscaling", "policy", "extensions",
 	"admissionregistration.k8s.io", "apiextensions.k8s.io", "apiregistration.k8s.io", "certificates.k8s.io",
 	"coordination.k8s.io", "discovery.k8s.io", "events.k8s.io", "flowcontrol.apiserver.k8s.io",

@@ -14,9 +14,9 @@ func IsBinding(ref report.Ref) bool {
 	return ref.Group == rbacv1.GroupName && (ref.Kind == "RoleBinding" || ref.Kind == "ClusterRoleBinding")
 }
 
-// Needs returns the account or role without which obj cannot be created: a token
-// Secret would be deleted as an orphan, a Pod refused, and a binding refused to
-// all who may not bind any role. Metadata alone shows it only for a Secret.
+// Needs returns the ServiceAccount or role that must exist before obj is created. Without it, a token
+// Secret is deleted as an orphan, a Pod is refused, and a binding is refused unless the client may bind
+// any role. For a Pod or a binding, obj must be the whole object and not only its metadata.
 func Needs(ref report.Ref, obj client.Object) (report.Ref, bool) {
 	needed := report.Ref{Kind: "ServiceAccount", Namespace: ref.Namespace}
 	switch gk := GroupKind(ref); {

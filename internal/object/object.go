@@ -35,7 +35,8 @@ func IsNil(obj client.Object) bool {
 // Identify returns the identity and the type of obj. A nil scheme means client-go's.
 func Identify(obj client.Object, scheme *runtime.Scheme) (report.Ref, schema.GroupVersionKind, error) {
 	if IsNil(obj) {
-		return report.Ref{}, schema.GroupVersionKind{}, &report.Error{Ref: report.Ref{Kind: "object", Name: "<nil>"}, Err: errors.New("it is nil"), Permanent: true}
+		err := &report.Error{Ref: report.Ref{Kind: "object", Name: "<nil>"}, Err: errors.New("it is nil"), Permanent: true}
+		return report.Ref{}, schema.GroupVersionKind{}, err
 	}
 	gvk, err := Kind(obj, scheme)
 	ref := report.Ref{Group: gvk.Group, Kind: gvk.Kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
@@ -183,9 +184,9 @@ func AwaitStatus(e *report.Entry) {
 	}
 }
 
-// SameButForStatus reports whether live is the object that was read, with at most
-// another status. A kind without a generation cannot show that, so any change counts.
-// So does a version that is older than the one that was read, as after a restore of etcd.
+// SameButForStatus reports whether live is the object that was read, with at most another status.
+// For a kind without a generation, any change makes it false, as nothing shows what changed.
+// It is also false if live has an older resourceVersion, as after a restore of etcd.
 func SameButForStatus(read, live client.Object) bool {
 	order, err := resourceversion.CompareResourceVersion(read.GetResourceVersion(), live.GetResourceVersion())
 	if read.GetUID() != live.GetUID() || err == nil && order > 0 {
@@ -199,7 +200,7 @@ func SameButForStatus(read, live client.Object) bool {
 			equality.Semantic.DeepEqual(read.GetOwnerReferences(), live.GetOwnerReferences())
 }
 
-// IsOrphaning reports whether obj is being deleted, and still shows that its dependents are to stay.
+// IsOrphaning reports whether obj is being deleted, and still has the finalizer of --cascade=orphan.
 func IsOrphaning(obj client.Object) bool {
 	return obj.GetDeletionTimestamp() != nil && slices.Contains(obj.GetFinalizers(), metav1.FinalizerOrphanDependents)
 }
@@ -209,7 +210,7 @@ func AppliedOwner(live client.Object, manager string, owner types.UID) bool {
 	return WroteOwner(live, manager, metav1.ManagedFieldsOperationApply, owner)
 }
 
-// WroteOwner is [AppliedOwner] for any way to write.
+// WroteOwner is [AppliedOwner] for either operation, Apply or Update.
 func WroteOwner(live client.Object, manager string, how metav1.ManagedFieldsOperationType, owner types.UID) bool {
 	return slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		if entry.Operation != how || entry.Manager != manager || entry.FieldsV1 == nil {

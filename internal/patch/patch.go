@@ -124,8 +124,8 @@ func merged(old map[string]string, change map[string]*string) map[string]string 
 	return all
 }
 
-// Release returns the change that cuts each tie from obj to the parent. The
-// member marker stays, so that the same set can take the object back.
+// Release returns the change that removes the labels and references that link obj to the parent.
+// The member marker stays, so that the same set can take the object back.
 func Release(ref report.Ref, obj client.Object, parent report.Ref, parentUID types.UID) Meta {
 	m := Meta{Labels: map[string]*string{}}
 	if keys.SetOf(ref, obj) != "" && keys.ReadMarker(obj).Parent == parent {
@@ -136,7 +136,8 @@ func Release(ref report.Ref, obj client.Object, parent report.Ref, parentUID typ
 		m.Annotations = map[string]*string{keys.Owner: nil}
 	}
 	refs := obj.GetOwnerReferences()
-	if rest := slices.DeleteFunc(slices.Clone(refs), func(r metav1.OwnerReference) bool { return r.UID == parentUID }); len(rest) < len(refs) {
+	rest := slices.DeleteFunc(slices.Clone(refs), func(r metav1.OwnerReference) bool { return r.UID == parentUID })
+	if len(rest) < len(refs) {
 		m.OwnerReferences = &rest
 	}
 	return m

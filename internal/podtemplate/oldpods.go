@@ -92,7 +92,7 @@ func Strands(live, successor map[string]any) bool {
 	if !selector.Matches(Labels(live)) {
 		return true
 	}
-	// All that is known of a Pod from an earlier template is that the old selector has it.
+	// We do not know the labels of a Pod from an earlier template, only that the old selector matches them.
 	return outdated(live) && old != nil && old.String() != next.String() && !selector.Matches(labels.Set(old.MatchLabels))
 }
 

@@ -52,11 +52,12 @@ func Read(parent client.Object, set string) Witness {
 			continue
 		}
 		// Every pass comes here, and searching the text is much cheaper than parsing it.
-		data, _ := entry.FieldsV1.MarshalJSON() // no text is no entry
+		data, _ := entry.FieldsV1.MarshalJSON() // after an error, the search finds nothing
 		_, rest, present := strings.Cut(string(data), name(parent))
 		if present {
 			scope, _, _ := strings.Cut(rest, `\"`)
-			return Witness{Present: true, APIVersion: entry.APIVersion, Scope: scope, LostOrphan: !strings.Contains(string(data), `\"orphan\"`)}
+			claimsOrphan := strings.Contains(string(data), `\"orphan\"`)
+			return Witness{Present: true, APIVersion: entry.APIVersion, Scope: scope, LostOrphan: !claimsOrphan}
 		}
 	}
 	return Witness{}

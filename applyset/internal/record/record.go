@@ -21,7 +21,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/patch"
 )
 
-// The KEP's lists on a parent.
+// The KEP's lists on a parent. They are called hints here, since they are less exact than our own record.
 const (
 	kepKinds      = "applyset.kubernetes.io/contains-group-kinds"
 	kepResources  = "applyset.kubernetes.io/contains-group-resources"
@@ -39,7 +39,7 @@ type stored struct {
 	// Scope has the exact pairs. The KEP's lists give only their product, which could need permissions that applying did not.
 	Scope map[string][]string `json:"scope"`
 	// Witness is the parent's UID if the entry of package witness was written along with this
-	// record. It spares a read where a cache strips managedFields, and is safe to lose.
+	// record. It saves a read where a cache strips managedFields, and is safe to lose.
 	Witness types.UID `json:"witness,omitempty"`
 }
 
@@ -68,21 +68,21 @@ type Set struct {
 
 func (s Set) key() string { return keys.OnParent("set", s.Name) }
 
-// kep reports whether the set is the one that kubectl would see on the parent.
-func (s Set) kep() bool { return s.Name == "" && s.Target == "" }
+// usesKEPKeys reports whether the set is the one that kubectl would see on the parent.
+func (s Set) usesKEPKeys() bool { return s.Name == "" && s.Target == "" }
 
 // Record is what a parent says about a set.
 type Record struct {
 	Scope Scope
-	// Exists is true if the parent bears any trace of the set.
+	// Exists is true if the parent has any label, annotation or finalizer of the set.
 	Exists bool
-	// Present is true if it has the set's own annotation, be that damaged.
+	// Present is true if it has the set's own annotation, even a damaged one.
 	Present bool
 	// Witnessed is true if the entry of package witness was written along with the annotation.
 	Witnessed bool
 	// Tool is who manages the set, or "".
 	Tool string
-	// CopiedFrom is the ID of another parent's set, whose record this parent has come by. That counts as none.
+	// CopiedFrom is the set's ID in a record that was copied from another parent. Such a record counts as missing.
 	CopiedFrom  string
 	CopiedScope Scope
 
@@ -90,8 +90,8 @@ type Record struct {
 	parent client.Object
 	// damage is why Scope cannot be relied on.
 	damage error
-	// othersKEP means that the KEP's keys on the parent are of another set.
-	othersKEP bool
+	// kepKeysOfOtherSet means that the KEP's keys on the parent must be ignored.
+	kepKeysOfOtherSet bool
 }
 
 var errMissing = errors.New("it is missing")
@@ -111,20 +111,30 @@ func (s Set) Read(parent client.Object) (*Record, error) {
 	case damage != nil:
 		rec = stored{}
 	case rec.Target != s.Target:
-		return nil, fmt.Errorf("its set is in the cluster %q, not %q", cmp.Or(rec.Target, "of the parent"), cmp.Or(s.Target, "of the parent"))
+		recorded, configured := cmp.Or(rec.Target, "of the parent"), cmp.Or(s.Target, "of the parent")
+		return nil, fmt.Errorf("its set is in the cluster %q, not %q", recorded, configured)
 	case rec.ID != s.ID && s.Target != "":
 		// The ID of a remote set also changes with its origin, and its members would be left behind.
-		return nil, fmt.Errorf("annotation %s is for the set %s, not %s; if it was copied from another parent, remove it with the finalizer", s.key(), rec.ID, s.ID)
+		return nil, fmt.Errorf("annotation %s is for the set %s, not %s; "+
+			"if it was copied from another parent, remove it with the finalizer", s.key(), rec.ID, s.ID)
 	case rec.ID != s.ID:
-		return &Record{Scope: Scope{}, CopiedFrom: rec.ID, CopiedScope: scope, set: s, parent: parent, damage: errMissing, othersKEP: true}, nil
+		return &Record{
+			Scope:             Scope{},
+			CopiedFrom:        rec.ID,
+			CopiedScope:       scope,
+			set:               s,
+			parent:            parent,
+			damage:            errMissing,
+			kepKeysOfOtherSet: true,
+		}, nil
 	}
 	r := &Record{Scope: scope.Clone(), Tool: rec.Tool, set: s, parent: parent, damage: damage,
 		Present: present, Witnessed: rec.Witness != "" && rec.Witness == parent.GetUID(),
 		Exists: present || slices.Contains(parent.GetFinalizers(), keys.Finalizer(s.Name))}
 	id, tooling := parent.GetLabels()[keys.ID], annotations[keys.Tooling]
-	// A parent's own owner may pass its labels down.
-	r.othersKEP = id != "" && id != s.ID && damage != nil
-	if !s.kep() || r.othersKEP {
+	// The parent may have inherited the ID label from its own owner.
+	r.kepKeysOfOtherSet = id != "" && id != s.ID && damage != nil
+	if !s.usesKEPKeys() || r.kepKeysOfOtherSet {
 		return r, nil
 	}
 	r.Exists = r.Exists || id != "" || tooling != ""
@@ -135,53 +145,53 @@ func (s Set) Read(parent client.Object) (*Record, error) {
 	return r, nil
 }
 
-// OtherTool reports whether another tool than the set's manages it so far.
+// OtherTool reports whether the set is still managed by a tool other than ours.
 func (r *Record) OtherTool() bool { return r.Tool != "" && r.Tool != r.set.Tool }
 
 // Known reports whether Scope can be relied on. That is false for a new parent too.
 func (r *Record) Known() bool { return r.damage == nil }
 
-// Rebuilt takes the outcome of a search for the members.
+// Rebuilt replaces a damaged or missing scope with one that was found by searching for the members.
 func (r *Record) Rebuilt(scope Scope) { r.Scope, r.damage, r.Exists = scope, nil, true }
 
-// ErrDamaged means that nothing tells where another tool has put its members, which have no marker to search for.
+// ErrDamaged means that another tool's record is unusable. It cannot be rebuilt, as that tool's members lack our marker.
 var ErrDamaged = errors.New("the record of its members is damaged")
 
 // Lookup resolves an item of the KEP's lists, which names a kind or a plural.
 // The kind is empty if the server has none such.
 type Lookup func(name schema.GroupKind, plural bool) (kind schema.GroupKind, namespaced bool, err error)
 
-// Complete lets the scope that was last cached, and the KEP's lists, stand in
-// for what is damaged or missing.
+// Complete fills in a damaged or missing scope from the one that was last cached, and from the KEP's lists.
 func (r *Record) Complete(cached Scope, lookup Lookup) error {
 	if r.damage != nil && cached != nil {
 		r.Rebuilt(cached.Clone())
 	}
-	if r.set.kep() && !r.othersKEP {
-		sound, err := r.addHints(lookup)
+	if r.set.usesKEPKeys() && !r.kepKeysOfOtherSet {
+		valid, err := r.addHints(lookup)
 		if err != nil {
 			return err
 		}
-		// Erased lists cannot stand in for a record that was there.
-		if sound && (len(r.Scope) > 0 || !r.Present && r.OtherTool()) {
+		// Empty lists may have been erased. Trust them only if another tool manages the set, and we never wrote a record.
+		if valid && (len(r.Scope) > 0 || !r.Present && r.OtherTool()) {
 			r.damage = nil
 		}
 	}
 	if r.damage != nil && r.OtherTool() {
-		return fmt.Errorf("%w (annotation %s: %w); restore it, or remove the set's keys and finalizer from the parent to start anew from the desired objects", ErrDamaged, r.set.key(), r.damage)
+		return fmt.Errorf("%w (annotation %s: %w); restore it, or remove the set's keys and finalizer from the parent "+
+			"to start anew from the desired objects", ErrDamaged, r.set.key(), r.damage)
 	}
 	return nil
 }
 
-// addHints widens the scope by what only the KEP's lists have, and reports whether they are sound.
+// addHints widens the scope by what only the KEP's lists have, and reports whether they are valid.
 func (r *Record) addHints(lookup Lookup) (bool, error) {
 	annotations, home := r.parent.GetAnnotations(), r.parent.GetNamespace()
-	kindList, modern := annotations[kepKinds]
+	kindList, hasKinds := annotations[kepKinds]
 	namespaceList, hasNamespaces := annotations[kepNamespaces]
 	if k, n := hints(r.Scope, home); r.damage == nil && k == kindList && n == namespaceList {
 		return true, nil
 	}
-	if !modern {
+	if !hasKinds {
 		var present bool
 		if kindList, present = annotations[kepResources]; !present {
 			return false, nil
@@ -189,7 +199,7 @@ func (r *Record) addHints(lookup Lookup) (bool, error) {
 	}
 	names, namespaces, err := parseHints(kindList, namespaceList)
 	if err != nil || !hasNamespaces && !r.OtherTool() {
-		return false, nil // unsound lists are an answer; the caller judges the damage
+		return false, nil // invalid lists are no error here: the caller decides whether it needs them
 	}
 	knownKinds, knownNamespaces := map[schema.GroupKind]bool{}, map[string]bool{home: true}
 	for p := range r.Scope {
@@ -199,7 +209,7 @@ func (r *Record) addHints(lookup Lookup) (bool, error) {
 		namespaces = append(namespaces, home)
 	}
 	for _, name := range names {
-		switch kind, namespaced, err := lookup(name, !modern); {
+		switch kind, namespaced, err := lookup(name, !hasKinds); {
 		case err != nil:
 			return false, err
 		case kind.Empty():
@@ -227,10 +237,15 @@ func (r *Record) Patch(scope Scope, witnessed bool) patch.Meta {
 	}
 	text, _ := json.Marshal(rec) // only strings
 	change := patch.Meta{Annotations: map[string]*string{s.key(): ptr.To(string(text))}}
-	if s.kep() {
+	if s.usesKEPKeys() {
 		kinds, namespaces := hints(scope, r.parent.GetNamespace())
 		change.Labels = map[string]*string{keys.ID: &s.ID}
-		maps.Copy(change.Annotations, map[string]*string{keys.Tooling: ptr.To(s.Tool + "/v1"), kepKinds: &kinds, kepNamespaces: &namespaces, kepResources: nil})
+		maps.Copy(change.Annotations, map[string]*string{
+			keys.Tooling:  ptr.To(s.Tool + "/v1"),
+			kepKinds:      &kinds,
+			kepNamespaces: &namespaces,
+			kepResources:  nil,
+		})
 	}
 	return change
 }

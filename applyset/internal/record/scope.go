@@ -45,7 +45,11 @@ type Scope = sets.Set[Pair]
 func Sorted(s Scope) []Pair {
 	pairs := s.UnsortedList()
 	slices.SortFunc(pairs, func(a, b Pair) int {
-		return cmp.Or(strings.Compare(a.Kind.Kind, b.Kind.Kind), strings.Compare(a.Kind.Group, b.Kind.Group), strings.Compare(a.Namespace, b.Namespace))
+		return cmp.Or(
+			strings.Compare(a.Kind.Kind, b.Kind.Kind),
+			strings.Compare(a.Kind.Group, b.Kind.Group),
+			strings.Compare(a.Namespace, b.Namespace),
+		)
 	})
 	return pairs
 }
@@ -58,7 +62,7 @@ func (p Pair) digest() string {
 	return base64.RawURLEncoding.EncodeToString(sum[:])[:digestLength]
 }
 
-// Digests returns a short form of s, of which [InDigests] can tell whether it has a pair.
+// Digests returns a short hash of each pair in s, joined by dots. [InDigests] looks a pair up in the result.
 func Digests(s Scope) string {
 	var all []string
 	for _, p := range Sorted(s) {
