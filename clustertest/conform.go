@@ -158,7 +158,7 @@ func runTrials(t *testing.T, s *suite, check Check, trials []trial) {
 			t.Run(trial.name, func(t *testing.T) {
 				ran.Add(1)
 				switch err := s.try(t.Context(), check, trial.play); {
-				case isMoot(err):
+				case isNotApplicable(err):
 					skipped.Add(1)
 					t.Skip(err)
 				case err != nil:

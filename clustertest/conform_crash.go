@@ -5,8 +5,8 @@ import (
 	"fmt"
 )
 
-// crashTrials injects one fault in every step of a run, as each step is judged
-// before the next. The runs then grow with the longest step, not with their sum.
+// crashTrials injects one fault into every step of a run, which works because each step is checked before
+// the next. The number of runs then depends on the writes of the longest step, and not of all steps.
 func crashTrials(s *suite) []trial {
 	most := 0
 	for _, step := range s.baseline {
@@ -24,15 +24,15 @@ func crashTrials(s *suite) []trial {
 	return all
 }
 
-// faulting strikes the nth of each step's sampled writes. In a stride of two
-// steps, the second is taken while the controller is down.
+// faulting injects a fault at the nth of each step's sampled writes. In a stride
+// of two steps, the second is taken while the controller is down.
 type faulting struct {
 	fault   faultKind
 	n       int
 	strides []stride
 }
 
-// target returns how many writes to spare in the stride, or -1 for all.
+// target returns how many of the stride's writes succeed before the fault, or -1 if it gets no fault.
 func (f faulting) target(s *suite, at stride) int {
 	movesOn := len(f.strides) < len(s.steps)
 	writes := make([]int, s.baseline[at.first].writes)
@@ -46,7 +46,7 @@ func (f faulting) target(s *suite, at stride) int {
 }
 
 func (f faulting) play(ctx context.Context, p *play) error {
-	struck := false
+	triggered := false
 	for _, at := range f.strides {
 		spared := f.target(p.suite, at)
 		if spared < 0 {
@@ -66,9 +66,9 @@ func (f faulting) play(ctx context.Context, p *play) error {
 			return err
 		}
 		missed := wire.arm(noFault, 0)
-		struck = struck || !missed
+		triggered = triggered || !missed
 		if at.last > at.first {
-			if err := p.hurry(ctx, at.last); err != nil {
+			if err := p.takeEarly(ctx, at.last); err != nil {
 				return err
 			}
 		}
@@ -81,8 +81,8 @@ func (f faulting) play(ctx context.Context, p *play) error {
 			return err
 		}
 	}
-	if !struck {
-		return moot("the controller made too few writes to reach the fault")
+	if !triggered {
+		return notApplicable("the controller made too few writes to reach the fault")
 	}
 	return nil
 }

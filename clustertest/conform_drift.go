@@ -22,10 +22,10 @@ import (
 	"github.com/reconcilekit/reconcilekit/clustertest/internal/state"
 )
 
-// driftTrials has a run for each way and kind, as a watch is for a kind.
+// driftTrials has a delete and an edit for each kind, since a controller may watch one kind and miss another.
 func driftTrials(s *suite) []trial {
 	kinds := sets.New[string]()
-	for _, b := range s.births() {
+	for _, b := range s.creations() {
 		kinds.Insert(b.object.GetKind())
 	}
 	kinds.Delete("Namespace", "CustomResourceDefinition") // their contents would go too
@@ -53,7 +53,7 @@ func (d drift) play(ctx context.Context, p *play) error {
 		}
 		for _, child := range now.Objects {
 			id := p.id(child)
-			if id.Kind != d.kind || p.ledger.origin(child).birth == nil || tried.Has(id) || p.excuses(id, "") {
+			if id.Kind != d.kind || p.ledger.origin(child).creation == nil || tried.Has(id) || p.ignoresDrift(id, "") {
 				continue
 			}
 			tried.Insert(id)
@@ -61,7 +61,7 @@ func (d drift) play(ctx context.Context, p *play) error {
 			if _, err := p.settle(ctx, careful); err != nil {
 				return err
 			}
-			p.ledger.turnPage()
+			p.ledger.resetLog()
 			did, err := d.tamper(ctx, p, child, p.baseline[step].state)
 			if did {
 				tampered++
@@ -75,14 +75,14 @@ func (d drift) play(ctx context.Context, p *play) error {
 		}
 	}
 	if tampered == 0 {
-		return moot("no " + d.kind + " could be changed in this way")
+		return notApplicable("no " + d.kind + " could be changed in this way")
 	}
 	return nil
 }
 
-// excuses reports whether drift there is meant, and so is not to be caused.
-func (s *suite) excuses(id state.ID, field string) bool {
-	return len(s.unexcused(Drift, []state.Difference{{ID: id, Field: field}})) == 0
+// ignoresDrift reports whether Operator.Ignore accepts drift in that field, so that there is no point in causing it.
+func (s *suite) ignoresDrift(id state.ID, field string) bool {
+	return len(s.notIgnored(Drift, []state.Difference{{ID: id, Field: field}})) == 0
 }
 
 func deleteChild(ctx context.Context, p *play, child *unstructured.Unstructured, want state.Snapshot) (bool, error) {
@@ -96,8 +96,8 @@ func deleteChild(ctx context.Context, p *play, child *unstructured.Unstructured,
 
 func editChild(ctx context.Context, p *play, child *unstructured.Unstructured, want state.Snapshot) (bool, error) {
 	id, edits := p.id(child), 0
-	for _, leaf := range editable(child, p.ledger.origin(child).birth.sent) {
-		if p.oracle.Generated(id, leaf.Path) || p.excuses(id, leaf.Path) {
+	for _, leaf := range editable(child, p.ledger.origin(child).creation.sent) {
+		if p.oracle.Generated(id, leaf.Path) || p.ignoresDrift(id, leaf.Path) {
 			continue
 		}
 		patch, err := json.Marshal([]map[string]any{{"op": "replace", "path": leaf.Pointer, "value": altered(child.GetKind(), leaf)}})

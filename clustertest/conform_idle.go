@@ -22,7 +22,7 @@ func idleTrials(*suite) []trial {
 	}
 }
 
-func playIdle(ctx context.Context, p *play, prod func() error) error {
+func playIdle(ctx context.Context, p *play, trigger func() error) error {
 	last := len(p.steps) - 2
 	for step := range last + 1 {
 		if _, err := p.advance(ctx, step); err != nil {
@@ -36,8 +36,8 @@ func playIdle(ctx context.Context, p *play, prod func() error) error {
 		if err != nil {
 			return err
 		}
-		p.ledger.turnPage()
-		if err := prod(); err != nil {
+		p.ledger.resetLog()
+		if err := trigger(); err != nil {
 			return err
 		}
 		_, err = p.judge(ctx, func(now state.Snapshot) []state.Difference { return idleWrites(p, before, now) })

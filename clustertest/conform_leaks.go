@@ -40,7 +40,7 @@ func playLeftovers(ctx context.Context, p *play) error {
 			case obj.GetDeletionTimestamp() != nil:
 				problem := fmt.Sprintf("never goes: it has the finalizers %q", obj.GetFinalizers())
 				all = append(all, state.Difference{ID: p.id(obj), Problem: problem})
-			case obj.GetKind() == externalKind, p.ledger.origin(obj).birth != nil:
+			case obj.GetKind() == externalKind, p.ledger.origin(obj).creation != nil:
 				all = append(all, state.Difference{ID: p.id(obj), Problem: "is left behind"})
 			}
 		}
@@ -70,7 +70,7 @@ func (add bystanders) play(ctx context.Context, p *play) error {
 		}
 		now, err := p.settle(ctx, careful)
 		var fight error
-		if errors.As(err, new(restless)) { // perhaps with a bystander's own Reconcile
+		if errors.As(err, new(neverQuiet)) { // perhaps with a bystander's own Reconcile
 			fight = err
 			p.process.stop()
 			now, err = p.settle(ctx, brisk)
@@ -84,8 +84,8 @@ func (add bystanders) play(ctx context.Context, p *play) error {
 			before.Objects = slices.DeleteFunc(now.Objects, isNew)
 			continue
 		}
-		// No more patience is called for: what was done to a bystander stays a finding.
-		if found := p.unexcused(Leaks, touched(p, before, now)); len(found) > 0 {
+		// There is no need to wait longer: a change to a bystander is a bug even if it is undone later.
+		if found := p.notIgnored(Leaks, touched(p, before, now)); len(found) > 0 {
 			return found
 		}
 		if fight != nil {
@@ -116,7 +116,7 @@ func touched(p *play, before, now state.Snapshot) []state.Difference {
 // addStrangers adds one object of each kind of child, with no label and no owner.
 func addStrangers(ctx context.Context, p *play) error {
 	kinds := sets.New[string]()
-	for _, b := range p.births() {
+	for _, b := range p.creations() {
 		if b.sent == nil || b.object.GetNamespace() == "" || kinds.Has(b.object.GetKind()) {
 			continue
 		}
@@ -130,16 +130,16 @@ func addStrangers(ctx context.Context, p *play) error {
 		}
 	}
 	if kinds.Len() == 0 {
-		return moot("the controller creates nothing that can be copied")
+		return notApplicable("the controller creates nothing that can be copied")
 	}
 	return nil
 }
 
 // addSibling adds a parent with another name.
 func addSibling(ctx context.Context, p *play) error {
-	for _, b := range p.births() {
+	for _, b := range p.creations() {
 		if b.object.GetGenerateName() == "" && !strings.Contains(b.object.GetName(), p.parent.GetName()) {
-			return moot(fmt.Sprintf("two parents would share %s %s", b.object.GetKind(), b.object.GetName()))
+			return notApplicable(fmt.Sprintf("two parents would share %s %s", b.object.GetKind(), b.object.GetName()))
 		}
 	}
 	return populate(ctx, p, p.namespace, "sibling")
@@ -148,7 +148,7 @@ func addSibling(ctx context.Context, p *play) error {
 // addNamesake adds a parent with the same name in another namespace.
 func addNamesake(ctx context.Context, p *play) error {
 	if p.shared {
-		return moot("two parents might share what lies outside their namespaces")
+		return notApplicable("two parents might share what lies outside their namespaces")
 	}
 	namespace, err := p.cluster.newNamespace(ctx)
 	if err != nil {

@@ -35,7 +35,7 @@ type ledger struct {
 	// byController has the resources that the controller has written to.
 	byController sets.Set[schema.GroupResource]
 	objects      map[types.UID]*provenance
-	page         page
+	stepLog      stepLog
 }
 
 type place struct {
@@ -46,21 +46,21 @@ type place struct {
 type provenance struct {
 	resourceVersion string
 	created         bool
-	// birth is set if it was the controller that created the object.
-	birth *birth
+	// creation is set if it was the controller that created the object.
+	creation *creation
 }
 
-// birth is an object that the controller created, as it was stored and as it was sent.
-type birth struct {
+// creation is an object that the controller created, as it was stored and as it was sent.
+type creation struct {
 	object *unstructured.Unstructured
 	sent   map[string]any
 }
 
-// page is the part of the record that begins anew with each step.
-type page struct {
-	history []string
-	writes  []write
-	births  []birth
+// stepLog is the part of the ledger that is reset at each step.
+type stepLog struct {
+	history   []string
+	writes    []write
+	creations []creation
 	// byUser has the writes that are not the controller's.
 	byUser []Request
 	// changes counts the writes that took effect, by object.
@@ -82,11 +82,11 @@ func newLedger(cluster *Cluster, namespace string) *ledger {
 		visited:      sets.New(namespace),
 		byController: sets.New[schema.GroupResource](),
 		objects:      map[types.UID]*provenance{},
-		page:         page{changes: map[place]int{}},
+		stepLog:      stepLog{changes: map[place]int{}},
 	}
 }
 
-func (l *ledger) stir() { l.activity.Add(1) }
+func (l *ledger) noteActivity() { l.activity.Add(1) }
 
 func (l *ledger) tapUser(next http.RoundTripper, req *http.Request) (*http.Response, error) {
 	if r := describe(req); r.IsWrite() && !incidental(r) {
@@ -119,13 +119,13 @@ func (l *ledger) send(next http.RoundTripper, req *http.Request, r Request, byCo
 	defer l.mu.Unlock()
 	changed := r.Code < http.StatusMultipleChoices && l.note(req, r, stored, byController)
 	if changed {
-		l.stir()
+		l.noteActivity()
 	}
 	if byController {
 		l.byController.Insert(resourceOf(r))
-		l.page.add(write{r, changed})
+		l.stepLog.add(write{r, changed})
 	} else {
-		l.page.byUser = append(l.page.byUser, r)
+		l.stepLog.byUser = append(l.stepLog.byUser, r)
 	}
 	return resp, nil
 }
@@ -150,8 +150,8 @@ func (l *ledger) note(req *http.Request, r Request, stored *unstructured.Unstruc
 	if r.Code == http.StatusCreated {
 		known.created = true
 		if byController {
-			known.birth = &birth{stored, sentBody(req)}
-			l.page.births = append(l.page.births, *known.birth)
+			known.creation = &creation{stored, sentBody(req)}
+			l.stepLog.creations = append(l.stepLog.creations, *known.creation)
 		}
 	}
 	before := known.resourceVersion
@@ -184,7 +184,7 @@ func sentBody(req *http.Request) map[string]any {
 	return content
 }
 
-func (p *page) add(w write) {
+func (p *stepLog) add(w write) {
 	p.writes = append(p.writes, w)
 	p.history = append(p.history, w.String())
 	if w.changed {
@@ -196,46 +196,46 @@ func (p *page) add(w write) {
 func (l *ledger) remark(format string, args ...any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.page.history = append(l.page.history, "-- "+fmt.Sprintf(format, args...))
+	l.stepLog.history = append(l.stepLog.history, "-- "+fmt.Sprintf(format, args...))
 }
 
-func (l *ledger) turnPage() {
+func (l *ledger) resetLog() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.page = page{changes: map[place]int{}}
+	l.stepLog = stepLog{changes: map[place]int{}}
 }
 
-// current returns the page so far. Its slices are only ever appended to.
-func (l *ledger) current() page {
+// current returns the step's log so far. Its slices are only ever appended to.
+func (l *ledger) current() stepLog {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now := l.page
+	now := l.stepLog
 	now.changes = nil
 	return now
 }
 
-// churn returns how many objects the page's writes have changed, and the most changes to one.
+// churn returns how many objects this step's writes have changed, and the most changes to one.
 func (l *ledger) churn() (objects, most int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, n := range l.page.changes {
+	for _, n := range l.stepLog.changes {
 		most = max(most, n)
 	}
-	return len(l.page.changes), most
+	return len(l.stepLog.changes), most
 }
 
-// tally returns the page's count of successful writes, and its births.
-func (l *ledger) tally() (writes int, births []birth) {
+// tally returns this step's count of successful writes, and the objects that it created.
+func (l *ledger) tally() (writes int, creations []creation) {
 	now := l.current()
 	for _, w := range now.writes {
 		if w.Code < http.StatusMultipleChoices {
 			writes++
 		}
 	}
-	return writes, now.births
+	return writes, now.creations
 }
 
-// history gives the page with repeats folded, and the middle of a long one cut out.
+// history returns this step's log with repeats folded, and the middle of a long one cut out.
 func (l *ledger) history() []string {
 	var lines []string
 	for rest := l.current().history; len(rest) > 0; {
@@ -256,8 +256,8 @@ func (l *ledger) history() []string {
 	return lines
 }
 
-// foreign reports whether the namespace belongs to another test or run.
-func (l *ledger) foreign(namespace string) bool {
+// isOthersNamespace reports whether the namespace belongs to another test or run.
+func (l *ledger) isOthersNamespace(namespace string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.cluster.isTestNamespace(namespace) && !l.visited.Has(namespace)
@@ -291,7 +291,7 @@ func (l *ledger) whereToLook() ([]place, map[schema.GroupResource]string) {
 	return l.places.UnsortedList(), maps.Clone(l.versions)
 }
 
-func (l *ledger) reachesOut() bool {
+func (l *ledger) wroteOutsideNamespace() bool {
 	places, _ := l.whereToLook()
 	return slices.ContainsFunc(places, func(at place) bool { return at.namespace != l.namespace })
 }

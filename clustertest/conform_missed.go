@@ -31,7 +31,7 @@ func (m missing) play(ctx context.Context, p *play) error {
 	for _, at := range m.strides {
 		err := m.unseen(ctx, p, func() error {
 			for step := at.first; step <= at.last; step++ {
-				if err := p.hurry(ctx, step); err != nil {
+				if err := p.takeEarly(ctx, step); err != nil {
 					return err
 				}
 			}
@@ -54,7 +54,7 @@ func (m missing) recreate(ctx context.Context, p *play) error {
 		return err
 	}
 	if parent := p.liveParent(now); parent != nil && len(parent.GetFinalizers()) > 0 {
-		return moot("a finalizer keeps the parent from going unseen")
+		return notApplicable("a finalizer keeps the parent from going unseen")
 	}
 	err = m.unseen(ctx, p, func() error {
 		if err := p.take(ctx, len(p.steps)-1); err != nil {
@@ -69,7 +69,7 @@ func (m missing) recreate(ctx context.Context, p *play) error {
 }
 
 func (m missing) unseen(ctx context.Context, p *play, change func() error) error {
-	p.ledger.turnPage()
+	p.ledger.resetLog()
 	if m.down {
 		p.process.stop()
 		p.ledger.remark("the controller is down")

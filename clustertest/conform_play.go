@@ -56,9 +56,9 @@ func (p *play) startWith(ctx context.Context, watches *watchTap) error {
 	return err
 }
 
-// begin starts a new tally and makes the step's change.
+// begin resets the step's log and makes the step's change.
 func (p *play) begin(ctx context.Context, step int) error {
-	p.ledger.turnPage()
+	p.ledger.resetLog()
 	return p.take(ctx, step)
 }
 
@@ -71,11 +71,11 @@ func (p *play) take(ctx context.Context, step int) error {
 	return nil
 }
 
-// hurry takes a step although the one before is not done.
-func (p *play) hurry(ctx context.Context, step int) error {
+// takeEarly takes a step although the one before is not done.
+func (p *play) takeEarly(ctx context.Context, step int) error {
 	err := p.take(ctx, step)
 	if apierrors.IsNotFound(err) {
-		return moot(fmt.Sprintf("the step %q needs the one before it done: %v", p.steps[step].name, err))
+		return notApplicable(fmt.Sprintf("the step %q needs the one before it done: %v", p.steps[step].name, err))
 	}
 	return err
 }
@@ -92,8 +92,8 @@ func (p *play) expect(ctx context.Context, want state.Snapshot) (state.Snapshot,
 	return p.judge(ctx, func(now state.Snapshot) []state.Difference { return p.oracle.Diff(want, now) })
 }
 
-// judge asks for a verdict once the controller is quiet. Only a bad one pays for
-// the long wait that rules out a controller that was merely slow.
+// judge asks for a verdict once the controller is quiet. After a bad verdict it waits
+// longer and asks again, in case the controller was merely slow.
 func (p *play) judge(ctx context.Context, verdict func(state.Snapshot) []state.Difference) (state.Snapshot, error) {
 	var now state.Snapshot
 	var found findings
@@ -102,7 +102,7 @@ func (p *play) judge(ctx context.Context, verdict func(state.Snapshot) []state.D
 		if now, err = p.settle(ctx, patience); err != nil {
 			return now, err
 		}
-		if found = p.unexcused(p.check, verdict(now)); len(found) == 0 {
+		if found = p.notIgnored(p.check, verdict(now)); len(found) == 0 {
 			return now, nil
 		}
 	}

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 )
 
-// process is one life of the operator: a manager, and taps on its queues and requests.
+// process is the operator from one start to the next stop or crash: a manager, and taps on its queues and requests.
 type process struct {
 	ledger  *ledger
 	timeout time.Duration
@@ -37,8 +37,8 @@ type process struct {
 
 	mu     sync.Mutex
 	queues []*queueTap
-	// opaque says that some work is not in queues, and shows only in requests.
-	opaque bool
+	// untapped says that some work is not in queues, and shows only in requests.
+	untapped bool
 }
 
 // tappedManager sees each controller as it is added.
@@ -55,7 +55,7 @@ func (m tappedManager) Add(r manager.Runnable) error {
 	if q != nil {
 		m.process.queues = append(m.process.queues, q)
 	} else if isController {
-		m.process.opaque = true
+		m.process.untapped = true
 		r = tapStart(r, m.process)
 	}
 	m.process.mu.Unlock()
@@ -120,7 +120,7 @@ func managerOptions(s *suite) manager.Options {
 	return opts
 }
 
-// silence is a sink that drops all. The manager takes logr.Discard for no logger,
+// silence is a sink that drops all. The manager treats logr.Discard as unset,
 // and would log every injected fault.
 type silence struct{}
 
@@ -133,7 +133,7 @@ func (s silence) WithName(string) logr.LogSink   { return s }
 
 func (p *process) down() bool { return p.ctx.Err() != nil }
 
-func (p *process) hindered() bool { return p.down() || p.workers.isShut() || p.watches.lag.isShut() }
+func (p *process) heldBack() bool { return p.down() || p.workers.isShut() || p.watches.lag.isShut() }
 
 // stop returns when no write of this process can still land.
 func (p *process) stop() {
@@ -145,10 +145,10 @@ func (p *process) stop() {
 	p.wire.drain()
 }
 
-func (p *process) tapped() (queues []*queueTap, opaque bool) {
+func (p *process) tapped() (queues []*queueTap, untapped bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Clone(p.queues), p.opaque
+	return slices.Clone(p.queues), p.untapped
 }
 
 const (
@@ -189,8 +189,8 @@ func (p *process) busy() (string, error) {
 	return "", nil
 }
 
-// hasten runs the delayed requeues now, and reports whether there were any.
-func (p *process) hasten() (found bool) {
+// runRequeuesNow runs the delayed requeues now, and reports whether there were any.
+func (p *process) runRequeuesNow() (found bool) {
 	if p.down() || p.workers.isShut() {
 		return false
 	}

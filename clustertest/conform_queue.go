@@ -24,8 +24,8 @@ type (
 
 // queueTap stands between a controller and its real queue, and knows what is in it.
 type queueTap struct {
-	workQueue // nil until the controller starts
-	stir      func()
+	workQueue    // nil until the controller starts
+	noteActivity func()
 
 	mu      sync.Mutex
 	started bool // a worker has asked for work, so the sources have synced
@@ -46,7 +46,7 @@ func tapQueue(r manager.Runnable, p *process) *queueTap {
 	if !ok || !also {
 		return nil
 	}
-	q := &queueTap{stir: p.ledger.stir, due: sets.New[reconcile.Request](),
+	q := &queueTap{noteActivity: p.ledger.noteActivity, due: sets.New[reconcile.Request](),
 		delayed: map[reconcile.Request]time.Time{}, results: map[reconcile.Request]error{}}
 	realQueue, realReconciler := *makeQueue, *reconciler
 	*makeQueue = func(name string, limiter workqueue.TypedRateLimiter[reconcile.Request]) workQueue {
@@ -83,7 +83,7 @@ func tapStart(r manager.Runnable, p *process) manager.Runnable {
 		if err := controller.Warmup(ctx); err != nil {
 			return err
 		}
-		p.ledger.stir()
+		p.ledger.noteActivity()
 		p.starting.Add(-1)
 		return r.Start(ctx)
 	})
@@ -124,7 +124,7 @@ func (q *queueTap) AddWithOpts(opts priorityqueue.AddOpts, reqs ...reconcile.Req
 			q.delayed[req] = time.Now().Add(opts.After)
 		default:
 			q.due.Insert(req)
-			q.stir()
+			q.noteActivity()
 		}
 	}
 	q.mu.Unlock()

@@ -11,12 +11,12 @@ import (
 	"github.com/reconcilekit/reconcilekit/clustertest/internal/state"
 )
 
-// moot says why a trial shows nothing about this controller.
-type moot string
+// notApplicable says why a trial shows nothing about this controller.
+type notApplicable string
 
-func (m moot) Error() string { return string(m) }
+func (m notApplicable) Error() string { return string(m) }
 
-func isMoot(err error) bool { return errors.As(err, new(moot)) }
+func isNotApplicable(err error) bool { return errors.As(err, new(notApplicable)) }
 
 type findings []state.Difference
 
@@ -52,7 +52,7 @@ func (r *bugReport) Error() string {
 	title := string(r.check)
 	if title == "" {
 		title = "With no disturbance"
-		if errors.As(r.cause, new(restless)) {
+		if errors.As(r.cause, new(neverQuiet)) {
 			title = string(Idle) // that is its finding, though no check can run without a baseline
 		}
 	}

@@ -8,13 +8,13 @@ import (
 	"github.com/reconcilekit/reconcilekit/clustertest/internal/state"
 )
 
-// patience covers the one stretch that no tap sees: from a watch's delivery of
-// an event to its handler's call on the queue. It is counted in turns of the
-// scheduler, so it stretches on a busy machine.
+// patience is how long to wait for the one thing that we cannot observe: an event that a watch has
+// delivered, but whose handler has yet to add it to the queue. It is counted in short sleeps and
+// not by the clock, so the wait gets longer on a busy machine.
 type patience struct {
 	turns int
-	// horizon is how far ahead a requeue is waited for in earnest, besides being
-	// run early. The controller may be going by the clock.
+	// horizon is the longest requeue delay that is really waited for. Running a requeue
+	// early is not enough for a controller that looks at the clock.
 	horizon time.Duration
 }
 
@@ -25,19 +25,19 @@ var (
 	brisk = patience{turns: 2}
 	// careful is for a state that others are compared with.
 	careful = patience{turns: 40, horizon: 3 * time.Second}
-	// certain comes before any failure.
+	// certain is the last and longest wait before a failure is reported.
 	certain = patience{turns: 200, horizon: 15 * time.Second}
 )
 
-// restless is a controller that does not stop changing objects.
-type restless struct{ objects, mostChanges int }
+// neverQuiet is a controller that does not stop changing objects.
+type neverQuiet struct{ objects, mostChanges int }
 
-// beyond allows for a parent whose status changes with each child.
-func (r restless) beyond(margin, objects int) bool {
+// beyond reports whether there were too many changes. It allows for a parent whose status changes with each child.
+func (r neverQuiet) beyond(margin, objects int) bool {
 	return r.objects > margin+objects || r.mostChanges > margin+2*r.objects
 }
 
-func (r restless) Error() string {
+func (r neverQuiet) Error() string {
 	return fmt.Sprintf("the controller never becomes quiet: it has changed %d objects, one of them %d times", r.objects, r.mostChanges)
 }
 
@@ -46,14 +46,14 @@ type settling struct {
 	play     *play
 	patience patience
 	deadline time.Time
-	// hastened and waited are the states in which requeues were last run early, and waited for.
-	hastened, waited *state.Snapshot
+	// ranRequeuesAt and awaitedRequeuesAt are the states in which requeues were last run early, and waited for.
+	ranRequeuesAt, awaitedRequeuesAt *state.Snapshot
 }
 
 // settle returns the state in which nothing more happens by itself. While the
 // cache is held back a controller may rightly spin or block, which also ends the wait.
 func (p *play) settle(ctx context.Context, patience patience) (state.Snapshot, error) {
-	if _, opaque := p.process.tapped(); opaque && patience == brisk {
+	if _, untapped := p.process.tapped(); untapped && patience == brisk {
 		patience = careful
 	}
 	s := &settling{play: p, patience: patience, deadline: time.Now().Add(p.Timeout)}
@@ -93,7 +93,7 @@ func (s *settling) awaitProcess(ctx context.Context) (gaveUp bool, err error) {
 			return false, nil
 		}
 		objects, most := p.ledger.churn()
-		churn := restless{objects, most}
+		churn := neverQuiet{objects, most}
 		if p.process.watches.lag.isShut() && (churn.beyond(10, p.size) || doing == reconciling && still > 2*certain.turns) {
 			return true, nil
 		}
@@ -113,17 +113,17 @@ func (s *settling) awaitProcess(ctx context.Context) (gaveUp bool, err error) {
 func (s *settling) look(ctx context.Context) (now state.Snapshot, waitingFor string, err error) {
 	p := s.play
 	mark := p.ledger.activity.Load()
-	stirred := func() bool { return p.ledger.activity.Load() != mark }
+	sawActivity := func() bool { return p.ledger.activity.Load() != mark }
 	// await saves asking the server again while it is known what to wait for.
 	await := func(turns int, done func() bool) {
-		for i := 0; i < turns && !done() && !stirred(); i++ {
+		for i := 0; i < turns && !done() && !sawActivity(); i++ {
 			time.Sleep(turn)
 		}
 	}
 	never := func() bool { return false }
 
 	live, err := p.world.survey(ctx)
-	if err != nil || stirred() {
+	if err != nil || sawActivity() {
 		return now, "the controller keeps working", err
 	}
 	if resource := p.process.watches.behind(live); resource != "" && !p.process.down() {
@@ -136,23 +136,23 @@ func (s *settling) look(ctx context.Context) (now state.Snapshot, waitingFor str
 	if found, err := p.world.ready(ctx, live); found || err != nil {
 		return now, "workloads keep changing", err
 	}
-	if s.differs(s.hastened, now) && p.process.hasten() {
-		s.hastened = &now
+	if s.differs(s.ranRequeuesAt, now) && p.process.runRequeuesNow() {
+		s.ranRequeuesAt = &now
 		return now, "each requeue changes something", nil
 	}
-	collecting := p.world.collecting(live, p.process.hindered())
+	collecting := p.world.collecting(live, p.process.heldBack())
 	if collecting == "" {
 		await(s.patience.turns, never)
 	}
-	if doing, err := p.process.busy(); doing != "" || stirred() || err != nil {
+	if doing, err := p.process.busy(); doing != "" || sawActivity() || err != nil {
 		return now, "the controller keeps working", err
 	}
 	if collecting != "" {
 		await(5, never)
 		return now, "the garbage collector has not dealt with " + collecting, nil
 	}
-	if due := p.process.lastTimer(s.patience.horizon); time.Now().Before(due) && s.differs(s.waited, now) {
-		s.waited = &now
+	if due := p.process.lastTimer(s.patience.horizon); time.Now().Before(due) && s.differs(s.awaitedRequeuesAt, now) {
+		s.awaitedRequeuesAt = &now
 		await(int(s.patience.horizon/turn), func() bool { return time.Now().After(due) })
 		return now, "each requeue changes something", nil
 	}

@@ -40,9 +40,9 @@ func (l lagging) play(ctx context.Context, p *play) error {
 	for _, at := range l.strides {
 		watches := p.process.watches
 		watches.lagAfterWrite(l.resource)
-		p.ledger.turnPage()
+		p.ledger.resetLog()
 		for step := at.first; step <= at.last; step++ {
-			if err := p.hurry(ctx, step); err != nil {
+			if err := p.takeEarly(ctx, step); err != nil {
 				return err
 			}
 			if _, err := p.settle(ctx, brisk); err != nil {
@@ -57,7 +57,7 @@ func (l lagging) play(ctx context.Context, p *play) error {
 		}
 		watches.catchUp()
 		_, err := p.judge(ctx, func(now state.Snapshot) []state.Difference {
-			return append(p.oracle.Diff(p.baseline[at.last].state, now), surplus(p, at, now)...)
+			return append(p.oracle.Diff(p.baseline[at.last].state, now), extraCreations(p, at, now)...)
 		})
 		if err != nil {
 			return err
@@ -66,16 +66,16 @@ func (l lagging) play(ctx context.Context, p *play) error {
 	return nil
 }
 
-// surplus finds the duplicates and wrong deletes that the controller has since
+// extraCreations finds the duplicates and wrong deletes that the controller has since
 // made good: each shows as one creation more than in the undisturbed run.
-func surplus(p *play, at stride, now state.Snapshot) []state.Difference {
+func extraCreations(p *play, at stride, now state.Snapshot) []state.Difference {
 	want, got := map[state.ID]int{}, map[state.ID]int{}
 	for _, step := range p.baseline[at.first : at.last+1] {
-		for _, b := range step.births {
+		for _, b := range step.creations {
 			want[p.oracle.ID(step.state.Namespace, b.object)]++
 		}
 	}
-	for _, b := range p.ledger.current().births {
+	for _, b := range p.ledger.current().creations {
 		got[p.id(b.object)]++
 	}
 	var all []state.Difference
@@ -100,7 +100,7 @@ func playOldParent(ctx context.Context, p *play, terminating bool) error {
 	}
 	old := p.liveParent(now)
 	if old == nil || terminating && len(old.GetFinalizers()) == 0 {
-		return moot("the parent is never seen terminating")
+		return notApplicable("the parent is never seen terminating")
 	}
 	if terminating {
 		p.process.stop()
@@ -111,7 +111,7 @@ func playOldParent(ctx context.Context, p *play, terminating bool) error {
 	if terminating {
 		old = old.DeepCopy()
 		if err := p.user.Get(ctx, client.ObjectKeyFromObject(old), old); apierrors.IsNotFound(err) {
-			return moot("the parent is never seen terminating")
+			return notApplicable("the parent is never seen terminating")
 		} else if err != nil {
 			return err
 		}
@@ -123,7 +123,7 @@ func playOldParent(ctx context.Context, p *play, terminating bool) error {
 		return err
 	}
 	if p.liveParent(now) != nil {
-		return moot("the parent never goes")
+		return notApplicable("the parent never goes")
 	}
 	if err := p.begin(ctx, 0); err != nil {
 		return err
@@ -136,7 +136,7 @@ func playOldParent(ctx context.Context, p *play, terminating bool) error {
 }
 
 func showOldParent(ctx context.Context, p *play, old *unstructured.Unstructured, before state.Snapshot) error {
-	p.ledger.turnPage()
+	p.ledger.resetLog()
 	p.ledger.remark("the parent was deleted and created again, but the next cache starts with the old one")
 	watches := newWatchTap(p.ledger)
 	watches.rewind(p.parentResource, old.GetResourceVersion())

@@ -50,7 +50,7 @@ type suite struct {
 	given          []*unstructured.Unstructured
 	steps          []lifeStep
 
-	// setupMu spares Setup, which a program calls once, from being concurrent.
+	// setupMu serializes the calls of Setup. A real program calls it once, so it need not be safe for concurrent use.
 	setupMu sync.Mutex
 
 	oracle *state.Oracle
@@ -67,9 +67,9 @@ type suite struct {
 
 // outcome is what one undisturbed step came to.
 type outcome struct {
-	state  state.Snapshot
-	writes int
-	births []birth
+	state     state.Snapshot
+	writes    int
+	creations []creation
 }
 
 func newSuite(cluster *Cluster, op Operator) (*suite, error) {
@@ -176,10 +176,10 @@ func (s *suite) try(ctx context.Context, check Check, fn func(context.Context, *
 	if err = p.start(ctx); err == nil {
 		err = fn(ctx, p)
 	}
-	if err != nil && !isMoot(err) {
+	if err != nil && !isNotApplicable(err) {
 		err = p.report(err)
 	}
-	if failure := p.close(ctx); failure != nil && (err == nil || isMoot(err)) {
+	if failure := p.close(ctx); failure != nil && (err == nil || isNotApplicable(err)) {
 		return failure
 	}
 	return err
@@ -191,7 +191,7 @@ func (s *suite) learn(ctx context.Context) error {
 	var states [2][]state.Snapshot
 	for n := range runs {
 		err := s.try(ctx, "", func(ctx context.Context, p *play) (err error) {
-			runs[n], err = s.rehearse(ctx, p)
+			runs[n], err = s.runUndisturbed(ctx, p)
 			return err
 		})
 		if err != nil {
@@ -202,10 +202,10 @@ func (s *suite) learn(ctx context.Context) error {
 		}
 	}
 	s.baseline, s.oracle = runs[0], state.Learn(states[0], states[1])
-	s.size = 1 + len(s.given) + len(s.births())
+	s.size = 1 + len(s.given) + len(s.creations())
 	for i, other := range runs[1] {
 		s.baseline[i].writes = min(s.baseline[i].writes, other.writes)
-		if found := s.unexcused("", s.oracle.Diff(states[0][i], other.state)); len(found) > 0 {
+		if found := s.notIgnored("", s.oracle.Diff(states[0][i], other.state)); len(found) > 0 {
 			cause := fmt.Errorf("two runs end differently, so the controller races with itself:\n%w", found)
 			return &bugReport{step: s.steps[i].name, cause: cause}
 		}
@@ -214,7 +214,7 @@ func (s *suite) learn(ctx context.Context) error {
 	return nil
 }
 
-func (s *suite) rehearse(ctx context.Context, p *play) ([]outcome, error) {
+func (s *suite) runUndisturbed(ctx context.Context, p *play) ([]outcome, error) {
 	var all []outcome
 	for i, step := range s.steps {
 		if err := p.begin(ctx, i); err != nil {
@@ -224,8 +224,8 @@ func (s *suite) rehearse(ctx context.Context, p *play) ([]outcome, error) {
 		if err != nil {
 			return nil, err
 		}
-		writes, births := p.ledger.tally()
-		all = append(all, outcome{now, writes, births})
+		writes, creations := p.ledger.tally()
+		all = append(all, outcome{now, writes, creations})
 		if err := p.process.failing(); err != nil {
 			warning := fmt.Sprintf("with no disturbance, Reconcile keeps failing after the step %q: %s", step.name, p.scrub(err.Error()))
 			s.warnings = append(s.warnings, warning)
@@ -234,7 +234,7 @@ func (s *suite) rehearse(ctx context.Context, p *play) ([]outcome, error) {
 	if !slices.ContainsFunc(all, func(o outcome) bool { return o.writes > 0 }) {
 		return nil, errors.New("the controller wrote nothing: does it watch the parent's kind, and take its clients from the manager?")
 	}
-	s.shared, s.laggable = p.ledger.reachesOut(), nil
+	s.shared, s.laggable = p.ledger.wroteOutsideNamespace(), nil
 	for _, resource := range p.ledger.written() {
 		if p.process.watches.covered(resource) {
 			s.laggable = append(s.laggable, resource)
@@ -243,17 +243,17 @@ func (s *suite) rehearse(ctx context.Context, p *play) ([]outcome, error) {
 	return all, nil
 }
 
-func (s *suite) unexcused(check Check, all []state.Difference) findings {
+func (s *suite) notIgnored(check Check, all []state.Difference) findings {
 	return slices.DeleteFunc(all, func(d state.Difference) bool {
 		return slices.ContainsFunc(s.Ignore, func(e Exception) bool { return e.covers(check, d) })
 	})
 }
 
-// births lists what the undisturbed controller created.
-func (s *suite) births() []birth {
-	var all []birth
+// creations lists what the undisturbed controller created.
+func (s *suite) creations() []creation {
+	var all []creation
 	for _, step := range s.baseline {
-		all = append(all, step.births...)
+		all = append(all, step.creations...)
 	}
 	return all
 }

@@ -111,9 +111,9 @@ func (t *watchTap) covered(resource schema.GroupResource) bool {
 
 func (t *watchTap) hides(r Request, obj header) bool {
 	if r.Group == "" && r.Resource == "namespaces" {
-		return t.ledger.foreign(obj.Metadata.Name)
+		return t.ledger.isOthersNamespace(obj.Metadata.Name)
 	}
-	return r.Namespace == "" && t.ledger.foreign(obj.Metadata.Namespace)
+	return r.Namespace == "" && t.ledger.isOthersNamespace(obj.Metadata.Namespace)
 }
 
 func (t *watchTap) list(next http.RoundTripper, req *http.Request, r Request) (*http.Response, error) {
@@ -187,7 +187,7 @@ func (t *watchTap) watch(next http.RoundTripper, req *http.Request, r Request) (
 	maps.Copy(s.known, t.listed[key])
 	t.streams.Insert(s)
 	t.watched.Insert(resourceOf(r))
-	t.ledger.stir()
+	t.ledger.noteActivity()
 	return resp, nil
 }
 
@@ -284,7 +284,7 @@ func (s *stream) next() error {
 		s.known.Delete(obj.UID)
 	}
 	if t.ledger.knows(obj.UID) {
-		t.ledger.stir()
+		t.ledger.noteActivity()
 	}
 	return nil
 }

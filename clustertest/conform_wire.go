@@ -25,7 +25,7 @@ type wire struct {
 	sending sync.RWMutex
 
 	mu sync.Mutex
-	// fault befalls the write that follows spared successful ones.
+	// fault is injected into the next write, once spared writes have succeeded.
 	fault  faultKind
 	spared int
 }
@@ -66,7 +66,7 @@ func (w *wire) write(next http.RoundTripper, req *http.Request, r Request) (*htt
 		return refuse(req, nil, errCrashed)
 	default:
 	}
-	if w.strikes(failRequest) {
+	if w.triggers(failRequest) {
 		w.ledger.remark("%s gets a 503, and does not reach the server", r)
 		resp, err := statusResponse(req, apierrors.NewServiceUnavailable("injected: the request failed").Status())
 		return refuse(req, resp, err)
@@ -77,10 +77,10 @@ func (w *wire) write(next http.RoundTripper, req *http.Request, r Request) (*htt
 		return resp, err
 	}
 	switch {
-	case w.strikes(loseReply):
+	case w.triggers(loseReply):
 		w.ledger.remark("the reply to that is lost")
 		return nil, errLostReply
-	case w.strikes(crash):
+	case w.triggers(crash):
 		w.ledger.remark("the controller crashes before the reply to that")
 		w.kill()
 		return nil, errCrashed
@@ -91,16 +91,16 @@ func (w *wire) write(next http.RoundTripper, req *http.Request, r Request) (*htt
 	return resp, nil
 }
 
-// arm sets the next fault, and reports whether the one before has yet to strike.
-func (w *wire) arm(fault faultKind, spared int) (unspent bool) {
+// arm sets the next fault, and reports whether the one before was never triggered.
+func (w *wire) arm(fault faultKind, spared int) (untriggered bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	unspent = w.fault != noFault
+	untriggered = w.fault != noFault
 	w.fault, w.spared = fault, spared
-	return unspent
+	return untriggered
 }
 
-func (w *wire) strikes(fault faultKind) bool {
+func (w *wire) triggers(fault faultKind) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.fault != fault || w.spared > 0 {

@@ -76,7 +76,7 @@ func (w *world) snapshot(ctx context.Context, live survey) (state.Snapshot, erro
 		if obj.GetKind() == "ServiceAccount" && obj.GetName() == "default" {
 			continue
 		}
-		if _, simulated := workloadKindOf(obj); simulated && w.ledger.origin(obj).birth != nil {
+		if _, simulated := workloadKindOf(obj); simulated && w.ledger.origin(obj).creation != nil {
 			obj = obj.DeepCopy()
 			delete(obj.Object, "status")
 		}
@@ -112,7 +112,7 @@ func (w *world) ready(ctx context.Context, live survey) (found bool, err error) 
 	for _, obj := range live.objects() {
 		kind, ok := workloadKindOf(obj)
 		generation, done := w.readied[obj.GetUID()]
-		if !ok || done && generation == obj.GetGeneration() || w.ledger.origin(obj).birth == nil {
+		if !ok || done && generation == obj.GetGeneration() || w.ledger.origin(obj).creation == nil {
 			continue
 		}
 		w.readied[obj.GetUID()], found = obj.GetGeneration(), true
@@ -126,8 +126,8 @@ func (w *world) ready(ctx context.Context, live survey) (found bool, err error) 
 }
 
 // collecting names an object that kube-controller-manager has yet to deal with, or returns "".
-// While the controller is hindered, a terminating object may be waiting for it instead.
-func (w *world) collecting(live survey, hindered bool) string {
+// While the controller is held back, a terminating object may be waiting for it instead.
+func (w *world) collecting(live survey, heldBack bool) string {
 	all := state.Snapshot{Objects: live.objects()}
 	for _, obj := range all.Objects {
 		var pending bool
@@ -135,7 +135,7 @@ func (w *world) collecting(live survey, hindered bool) string {
 			pending = slices.ContainsFunc(obj.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
 				return w.ledger.knows(owner.UID) && find(all, owner.UID) == nil
 			})
-		} else if !hindered {
+		} else if !heldBack {
 			pending = obj.GetKind() == "Namespace" || slices.ContainsFunc(obj.GetFinalizers(), func(name string) bool {
 				return slices.Contains(builtInFinalizers, name)
 			})

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// faultKind is what befalls a request. Its value ends the subtest's name.
+// faultKind is what happens to a request. Its value ends the subtest's name.
 type faultKind string
 
 const (

@@ -22,7 +22,7 @@ func (l *logTail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// explain adds the program's last words to err.
+// explain adds the end of the program's output to err.
 func (l *logTail) explain(program string, err error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -199,7 +199,7 @@ func (w *wrapper) SubResource(name string) client.SubResourceClient {
 	return subResource{w.WithWatch.SubResource(name), w}
 }
 
-// subResource completes the replies. Nobody is credited with a status.
+// subResource completes the replies. A write to the status adds nothing to managedFields.
 type subResource struct {
 	client.SubResourceClient
 	w *wrapper
