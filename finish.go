@@ -6,16 +6,11 @@ import (
 	"fmt"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
-	"github.com/reconcilekit/reconcilekit/internal/status"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -33,11 +28,14 @@ import (
 // member needs one, the error is only logged and shown in the condition.
 func (k *Kit) Finish(ctx context.Context, read, parent client.Object, res Result, err error) (reconcile.Result, error) {
 	if res.op == "" && !object.IsNil(read) {
-		res.generation, res.watching = read.GetGeneration(), k.orphans.watching()
+		res.generation, res.watching = read.GetGeneration(), k.orphans.Running()
 	}
 	end := newEnding(res, err)
 	if !end.stale {
-		end.afterWrite(writeStatus(ctx, k.parents, read, parent, end.Condition()))
+		end.afterWrite(k.finisher.WriteStatus(ctx, read, parent, end.Condition(), k.orphans.Running()))
+	}
+	if end.stale && !res.stale {
+		end.staleDelay = k.finisher.Delay(parent, k.orphans.Running())
 	}
 	result, err := end.outcome()
 	if err == nil && end.err != nil {
@@ -91,7 +89,7 @@ func (e *ending) outcome() (reconcile.Result, error) {
 		return e.Requeue(), e.err
 	}
 	if e.stale {
-		return reconcile.Result{RequeueAfter: staleDelay}, nil
+		return reconcile.Result{RequeueAfter: e.staleDelay}, nil
 	}
 	if after := e.Entries.Status().RetryAfter; after > 0 {
 		return reconcile.Result{RequeueAfter: after}, nil
@@ -100,39 +98,4 @@ func (e *ending) outcome() (reconcile.Result, error) {
 		return reconcile.Result{}, e.err // no event would tell that a member was mended
 	}
 	return reconcile.Result{}, reconcile.TerminalError(e.err)
-}
-
-// writeStatus gives report.ErrStale for a conflict.
-func writeStatus(ctx context.Context, c client.Client, read, parent client.Object, ready metav1.Condition) error {
-	ref, gvk, err := object.Identify(parent, c.Scheme())
-	if err != nil {
-		return err
-	}
-	if object.IsNil(read) || read == parent || read.GetUID() != parent.GetUID() || parent.GetResourceVersion() == "" {
-		return fail.Permanent(ref, "Finish needs the parent from the cluster, and a copy of it as it was read")
-	}
-	if parent.GetDeletionTimestamp() != nil && len(parent.GetFinalizers()) == 0 {
-		return nil // it went with its last finalizer
-	}
-	body, err := status.Patch(read, parent, ready)
-	if err == nil && body != nil {
-		err = c.Status().Patch(ctx, parent, client.RawPatch(types.MergePatchType, body))
-	}
-	if apierrors.IsNotFound(err) {
-		// A kind without the subresource gives the same answer as a parent that is gone.
-		live := &metav1.PartialObjectMetadata{}
-		live.SetGroupVersionKind(gvk)
-		if err = c.Get(ctx, client.ObjectKeyFromObject(parent), live); err == nil && live.UID == parent.GetUID() {
-			err = errors.New("its kind has no status subresource")
-		}
-		err = client.IgnoreNotFound(err)
-	}
-	switch {
-	case err == nil:
-		return nil
-	case apierrors.IsConflict(err):
-		return report.ErrStale
-	}
-	// Never permanent: what mends it, such as a new CRD, brings no event.
-	return &report.Error{Ref: ref, Err: fmt.Errorf("writing its status: %w", err)}
 }

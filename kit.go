@@ -3,14 +3,22 @@ package reconcilekit
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/kit/finish"
+	"github.com/reconcilekit/reconcilekit/internal/kit/orphans"
+	"github.com/reconcilekit/reconcilekit/internal/kit/store"
+	"github.com/reconcilekit/reconcilekit/internal/kit/telemetry"
+	"github.com/reconcilekit/reconcilekit/internal/kit/tracked"
+	"github.com/reconcilekit/reconcilekit/internal/perparent"
 	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
@@ -28,6 +36,9 @@ const (
 	// GenerateAnnotation on a Secret, with any value, has Options.Generate make its
 	// data. If the Secret is lost, it is made again only under another value.
 	GenerateAnnotation = "reconcilekit.io/generate"
+	// ManagedKeysAnnotation on a Secret with [GenerateAnnotation] lists, with commas,
+	// the keys that follow the desired Secret. Every other key stays as it is.
+	ManagedKeysAnnotation = "generate.reconcilekit.io/managed-keys"
 )
 
 // Config is what stays the same for all parents of a [Kit].
@@ -36,9 +47,9 @@ type Config struct {
 	Set string
 	// Remote puts the members in another cluster than the parent.
 	Remote *applyset.Remote
-	// Namespaces confines the Kit: it reads, writes and watches in no others of the
-	// members' cluster, and refuses a member there. With none, all are allowed.
-	// Cluster-scoped kinds are not affected.
+	// Namespaces confines the Kit: it reads, writes and watches members and inputs in no
+	// others of the members' cluster, and refuses a member there. With none, all are allowed.
+	// Cluster-scoped kinds and the parents are not affected.
 	Namespaces []string
 	// Concurrency bounds the applies in flight in one call. 0 means 16.
 	Concurrency int
@@ -75,7 +86,7 @@ type Options struct {
 	// more, and replaces the StatefulSet with its Pods left running.
 	GrowVolumes bool
 	// Incomplete says that more objects are yet to be rendered. Sync applies
-	// these, but neither prunes nor reports Ready.
+	// these, but neither prunes nor reports Ready, and forgets nothing about the others.
 	Incomplete bool
 	// Collect leaves the teardown to the garbage collector: members get an ownerRef,
 	// and the parent no finalizer, so it can be deleted while the operator is down. A
@@ -98,11 +109,14 @@ type Kit struct {
 	home     cluster.Cluster
 	tracker  *applyset.Tracker
 	checks   waves.Checks
-	observer *observer
-	orphans  *orphans
-	backups  *backups
-	inputs   trackers
+	reporter *telemetry.Reporter
+	orphans  *orphans.Watch
+	backups  store.Backups
+	finisher *finish.Finisher
+	inputs   tracked.Inputs
 	grower   *workloads.Grower
+	// namespaces is Config.Namespaces.
+	namespaces []string
 	// parents and members never read from a cache. They differ only for a remote set.
 	parents, members client.Client
 	remote           bool
@@ -127,7 +141,11 @@ func New(c cluster.Cluster, name string, config Config) (*Kit, error) {
 	if k.parents, err = direct.Client(c, name); err != nil {
 		return nil, err
 	}
-	if k.inputs, err = newTrackers(c, config); err != nil {
+	var remote cluster.Cluster
+	if config.Remote != nil {
+		remote = config.Remote.Cluster
+	}
+	if k.inputs, err = tracked.New(c, remote, config.Namespaces); err != nil {
 		return nil, err
 	}
 	return k.complete(name, config)
@@ -150,22 +168,34 @@ func NewWithClient(c client.Client, reader client.Reader, name string, config Co
 }
 
 func (k *Kit) trackerConfig(config Config) applyset.Config {
-	return applyset.Config{Set: config.Set, Remote: config.Remote, Namespaces: config.Namespaces, Concurrency: config.Concurrency, Ready: k.ready}
+	return applyset.Config{
+		Set:         config.Set,
+		Remote:      config.Remote,
+		Namespaces:  config.Namespaces,
+		Concurrency: config.Concurrency,
+		Ready:       k.ready,
+	}
 }
 
 // complete fills in what is the same with a manager and without.
 func (k *Kit) complete(name string, config Config) (_ *Kit, err error) {
-	k.name, k.setName, k.orphans, k.backups = name, config.Set, newOrphans(), &backups{}
-	k.life, k.end = context.WithCancel(context.Background())
+	k.name, k.setName, k.namespaces = name, config.Set, slices.Clone(config.Namespaces)
 	k.remote, k.kubectlsSet = config.Remote != nil, config.Set == "" && config.Remote == nil
-	if k.members = k.parents; k.remote {
+	k.orphans, k.backups, k.finisher = orphans.New(), perparent.New[string](), finish.New(k.parents)
+	k.life, k.end = context.WithCancel(context.Background())
+	k.members, k.grower = k.parents, &workloads.Grower{Client: k.parents, Name: name, Set: config.Set}
+	if k.remote {
 		if k.members, err = direct.Client(config.Remote.Cluster, name); err != nil {
 			return nil, err
 		}
+		k.grower.Client, k.grower.Parents = k.members, k.parents
 	}
 	k.checks = config.Checks.WithStorageClasses(k.members)
-	k.grower, k.inputs.namespaces = newGrower(k), config.Namespaces
-	if k.observer, err = newObserver(k.home, name, config); err != nil {
+	var recorder events.EventRecorder
+	if config.Events {
+		recorder = k.home.GetEventRecorder(telemetry.Controller(name))
+	}
+	if k.reporter, err = telemetry.New(name, config.Set, recorder, config.Metrics); err != nil {
 		return nil, err
 	}
 	return k, nil

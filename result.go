@@ -27,13 +27,8 @@ const (
 	previewing  operation = "preview"
 )
 
-const (
-	// maxMessage caps a condition's message, in bytes.
-	maxMessage = 1024
-	pruneHeld  = "its prune waits until all desired objects are "
-	// staleDelay gives the caller's cache time to catch up with the parent.
-	staleDelay = 250 * time.Millisecond
-)
+// maxMessage caps a condition's message, in bytes.
+const maxMessage = 1024
 
 // Result is the outcome of one call.
 type Result struct {
@@ -45,6 +40,10 @@ type Result struct {
 	generation                          int64
 	set                                 *applyset.Set
 	paused, incomplete, stale, watching bool
+	// staleDelay is when to look again if stale is set.
+	staleDelay time.Duration
+	// heldPrunes are the dropped members that wait for the desired ones.
+	heldPrunes []report.Ref
 	// unchecked means that the readiness of some object was not asked for.
 	unchecked bool
 	// collected means that the teardown is the garbage collector's.
@@ -65,7 +64,7 @@ func (r Result) Requeue() reconcile.Result {
 	case r.err != nil || r.paused && !r.stale:
 		return reconcile.Result{}
 	case r.stale:
-		return reconcile.Result{RequeueAfter: staleDelay}
+		return reconcile.Result{RequeueAfter: r.staleDelay}
 	}
 	after := r.Entries.Status().RetryAfter
 	if !r.Done() {
@@ -111,15 +110,15 @@ func (r Result) summary() (reason, message string) {
 	if r.op == tearingDown {
 		reason = "Deleting"
 	}
-	heldPrunes := r.list("prune held back: ", func(e report.Entry) bool { return strings.HasPrefix(e.Message, pruneHeld) })
+	heldPrunes := few("prune held back: ", r.heldPrunes)
 	switch {
 	case r.err != nil:
 		// The prunes held back may be the very cause, so the cap must not cut them off.
 		cause := object.Clip(r.err.Error(), maxMessage*3/4)
 		if !strings.Contains(cause, r.copied) {
-			cause = sentence(object.Clip(cause, maxMessage/2), r.copied)
+			cause = text.Clauses(object.Clip(cause, maxMessage/2), r.copied)
 		}
-		return "Failed", sentence(cause, heldPrunes)
+		return "Failed", text.Clauses(cause, heldPrunes)
 	case r.paused:
 		return "Paused", "reconciliation is paused"
 	case r.stale:
@@ -133,34 +132,35 @@ func (r Result) summary() (reason, message string) {
 		if r.unchecked {
 			all = status.AllAre + "applied"
 		}
-		skipped := r.list("skipped: ", func(e report.Entry) bool { return e.Action == report.Skipped })
-		return "Ready", sentence(sentence(all, skipped), r.list("kept while in use: ", func(e report.Entry) bool { return e.Action == report.InUse }))
+		all = text.Clauses(all, few("skipped: ", r.with(report.Skipped)))
+		return "Ready", text.Clauses(all, few("kept while in use: ", r.with(report.InUse)))
 	case r.has(report.Stuck):
 		reason = "DeletionStuck"
 	case r.has(report.Paused):
 		reason = "Paused"
 	}
 	waits := cmp.Or(r.Entries.Status().Message, "waiting for the rest of the desired objects")
-	return reason, sentence(object.Clip(waits, maxMessage*3/4), heldPrunes)
+	return reason, text.Clauses(object.Clip(waits, maxMessage*3/4), heldPrunes)
 }
 
-// list names the first few entries that match, and counts the others.
-func (r Result) list(prefix string, match func(report.Entry) bool) string {
-	var names []string
+// with names the objects that have that action.
+func (r Result) with(action report.Action) (refs []report.Ref) {
 	for _, e := range r.Entries {
-		if match(e) {
-			names = append(names, e.Ref.String())
+		if e.Action == action {
+			refs = append(refs, e.Ref)
 		}
 	}
-	if names == nil {
-		return ""
-	}
-	return prefix + text.Few(names, 3, ", ")
+	return refs
 }
 
-func sentence(first, second string) string {
-	if second == "" {
-		return first
+// few names the first few, and counts the others.
+func few(prefix string, refs []report.Ref) string {
+	if len(refs) == 0 {
+		return ""
 	}
-	return first + "; " + second
+	names := make([]string, len(refs))
+	for i, ref := range refs {
+		names[i] = ref.String()
+	}
+	return prefix + text.Few(names, 3, ", ")
 }

@@ -5,21 +5,18 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
-	"sync"
+	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/finalizer"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
-	"github.com/reconcilekit/reconcilekit/internal/idlabel"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/kit/preview"
+	"github.com/reconcilekit/reconcilekit/internal/kit/rollout"
 	"github.com/reconcilekit/reconcilekit/internal/object"
-	"github.com/reconcilekit/reconcilekit/internal/webhook"
-	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/report"
-	"github.com/reconcilekit/reconcilekit/waves"
 )
 
 // Sync makes desired the members of parent. It records the set on the parent, with a
@@ -29,272 +26,139 @@ import (
 // desired is not modified, and of parent only the metadata is. The Result is
 // meaningful even with an error.
 func (k *Kit) Sync(ctx context.Context, parent client.Object, desired []client.Object, opts Options) (Result, error) {
-	return k.run(ctx, syncing, parent, opts, func(p *pass) (report.Entries, error) {
-		if opts.Paused {
-			return nil, nil
-		}
-		resize, err := k.grower.Resume(ctx, parent)
-		if err = cmp.Or(err, p.open(ctx, desired)); err == nil && resize == nil {
-			err = p.begin(ctx)
-		}
-		if err != nil || resize != nil {
-			// Nothing is applied, but the parent can still be deleted.
-			if !errors.Is(err, report.ErrStale) {
-				err = fail.Join(err, p.protectAnyway(ctx))
-			}
-			return resize, err
-		}
-		unprotected := fail.Join(p.set.Protect(ctx), p.restarts.recordBaselines(ctx))
-		if errors.Is(unprotected, report.ErrStale) {
-			return nil, unprotected
-		}
-		local := append(p.local.skipped(), p.local.release(ctx, p)...)
-		entries, err := p.sync(ctx, unprotected)
-		entries, err = collection{p}.handOver(ctx, entries, err)
-		return append(entries, local...), err
-	})
-}
-
-// Teardown deletes all of parent's members in reverse order, and then removes
-// the finalizer. It needs no desired state. On a parent that is not being
-// deleted, it also erases the set's record.
-//
-// Under Options.Collect, a deleted parent without the finalizer is left to the garbage collector.
-func (k *Kit) Teardown(ctx context.Context, parent client.Object, opts Options) (Result, error) {
-	return k.run(ctx, tearingDown, parent, opts, func(p *pass) (report.Entries, error) { return p.teardown(ctx) })
+	return k.run(syncing, parent, opts, func(p *pass) (report.Entries, error) { return p.sync(ctx, desired) })
 }
 
 // Preview returns what Sync would create, change and prune if every wave became
 // ready, in that order, with a diff for each change. It writes nothing. parent
 // need not exist yet.
 func (k *Kit) Preview(ctx context.Context, parent client.Object, desired []client.Object, opts Options) (Result, error) {
-	return k.run(ctx, previewing, parent, opts, func(p *pass) (report.Entries, error) {
-		if err := p.open(ctx, desired); err != nil {
-			return nil, err
-		}
-		entries, err := p.preview(ctx)
-		return append(entries, p.local.skipped()...), err
-	})
+	return k.run(previewing, parent, opts, func(p *pass) (report.Entries, error) { return p.preview(ctx, desired) })
 }
 
-// PreviewTeardown returns what Teardown would delete and keep, in order. It writes nothing.
-func (k *Kit) PreviewTeardown(ctx context.Context, parent client.Object, opts Options) (Result, error) {
-	return k.run(ctx, previewing, parent, opts, func(p *pass) (report.Entries, error) {
-		if err := p.openForTeardown(ctx); err != nil {
-			return nil, err
-		}
-		p.teardownPath = true
-		p.opts.Prune.Orphan = opts.Prune.Orphan || p.progress.Orphan || k.orphans.seen(parent)
-		return p.previewPrune(ctx)
-	})
+func (p *pass) sync(ctx context.Context, desired []client.Object) (report.Entries, error) {
+	if err := p.store.Load(ctx, false); err != nil || p.opts.Paused {
+		return nil, err
+	}
+	// 1. Finish a resize. Until its StatefulSet is back, an apply would create it from the desired object.
+	resize, err := p.kit.grower.Resume(ctx, p.parent)
+	// 2. Read and check everything, and then put on the parent all that a teardown needs.
+	if err = cmp.Or(err, p.open(ctx, desired)); err == nil && resize == nil {
+		err = p.record(ctx)
+	}
+	// 3. Protect. The parent can be deleted at any time, so nothing holds this back.
+	if errors.Is(err, report.ErrStale) {
+		return resize, err
+	} else if err != nil || resize != nil {
+		return resize, fail.Join(err, p.protectAnyway(ctx))
+	}
+	unprotected := fail.Join(p.set.Protect(ctx), p.recordBaselines(ctx))
+	if errors.Is(unprotected, report.ErrStale) {
+		return nil, unprotected
+	}
+	locals := p.local.Skipped()
+	if p.local.Any() {
+		locals = append(locals, p.local.Release(ctx, p.set, p.gate(), p.liveOrder())...)
+	}
+	// 4. Apply wave by wave, and prune.
+	entries, err := p.applyAndPrune(ctx, unprotected)
+	// 5. Leave the teardown to the garbage collector, once the members have the right ownerRefs.
+	if p.collector != nil && !errors.Is(err, report.ErrStale) {
+		var errHandOver error
+		entries, errHandOver = p.collector.HandOver(ctx, p.set, entries)
+		err = cmp.Or(err, errHandOver)
+	}
+	return append(entries, locals...), err
 }
 
-// pass is one call of a Kit.
-type pass struct {
-	*Kit
-	parent       client.Object
-	ref          report.Ref
-	opts         Options
-	progress     progress
-	teardownPath bool
-
-	set  *applyset.Set
-	plan waves.Plan
-	// given is the desired list as the caller gave it.
-	given    []client.Object
-	local    localConfig
-	receipts receipts
-	restarts *restarts
-	// idLabel is as the render saw it, before any write to the parent.
-	idLabel idlabel.Label
-	// volumesGo means that the desired objects have claims, and that none of those outlives the set.
-	volumesGo bool
-	// serves means that a desired object may bring a webhook or an aggregated API.
-	serves bool
-}
-
-func (k *Kit) run(ctx context.Context, op operation, parent client.Object, opts Options, do func(*pass) (report.Entries, error)) (Result, error) {
-	done := k.observer.start(op, parent)
-	p := &pass{Kit: k, parent: parent, opts: opts, teardownPath: op == tearingDown}
-	p.receipts = receipts{parent: parent, set: k.setName, members: k.members, idLabel: &p.idLabel, opts: &p.opts, progress: &p.progress, save: p.saveProgress}
-	res := Result{op: op, paused: opts.Paused && op != previewing, incomplete: opts.Incomplete && op == syncing, watching: k.orphans.watching()}
-	if p.ref, _, res.err = object.Identify(parent, k.parents.Scheme()); res.err == nil {
-		res.generation, p.idLabel = parent.GetGeneration(), idlabel.Of(p.ref, parent, k.kubectlsSet)
-		if res.collected = op == tearingDown && (collection{p}).tearsDown(); res.collected {
-			res.paused = false
-		} else if res.err = p.loadProgress(ctx, op); res.err == nil {
-			res.Entries, res.err = do(p)
-		}
-		res.generation, res.set = parent.GetGeneration(), p.set
-		res.unchecked = opts.Order.NoWait || slices.ContainsFunc(p.given, isNotWaitedFor)
-		defer func() { k.backups.note(parent, k.setName, res) }()
-	}
-	// A cache that lags behind our own last write is no failure.
-	if errors.Is(res.err, report.ErrStale) {
-		res.stale, res.err = true, res.Entries.Err()
-	}
-	copies{k.members.Scheme(), parent, p.given}.explain(&res)
-	k.inputs.end(parent, res)
-	done(res)
-	return res, res.err
-}
-
-func isNotWaitedFor(obj client.Object) bool {
-	return !object.IsNil(obj) && object.Annotation(obj, waves.WaitAnnotation) == "false"
-}
-
-// open reads and checks everything, so that bad input is refused before any write.
-func (p *pass) open(ctx context.Context, desired []client.Object) (err error) {
-	if p.parent.GetDeletionTimestamp() != nil {
-		return fail.Permanent(p.ref, "it is being deleted: call Teardown")
-	}
-	p.given, p.local = desired, localConfig{scheme: p.members.Scheme(), namespace: p.ref.Namespace}
-	if desired = p.local.take(desired); len(desired) == 0 && !p.opts.Prune.AllowEmpty && !p.opts.Incomplete {
-		return fail.Permanent(p.ref, "%w", prune.ErrEmpty)
-	}
-	if p.opts.Apply.OwnerRefIf != nil { // it would not know what the options keep
-		return fail.Permanent(p.ref, "Options.Apply.OwnerRefIf is for package applyset alone; use Options.Collect")
-	}
-	if err := p.openSet(ctx, desired); err != nil {
-		return err
-	}
-	if p.reviseProgress(p.set.Past()) {
-		if err := p.openSet(ctx, desired); err != nil {
-			return err
-		}
-	}
-	if err := (collection{p}).check(); err != nil {
-		return err
-	}
-	p.plan, err = waves.Sort(p.members.Scheme(), p.set.Desired(), waves.Options{Stages: p.opts.Order.Stages, NoWait: p.opts.Order.NoWait})
-	if err == nil {
-		err = p.doubtJobs(ctx)
-	}
-	if err == nil {
-		p.restarts, err = newRestarts(p)
-	}
-	p.set.Replace, p.set.OnCreate = p.replace, p.receipts.onCreate()
-	return err
-}
-
-func (p *pass) openSet(ctx context.Context, desired []client.Object) (err error) {
-	if desired, err = p.annotate(ctx, desired); err != nil {
-		return err
-	}
-	p.markGenerated(desired)
-	p.set, err = p.tracker.Open(ctx, p.parent, desired, p.applyOptions())
-	return err
-}
-
-func (p *pass) applyOptions() applyset.Options {
-	apply := p.opts.Apply
-	apply.SendIDLabel = apply.SendIDLabel || p.progress.IDLabel
-	apply.OwnerRefIf = nil
-	if keep := p.opts.Prune.Keep; p.opts.Prune.Orphan || keep != "" && keep != prune.KeepNever {
-		apply.OwnerRefs = false // the garbage collector would not ask
-	}
-	if p.opts.Collect {
-		apply.OwnerRefIf = collection{p}.takes
-	}
-	return apply
-}
-
-// annotate returns desired with shallow copies of the objects that need more
-// annotations. A computed wave is one, as a pruned member must carry its own.
-func (p *pass) annotate(ctx context.Context, desired []client.Object) ([]client.Object, error) {
-	desired = slices.Clone(desired)
-	for i, obj := range desired {
-		ref, _, err := object.Identify(obj, p.members.Scheme())
-		if err != nil {
-			return nil, err
-		}
-		p.serves = p.serves || webhook.Serves(ref)
-		if _, err = object.Choice(obj, RecreateAnnotation, "true", "false", "orphan"); err == nil && p.opts.Order.Wave != nil {
-			var wave int
-			wave, err = p.opts.Order.Wave(obj)
-			obj = object.Annotated(obj, waves.WaveAnnotation, strconv.Itoa(wave))
-		}
-		if err != nil {
-			return nil, fail.Permanent(ref, "%w", err)
-		}
-		if desired[i], err = p.receipts.note(ctx, ref, obj); err != nil {
-			return nil, err
-		}
-	}
-	return desired, nil
-}
-
-// begin puts on the parent all that a teardown needs, before any member is written.
-func (p *pass) begin(ctx context.Context) error {
-	name := keys.Finalizer(p.setName)
-	hold := func() error { return finalizer.Add(ctx, p.parents, p.parent, name) }
+// record writes the set's record, the finalizer and the progress, before any member is written.
+func (p *pass) record(ctx context.Context) error {
+	name := keys.Finalizer(p.kit.setName)
 	// A finalizer without a record reads as damage, so it comes second, unless
 	// another tool's record is there: taking that over writes to members.
-	if p.opts.Apply.Takeover.Tool != "" && p.kubectlsSet && object.HasAnnotation(p.parent, keys.Tooling) && !slices.Contains(p.parent.GetFinalizers(), name) && !(collection{p}).hasTakenOver() {
+	if p.takesOverSet() && !slices.Contains(p.parent.GetFinalizers(), name) {
 		// A teardown could not finish if the other tool's members cannot be listed.
 		if _, err := p.set.Members(ctx); err != nil {
 			return err
 		}
-		if err := hold(); err != nil {
+		if err := finalizer.Add(ctx, p.kit.parents, p.parent, name); err != nil {
 			return err
 		}
 	}
 	if !p.opts.Collect {
 		p.set.Finalizer = name
 	}
-	p.progress.Stages = mergeStages(p.progress.Stages, p.opts.Order.Stages)
-	p.restarts.renewEpoch()
-	// One write has the record and the progress: only a missing or foreign record tells that the progress needed revising.
-	p.set.Annotations = p.progress.annotations(p.setName)
+	p.store.AddStages(p.opts.Order.Stages)
+	if !p.opts.RestartOnChange && !p.opts.Incomplete {
+		rollout.EndEpoch(&p.store.Progress)
+	}
+	// One write has both: only a missing or foreign record tells that the progress needed revising.
+	p.set.Annotations = p.store.Progress.Annotations(p.kit.setName)
 	return p.set.Record(ctx)
 }
 
-// sync applies and prunes. unprotected is the failure to protect a member, which holds only the prune.
-func (p *pass) sync(ctx context.Context, unprotected error) (report.Entries, error) {
+// takesOverSet reports whether the parent may have the ApplySet of Takeover.Tool. Its members have no
+// ownerRefs yet, so under Collect too the parent is held until the set is no longer that tool's.
+func (p *pass) takesOverSet() bool {
+	tool := p.opts.Apply.Takeover.Tool
+	if tool == "" || !p.kit.kubectlsSet || !object.HasAnnotation(p.parent, keys.Tooling) {
+		return false
+	}
+	return !p.opts.Collect || strings.HasPrefix(object.Annotation(p.parent, keys.Tooling)+"/", tool+"/")
+}
+
+func (p *pass) recordBaselines(ctx context.Context) error {
+	if p.restarts == nil {
+		return nil
+	}
+	changed, err := p.restarts.RecordBaselines(ctx)
+	if changed {
+		return p.store.Save(ctx)
+	}
+	return err
+}
+
+// applyAndPrune takes the failure to protect a member, if there was one. That holds only the prune.
+func (p *pass) applyAndPrune(ctx context.Context, unprotected error) (report.Entries, error) {
 	var pruned report.Entries
 	var pruneErr error
+	due := apply
 	pruneFirst := p.opts.PruneFirst && !p.opts.Incomplete && unprotected == nil
-	guard := guardWebhooks(p.members, p.set, p.serves)
-	apply := p.receipts.writing(guard.Hold(growth{p}.applying(p.restarts.applying(p.set.Apply))))
-	rolledOut := sync.OnceValue(func() bool {
-		digest, err := p.set.Digest()
-		return err == nil && digest == p.progress.Applied
-	})
-	repair := p.receipts.writing(guard.Observe(p.restarts.observing(func(ctx context.Context, objs []client.Object) (report.Entries, error) {
-		return p.set.Repair(ctx, objs, rolledOut())
-	})))
 	if pruneFirst {
 		if pruned, pruneErr = p.prune(ctx); pruneErr != nil || slices.ContainsFunc(pruned, blocksApply) {
-			apply = repair
+			due = repair
 		}
 	}
-	entries, err := guard.Explain(p.plan.Forward(ctx, apply, repair))
+	steps := p.steps()
+	entries, err := p.plan.Forward(ctx, steps.walk(due), steps.walk(repair))
+	if p.guard != nil {
+		entries, err = p.guard.Explain(entries, err)
+	}
 	if err == nil && !p.opts.Incomplete {
-		err = p.noteRollout(ctx, entries)
+		err = p.store.NoteRollout(ctx, p.plan, entries, p.set.Digest)
 	}
 	switch {
 	case p.opts.Incomplete:
-		for i := range entries {
-			object.AwaitStatus(&entries[i]) // the rest of the desired objects come after these
-		}
 		return entries, fail.Join(err, unprotected)
 	case unprotected != nil:
-		return append(entries, p.heldBack()...), fail.Join(err, unprotected)
+		return append(entries, p.holdPrune()...), fail.Join(err, unprotected)
 	case pruneFirst:
 		entries, err = append(pruned, entries...), errors.Join(pruneErr, err)
 	case p.opts.PruneWhenApplied && !entries.Done() && (err == nil || entries.Err() != nil) && allApplied(entries, p.set):
 		pruned, pruneErr = p.prune(ctx)
 		return append(entries, pruned...), errors.Join(err, pruneErr)
 	case err != nil || !entries.Done():
-		return append(entries, p.heldBack()...), err
+		return append(entries, p.holdPrune()...), err
 	default:
 		pruned, err = p.prune(ctx)
 		entries = append(entries, pruned...)
 	}
-	if err == nil && entries.Done() {
-		err = p.retire(ctx, pruned)
+	if err != nil || !entries.Done() {
+		return entries, err
 	}
-	return entries, err
+	p.store.RetireStages(p.opts.Order.Stages, pruned)
+	p.receipts.Retire()
+	return entries, p.store.Save(ctx)
 }
 
 // blocksApply lets changes go on past a member that has outlasted the stuck timeout, and what it holds.
@@ -308,14 +172,33 @@ func allApplied(entries report.Entries, set *applyset.Set) bool {
 		!slices.ContainsFunc(entries, func(e report.Entry) bool { return !object.Written(e.Action) && e.Action != report.Skipped })
 }
 
-func (p *pass) heldBack() report.Entries {
-	var entries report.Entries
-	message := pruneHeld + "ready"
+// holdPrune returns the entries of the dropped members.
+func (p *pass) holdPrune() (entries report.Entries) {
+	message := "its prune waits until all desired objects are ready"
 	if p.opts.PruneWhenApplied || p.opts.Order.NoWait {
-		message = pruneHeld + "applied"
+		message = "its prune waits until all desired objects are applied"
 	}
-	for _, ref := range p.set.Undesired() {
+	p.heldPrunes = p.set.Undesired()
+	for _, ref := range p.heldPrunes {
 		entries = append(entries, report.Entry{Ref: ref, Action: report.Held, Waiting: true, Message: message})
 	}
 	return entries
+}
+
+func (p *pass) preview(ctx context.Context, desired []client.Object) (report.Entries, error) {
+	if err := p.store.Load(ctx, true); err != nil {
+		return nil, err
+	}
+	if err := p.open(ctx, desired); err != nil {
+		return nil, err
+	}
+	entries, err := preview.Walk(ctx, slices.All(p.plan.Steps()), p.steps().walk(dryRun))
+	var pruned report.Entries
+	if err == nil && !p.opts.Incomplete {
+		pruned, err = p.previewPrune(ctx, p.gate())
+	}
+	if p.opts.PruneFirst {
+		return slices.Concat(pruned, entries, p.local.Skipped()), err
+	}
+	return slices.Concat(entries, pruned, p.local.Skipped()), err
 }

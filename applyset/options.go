@@ -2,13 +2,14 @@ package applyset
 
 import (
 	"context"
-	"errors"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
+	"github.com/reconcilekit/reconcilekit/applyset/internal/parent"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/takeover"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -31,9 +32,9 @@ const (
 
 var (
 	// ErrNotMember is the refusal of an object that exists, but outside the set.
-	ErrNotMember = errors.New("it exists outside this set")
+	ErrNotMember = takeover.ErrNotMember
 	// ErrOtherTool is the refusal of a parent whose set another tool manages.
-	ErrOtherTool = errors.New("its set is managed by another tool")
+	ErrOtherTool = parent.ErrOtherTool
 )
 
 // Config is what stays the same for all parents of a [Tracker].
@@ -46,7 +47,7 @@ type Config struct {
 	// Namespaces, if any, are the only ones in which members are read, written and
 	// watched. A member in another is refused. Cluster-scoped kinds are not affected.
 	Namespaces []string
-	// Concurrency bounds the requests in flight in one call. 0 means 16.
+	// Concurrency bounds the applies and lists in flight in one call. 0 means 16.
 	Concurrency int
 	// Ready judges each applied object; nil finds all ready. It is called
 	// concurrently. Its answer is remembered until the object changes or its
@@ -93,9 +94,15 @@ type Options struct {
 	// SendIDLabel sends the parent's ID label where a render has copied it into a template or
 	// selector. By default it is left out there, unless a member has it already.
 	SendIDLabel bool
+	// Incomplete says that more objects are desired than those given to Open, as when
+	// rendering in stages. Nothing is forgotten about the others, and Dropped is refused.
+	Incomplete bool
+	// InputVersions, if set, returns the resourceVersion of each object that the desired ones were made
+	// from, other than the parent. A change that comes with one of theirs is never throttled.
+	InputVersions func() map[report.Ref]string
 	// BeforeChange is asked before an existing member is updated, repaired or
 	// recreated, and can put that off: any status but Done is a wait. It is called for
-	// one object at a time, perhaps more than once for a change, and not in a preview.
+	// one object at a time, once in a pass for each change, and not in a preview.
 	BeforeChange func(context.Context, report.Change) (report.Status, error)
 }
 
@@ -119,4 +126,19 @@ type Takeover struct {
 	KeepPodTemplates bool
 	// Sets are the IDs of sets from which a desired object may be moved.
 	Sets []string
+}
+
+// Past is for a caller that keeps state of its own on the parent, which shares the fate of
+// the record. Store what follows from it through Set.Annotations: once the record is written, the signs are gone.
+type Past struct {
+	// Erased means that the parent was synced before, and has lost its record, as by kubectl replace.
+	Erased bool
+	// Unsearched names what could not be searched for the members of a lost record.
+	Unsearched []string
+	// Copied means that the parent has another one's record, as a clone does. It gets a set of its own.
+	Copied bool
+	// RestoredFrom is that other parent, if its members were restored along with this one.
+	RestoredFrom report.Ref
+	// SentIDLabel means that a member has the parent's ID label in a template or selector.
+	SentIDLabel bool
 }

@@ -3,279 +3,197 @@ package applyset
 import (
 	"cmp"
 	"context"
-	"slices"
+	"errors"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
-	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/members"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/protect"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
-	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/converge/decide"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
-	"github.com/reconcilekit/reconcilekit/internal/idlabel"
 	"github.com/reconcilekit/reconcilekit/internal/object"
-	"github.com/reconcilekit/reconcilekit/internal/patch"
+	"github.com/reconcilekit/reconcilekit/internal/parallel"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// pass is the state behind a Set, which its parts share.
-type pass struct {
-	tracker *Tracker
-	opts    Options
-	// hooks has the caller's functions, which are set after Open.
-	hooks *Set
-	// hooking makes the calls of a hook one at a time.
-	hooking sync.Mutex
+// This file has the phases of a pass: record, protect, apply, and the check before a prune.
 
-	parent   *parent
-	marks    marks
-	cache    *cache.Set
-	desired  *desired
-	takeover takeover
-	groups   map[record.Pair]*group
-	// cached counts the desired objects that had an entry when the pass began.
-	cached int
-	// streaks is as of began.
-	streaks map[report.Ref]cache.Streak
-	began   time.Time
-
-	past Past
-
-	widened, protected bool
-	// unprotected has the failures of a protection that the caller did not ask for, until their members' turn.
-	unprotected map[report.Ref]error
-	// mayDelete is set while the parent was confirmed later than the last apply.
-	mayDelete bool
-	// failed is set once an apply or a protection has failed, which rules out a prune.
-	failed bool
-}
-
-// open reads the parent and the desired objects, and observes the cluster.
-func (p *pass) open(ctx context.Context, obj client.Object, objs []client.Object) error {
-	t := p.tracker
-	ref, kind, err := object.Identify(obj, t.parents.Scheme())
-	if err != nil {
-		return err
-	}
-	if obj.GetDeletionTimestamp() != nil && len(objs) > 0 {
-		return fail.Permanent(ref, "it is being deleted, so its members can only be torn down")
-	}
-	if p.opts.Takeover.AllChildren && len(p.opts.Takeover.Kinds) == 0 && len(objs) > 0 {
-		return fail.Permanent(ref, "Takeover.AllChildren needs Takeover.Kinds, the kinds to look for")
-	}
-	p.marks = marks{id: t.id(ref), manager: t.name, parent: ref, parentKind: kind, parentUID: obj.GetUID(),
-		ownerRefs: (p.opts.OwnerRefs || p.opts.OwnerRefIf != nil) && t.config.Remote == nil, ownerRefIf: p.opts.OwnerRefIf}
-	p.cache = t.sets.Open(p.marks.id, ref, obj.GetUID())
-	p.parent = &parent{tracker: t, obj: obj, ref: ref, kind: kind, id: p.marks.id, cache: p.cache}
-	p.desired, p.takeover, p.marks.idLabel = newDesired(p), takeover{pass: p}, idlabel.Of(ref, obj, t.config.Set == "" && t.config.Remote == nil)
-	if err = p.read(ctx, objs); err != nil && !p.cache.Confirmed.Load() {
-		t.forget(p.marks.id, obj) // the parent may be gone already
-	}
-	return err
-}
-
-func (p *pass) read(ctx context.Context, objs []client.Object) error {
-	if err := p.parent.read(ctx, p.opts.Takeover.Tool, p.desired.kinds); err != nil {
-		return err
-	}
-	if err := p.parent.revealOrphaning(ctx); err != nil {
-		return err
-	}
-	if err := p.desired.read(ctx, objs); err != nil {
-		return err
-	}
-	if err := p.recoverRecord(ctx); err != nil {
-		return err
-	}
-	p.takeover = newTakeover(p)
-	observer{p}.observe(ctx)
-	return p.completePast(ctx)
-}
-
-// sendsIDLabel reports whether the parent's ID label goes into the templates and selectors that a render has copied it to.
-func (p *pass) sendsIDLabel() bool { return p.opts.SendIDLabel || p.cache.SendsIDLabel.Load() }
-
-// noteIDLabel takes a live member. One that has the label decides for all, as a Service must go on selecting its Pods.
-func (p *pass) noteIDLabel(live *unstructured.Unstructured) {
-	if p.marks.idLabel.In(live.Object) {
-		p.cache.SendsIDLabel.Store(true)
-	}
-}
-
-// widen puts the pairs of the desired objects in the parent's record.
-func (p *pass) widen(ctx context.Context) error {
-	if p.widened {
+// record puts the pairs of the desired objects in the parent's record.
+func (s *Set) record(ctx context.Context) error {
+	if s.recorded {
 		return nil
 	}
 	wanted := record.Scope{}
-	for pair, g := range p.groups {
+	for pair, g := range s.view.Groups {
 		// A pair that cannot be listed could never be dropped again.
-		if g.wanted() && g.err == nil {
+		if g.Wanted() && g.Err == nil {
 			wanted.Insert(pair)
 		}
 	}
-	rec := p.parent.record
+	rec := s.parent.Record
 	if err := rec.CheckSize(rec.Scope.Union(wanted)); err != nil {
-		return fail.Permanent(p.parent.ref, "%w", err)
+		return fail.Permanent(s.parent.Ref, "%w", err)
 	}
-	taken, err := p.takeover.run(ctx)
-	if err == nil {
-		err = p.extendRecord(ctx, wanted.Union(taken), p.hooks.Finalizer)
+	taken, err := s.takeOver(ctx)
+	if err != nil {
+		return err
 	}
-	if err == nil && !p.cache.Confirmed.Load() && !p.tracker.hearsOfDeletion(ctx, p.parent.ref, p.marks.parentUID) {
-		err = p.parent.confirm(ctx) // else a pass that runs after the parent is gone would leave a cache behind
+	if err := s.extendRecord(ctx, wanted.Union(taken), s.Finalizer); err != nil {
+		return err
 	}
-	if err == nil {
-		p.cache.Confirmed.Store(true)
+	// Without this, a pass that runs after the parent is gone would leave a cache behind.
+	if !s.parent.Cache.Confirmed.Load() && !s.tracker.hearsOfDeletion(ctx, s.parent.Ref, s.marks.Owner.UID) {
+		if err := s.parent.Confirm(ctx); err != nil {
+			return err
+		}
 	}
-	p.widened = err == nil
-	return err
+	s.parent.Cache.Confirmed.Store(true)
+	s.recorded = true
+	return nil
+}
+
+// takeOver returns the pairs in which it has made members.
+func (s *Set) takeOver(ctx context.Context) (record.Scope, error) {
+	strays, err := s.takeover.Begin(ctx)
+	if err == nil && len(strays) > 0 {
+		err = s.extendRecord(ctx, strays, "")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.takeover.Take(ctx)
 }
 
 // extendRecord is the only way in which pairs get into the record.
-func (p *pass) extendRecord(ctx context.Context, pairs record.Scope, finalizer string) error {
-	recorded := p.parent.record.Scope
-	if err := (inventory{p}).releaseRemnants(ctx, pairs.Difference(recorded)); err != nil {
+func (s *Set) extendRecord(ctx context.Context, pairs record.Scope, finalizer string) error {
+	recorded := s.parent.Record.Scope
+	if err := s.inventory.ReleaseRemnants(ctx, pairs.Difference(recorded)); err != nil {
 		return err
 	}
-	return p.parent.write(ctx, recorded.Union(pairs), finalizer, p.hooks.Annotations)
+	return s.parent.Write(ctx, recorded.Union(pairs), finalizer, s.Annotations)
 }
 
-// run takes each object through a task. Those that need no request are answered at once.
-func (p *pass) run(ctx context.Context, objs []client.Object, turn decide.Turn, dryRun bool) (report.Entries, error) {
+// protect returns an entry for each failure.
+func (s *Set) protect(ctx context.Context) report.Entries {
+	failures := protect.Protector{View: s.view, Notes: s.notes, Inventory: s.inventory, Recorded: s.recorded}.Run(ctx)
+	s.protected, s.failed = true, s.failed || len(failures) > 0
+	return failures
+}
+
+// beginApplies goes through the earlier phases for a caller that has not.
+func (s *Set) beginApplies(ctx context.Context) error {
+	if err := s.record(ctx); err != nil {
+		return err
+	}
+	if !s.protected {
+		s.unprotected = map[report.Ref]error{}
+		for _, failure := range s.protect(ctx) {
+			s.unprotected[failure.Ref] = failure.Err
+		}
+	}
+	s.parent.BeginApplies()
+	return nil
+}
+
+// run gives each object its turn. Those that need no request are answered at once.
+func (s *Set) run(ctx context.Context, objs []client.Object, turn decide.Turn, dryRun bool) (report.Entries, error) {
 	if !dryRun {
-		if err := p.widen(ctx); err != nil {
+		if err := s.beginApplies(ctx); err != nil {
 			return nil, err
 		}
-		if !p.protected {
-			p.unprotected = map[report.Ref]error{}
-			for _, failure := range p.protect(ctx) {
-				p.unprotected[failure.Ref] = failure.Err
-			}
-		}
-		p.mayDelete = false
 	}
 	entries := make(report.Entries, len(objs))
-	var busy []*member
-	position := map[*member]int{}
+	var busy []*members.Member
+	position := map[*members.Member]int{}
 	for i, obj := range objs {
-		m, err := p.desired.find(obj)
+		m, err := s.desired.Find(obj)
 		if _, twice := position[m]; twice {
 			err = fail.Permanent(m.Ref, "it is in the list twice")
 		}
 		if err != nil {
 			return nil, err
 		}
-		idle := task{pass: p, member: m, turn: turn, dryRun: dryRun}
-		if entries[i] = idle.fromCache(); entries[i].Action == "" {
+		var known bool
+		if entries[i], known = s.fromCache(m, turn, dryRun); !known {
 			position[m], busy = i, append(busy, m)
 		}
 	}
-	forEach(p, busy, func(m *member) {
-		entries[position[m]] = (&task{pass: p, member: m, turn: turn, dryRun: dryRun}).run(ctx)
+	parallel.Each(s.tracker.config.Concurrency, busy, func(m *members.Member) {
+		entries[position[m]] = s.converge(ctx, m, turn, dryRun)
 	})
-	if p.parent.stale != nil {
-		return nil, p.parent.stale
+	if err := s.parent.Stale(); err != nil {
+		return nil, err
 	}
-	p.settleProvisional(entries)
-	for i := 0; len(p.unprotected) > 0 && i < len(entries); i++ {
-		entries[i].Err = cmp.Or(entries[i].Err, p.unprotected[entries[i].Ref])
+	s.settleProvisional(entries)
+	if dryRun {
+		return entries, entries.Err()
 	}
-	p.failed = p.failed || slices.ContainsFunc(entries, func(e report.Entry) bool { return e.Action == report.Failed })
+	for i := range entries {
+		e := &entries[i]
+		s.failed = s.failed || e.Action == report.Failed
+		if len(s.unprotected) > 0 {
+			e.Err = cmp.Or(e.Err, s.unprotected[e.Ref])
+		}
+	}
 	return entries, entries.Err()
 }
 
-// settleProvisional lets a new object that has no status yet hold the prune, if it is going to get one.
-func (p *pass) settleProvisional(entries report.Entries) {
-	holdsPrune := sync.OnceValue(func() bool { return len(inventory{p}.undesired()) > 0 })
+// settleProvisional lets a new object that has no status yet hold the prune, or the rest of an incomplete list, if it is going to get one.
+func (s *Set) settleProvisional(entries report.Entries) {
+	isWaitedFor := sync.OnceValue(func() bool { return s.opts.Incomplete || len(s.view.Undesired()) > 0 })
 	for i := range entries {
 		e := &entries[i]
 		if e.Provisional == 0 {
 			continue
 		}
-		m := p.desired.byRef[e.Ref]
-		crd := p.desired.crds[m.gvk.GroupKind()]
-		if !m.res.HasStatus && (crd == nil || !object.HasStatusSubresource(crd, m.gvk.Version)) {
+		m := s.desired.Get(e.Ref)
+		crd := s.desired.CRD(m.GVK.GroupKind())
+		if !m.Resource.HasStatus && (crd == nil || !object.HasStatusSubresource(crd, m.GVK.Version)) {
 			e.Provisional = 0
-		} else if holdsPrune() {
+		} else if isWaitedFor() {
 			object.AwaitStatus(e)
 		}
 	}
 }
 
-// forEach runs do concurrently, within the Tracker's limit. The caller takes part,
-// so work that needs no request is mostly done before another goroutine has started.
-func forEach[T any](p *pass, all []T, do func(T)) {
-	var next atomic.Int64
-	work := func() {
-		for i := next.Add(1) - 1; i < int64(len(all)); i = next.Add(1) - 1 {
-			do(all[i])
+// mayPrune makes sure that the desired list can be relied on, and that the record covers it.
+func (s *Set) mayPrune(ctx context.Context) error {
+	if s.opts.Incomplete {
+		return fail.Permanent(s.parent.Ref, "nothing is pruned while the desired list is incomplete")
+	}
+	for _, m := range s.desired.All {
+		if m.Err != nil && !m.AwaitsCRD() {
+			return fail.Both(m.Ref, m.Err, fail.Permanent(m.Ref, "nothing is pruned while this stands"))
 		}
 	}
-	var helpers sync.WaitGroup
-	for range min(len(all), p.tracker.config.Concurrency) - 1 {
-		helpers.Go(work)
+	if s.failed {
+		return fail.On(s.parent.Ref, errors.New("nothing is pruned after a failed apply or protection"))
 	}
-	work()
-	helpers.Wait()
-}
-
-// patchMeta changes the metadata of the version of a member that was read.
-func (p *pass) patchMeta(ctx context.Context, live client.Object, change patch.Meta) (*unstructured.Unstructured, error) {
-	data, err := change.Body(live)
-	if err == nil {
-		err = p.parent.confirm(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return p.tracker.api.Patch(ctx, live, client.RawPatch(client.Merge.Type(), data), client.FieldOwner(direct.Marker(p.tracker.name)))
-}
-
-func (p *pass) get(ctx context.Context, obj client.Object) error {
-	m, err := p.desired.find(obj)
-	if err != nil {
-		return err
-	}
-	var live *unstructured.Unstructured
-	gvk, err := object.Kind(obj, p.tracker.scheme)
-	if err == nil {
-		live, err = p.liveAs(ctx, m, gvk)
-	}
-	if err != nil {
-		return fail.On(m.Ref, err)
-	}
-	if u, ok := obj.(*unstructured.Unstructured); ok {
-		live.DeepCopyInto(u)
-		return nil
-	}
-	return fail.On(m.Ref, runtime.DefaultUnstructuredConverter.FromUnstructured(live.DeepCopy().Object, obj))
+	return s.record(ctx)
 }
 
 // liveAs returns the live object in that version. Do not modify it.
-func (p *pass) liveAs(ctx context.Context, m *member, gvk schema.GroupVersionKind) (*unstructured.Unstructured, error) {
+func (s *Set) liveAs(ctx context.Context, m *members.Member, gvk schema.GroupVersionKind) (*unstructured.Unstructured, error) {
 	if m.Fresh && m.Cached.Live != nil && m.Cached.Live.GroupVersionKind() == gvk {
 		return m.Cached.Live, nil
 	}
-	res, err := p.desired.kinds.find(ctx, gvk)
+	res, err := s.kinds.Lookup(ctx, gvk)
 	if err != nil {
 		return nil, err
 	}
-	live, err := p.tracker.api.Get(ctx, res, m.Ref.Namespace, m.Ref.Name)
+	live, err := s.kinds.Get(ctx, res, m.Ref.Namespace, m.Ref.Name)
 	if err == nil && live == nil {
 		err = apierrors.NewNotFound(res.GVR().GroupResource(), m.Ref.Name)
 	}
 	if err == nil && m.Fresh && m.Cached.Version == live.GetResourceVersion() && gvk.GroupKind() != object.Secret {
 		entry := *m.Cached
 		entry.Live = live
-		p.cache.Put(&m.State, &entry)
+		s.parent.Cache.Put(&m.State, &entry)
 	}
 	return live, err
 }

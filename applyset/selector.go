@@ -8,7 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
-	"github.com/reconcilekit/reconcilekit/applyset/internal/decide"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/members"
+	"github.com/reconcilekit/reconcilekit/internal/converge/decide"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
@@ -17,22 +18,20 @@ import (
 
 // checkSelector comes before a change to a Service. It refuses a new selector for Pods that will never
 // come, as the Service would then select none. If a dry run cannot tell, the change goes on.
-func (t *task) checkSelector(ctx context.Context) error {
-	if t.gvk.GroupKind() != object.Service || t.live == nil || t.selectorChecked {
+func (s *Set) checkSelector(ctx context.Context, live, next *unstructured.Unstructured) error {
+	selector := selectorOf(next)
+	if len(selector) == 0 || maps.Equal(selector, selectorOf(live)) {
 		return nil
 	}
-	t.selectorChecked = true
-	next := selectorOf(t.marks.body(t.member, t.live))
-	if len(next) == 0 || maps.Equal(next, selectorOf(t.live)) {
-		return nil
-	}
-	for _, m := range t.desired.all {
-		if m.Ref.Namespace != t.Ref.Namespace || !object.IsWorkload(m.gvk.GroupKind()) || m.ownership != decide.Member || m.err != nil || m.settled {
+	service := object.RefOf(object.Service, live)
+	for _, m := range s.desired.All {
+		isWorkload := object.IsWorkload(m.GVK.GroupKind()) && m.Ownership == decide.Member
+		if !isWorkload || m.Ref.Namespace != service.Namespace || m.Err != nil || m.Settled {
 			continue
 		}
-		if refusal := t.refusalOf(ctx, m, next.AsSelector()); report.IsPermanent(refusal) {
+		if refusal := s.refusalOf(ctx, m, selector.AsSelector()); report.IsPermanent(refusal) {
 			// Only the text: the server's answer would pass for one about the Service.
-			return fail.Permanent(t.Ref, "it keeps its selector, as the Pods for the new one cannot come: %s", refusal.Error())
+			return fail.Permanent(service, "it keeps its selector, as the Pods for the new one cannot come: %s", refusal.Error())
 		}
 	}
 	return nil
@@ -44,19 +43,22 @@ func selectorOf(service *unstructured.Unstructured) labels.Set {
 }
 
 // refusalOf previews a workload, if the selector is to have its Pods and does not have them yet.
-func (p *pass) refusalOf(ctx context.Context, workload *member, selector labels.Selector) error {
-	// The workload's own task may be running, so this takes only what no task changes.
-	m := &member{memberType: workload.memberType, State: cache.State{Ref: workload.Ref}, obj: workload.obj, hash: workload.hash, paused: workload.paused}
-	desired, err := object.Content(m.obj)
+func (s *Set) refusalOf(ctx context.Context, workload *members.Member, selector labels.Selector) error {
+	// The workload's own turn may be running, so this takes only what no turn changes.
+	m := &members.Member{Type: workload.Type, State: cache.State{Ref: workload.Ref}, Object: workload.Object, Hash: workload.Hash}
+	desired, err := object.Content(m.Object)
 	if err != nil || !selector.Matches(podtemplate.Labels(desired)) {
 		return nil // its own apply reports that
 	}
-	if m.listed, err = p.tracker.api.Get(ctx, m.res, m.Ref.Namespace, m.Ref.Name); err != nil {
+	if m.Listed, err = s.kinds.Get(ctx, m.Resource, m.Ref.Namespace, m.Ref.Name); err != nil {
 		return err
 	}
-	if m.listed != nil && selector.Matches(podtemplate.Labels(m.listed.Object)) {
+	if m.Listed != nil && selector.Matches(podtemplate.Labels(m.Listed.Object)) {
 		return nil
 	}
-	_, err = (&task{pass: p, member: m, turn: decide.Due, dryRun: true}).converge(ctx)
+	if err := s.desired.Prepare(m); err != nil {
+		return err
+	}
+	_, err = s.engine.Run(ctx, s.request(m, decide.Due, true))
 	return fail.On(m.Ref, err)
 }

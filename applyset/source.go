@@ -38,15 +38,15 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 		}
 		c := &controller{queue: q, parentType: parentType}
 		t.controllers.Store(gvk.GroupKind(), c)
-		t.watches.Start(ctx)
-		t.absent.Start(ctx)
+		t.memory.Watches.Start(ctx)
+		t.memory.Absent.Start(ctx)
 
 		informer, err := direct.Informer(ctx, t.home.GetCache(), parentType)
 		if err != nil {
 			return err
 		}
 		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: direct.OnDelete(func(parent client.Object) {
-			t.forget(t.id(refOf(gvk.GroupKind(), parent)), parent)
+			t.memory.Forget(t.id(object.RefOf(gvk.GroupKind(), parent)), parent.GetUID())
 		})})
 		if err != nil {
 			return err
@@ -75,19 +75,24 @@ func (t *Tracker) controllerOf(parent report.Ref) *controller {
 }
 
 func (t *Tracker) wake(set string, after time.Duration) {
-	parent, cached := t.sets.Parent(set)
+	parent, cached := t.memory.Sets.Parent(set)
 	if c := t.controllerOf(parent); cached && c != nil {
 		c.queue.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Namespace: parent.Namespace, Name: parent.Name}}, after)
 	}
 }
 
+// listensFor reports whether a Source runs for the parent's kind.
+func (t *Tracker) listensFor(parent report.Ref) bool {
+	c := t.controllerOf(parent)
+	return c != nil && c.listening.Load()
+}
+
 // hearsOfDeletion reports whether the manager's cache has the parent, and so will tell when it goes.
 func (t *Tracker) hearsOfDeletion(ctx context.Context, ref report.Ref, uid types.UID) bool {
-	c := t.controllerOf(ref)
-	if c == nil || !c.listening.Load() {
+	if !t.listensFor(ref) {
 		return false
 	}
-	cached := c.parentType.DeepCopyObject().(client.Object)
+	cached := t.controllerOf(ref).parentType.DeepCopyObject().(client.Object)
 	err := t.home.GetCache().Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, cached)
 	return err == nil && cached.GetUID() == uid
 }

@@ -8,29 +8,33 @@
 //
 // With [Tracker.Source] in the controller, a member that has not changed costs no
 // request. Without it, everything works from live reads, and a little is
-// cached about each parent until [Set.Erase].
+// cached about the 1,024 parents that were opened last.
 //
-// The usual mistake is to open the set with only some of the desired objects
-// and then call Dropped, which returns all the others.
+// The usual mistake is to open the set with only some of the desired objects and
+// then call Dropped, which returns all the others. Set Options.Incomplete for that.
 package applyset
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
-	"github.com/reconcilekit/reconcilekit/applyset/internal/absent"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/memory"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/notes"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
+	"github.com/reconcilekit/reconcilekit/applyset/internal/takeover"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/watch"
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
@@ -47,15 +51,11 @@ type Tracker struct {
 	home    cluster.Cluster
 	parents client.Client
 	// api and scheme are of the members' cluster.
-	api     kube.API
-	scheme  *runtime.Scheme
-	hasher  body.Hasher
-	sets    cache.Store
-	watches *watch.Pool
-	absent  absent.Kinds
-	strays  strays
-	// unjudged has the kinds that were not served, and whose CRD could not be read.
-	unjudged sync.Map
+	api    kube.API
+	scheme *runtime.Scheme
+	hasher body.Hasher
+	memory *memory.Memory
+	strays takeover.Strays
 	// controllers has a controller for each GroupKind of parent.
 	controllers sync.Map
 }
@@ -100,33 +100,33 @@ func newTracker(home cluster.Cluster, parents client.Client, name string, config
 		return nil, fmt.Errorf("applyset: Namespaces has %q, which is no namespace's name", config.Namespaces[i])
 	}
 	config.Concurrency, config.Namespaces = cmp.Or(config.Concurrency, 16), slices.Clone(config.Namespaces)
-	target, members := home, parents
+	target, writer := home, parents
 	if r := config.Remote; r != nil {
 		if r.Cluster == nil || r.Origin == "" || r.Target == "" {
 			return nil, errors.New("applyset: Remote needs a Cluster, an Origin and a Target")
 		}
 		target = r.Cluster
-		if members, err = direct.Client(target, name); err != nil {
+		if writer, err = direct.Client(target, name); err != nil {
 			return nil, err
 		}
 	}
-	t := &Tracker{name: name, config: config, home: home, parents: parents, scheme: members.Scheme(), hasher: body.NewHasher()}
+	t := &Tracker{name: name, config: config, home: home, parents: parents, scheme: writer.Scheme(), hasher: body.NewHasher()}
 	if target == nil {
-		t.api = kube.ForClient(members, config.Namespaces)
-	} else if t.api, err = kube.ForCluster(target, members, config.Namespaces); err != nil {
+		t.api = kube.ForClient(writer, config.Namespaces)
+	} else if t.api, err = kube.ForCluster(target, writer, config.Namespaces); err != nil {
 		return nil, err
 	}
-	t.watches = &watch.Pool{API: t.api, Manager: name, Limits: watch.DefaultLimits, Wake: t.wake, Summarise: t.summarise}
-	t.absent.API, t.absent.Wake = t.api, t.wake
+	t.memory = memory.New(t.api, &watch.Pool{API: t.api, Manager: name, Limits: watch.DefaultLimits, Wake: t.wake, Summarise: t.summarise})
 	return t, nil
 }
 
-// forget frees the cache and the watches of a parent's set.
-func (t *Tracker) forget(id string, parent client.Object) {
-	t.sets.Forget(id, parent.GetUID(), func() {
-		t.watches.Release(id, nil, nil)
-		t.absent.Forget(id)
-	})
+// summarise returns nil for a member of another Tracker's set.
+func (t *Tracker) summarise(ctx context.Context, ref report.Ref, live *unstructured.Unstructured) *cache.Summary {
+	marker := keys.ReadMarker(live)
+	if marker.Set != t.id(marker.Parent) || t.controllerOf(marker.Parent) == nil {
+		return nil
+	}
+	return notes.Summarise(ctx, t.hasher, t.name, t.config.Ready, ref, live)
 }
 
 // ID returns the ID of parent's set, which is the value of the
@@ -140,13 +140,15 @@ func (t *Tracker) ID(parent client.Object) (string, error) {
 	return t.id(ref), nil
 }
 
-func (t *Tracker) id(parent report.Ref) string {
-	// No name can hold a slash, so these never meet one of kubectl's IDs.
-	var suffix string
-	if r := t.config.Remote; r != nil {
-		suffix = "/" + t.config.Set + "/" + r.Origin
-	} else if t.config.Set != "" {
-		suffix = "/" + t.config.Set
+func (t *Tracker) id(parent report.Ref) string { return keys.SetID(parent, t.suffix()) }
+
+// suffix sets this Tracker's IDs apart. No name can hold a slash, so they never meet one of kubectl's.
+func (t *Tracker) suffix() string {
+	switch remote := t.config.Remote; {
+	case remote != nil:
+		return "/" + t.config.Set + "/" + remote.Origin
+	case t.config.Set != "":
+		return "/" + t.config.Set
 	}
-	return keys.SetID(parent, suffix)
+	return ""
 }

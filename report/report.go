@@ -108,6 +108,8 @@ type Entry struct {
 	// RestartReason says why the change restarts Pods, and is empty if it does not. A
 	// preview fills it for built-in workloads, and so does a restart for changed data.
 	RestartReason string
+	// Orphans is set with the action Deleted if the object's dependents, such as its Pods, are left running.
+	Orphans bool
 	// Fight is set with the action Throttled.
 	Fight *Fight
 	// Err is an [*Error]. With an action other than Failed, the write went
@@ -122,6 +124,8 @@ type Fight struct {
 	// Manager is the other field manager. It is "" if the field or the object is
 	// removed, or if it is the desired value that keeps changing.
 	Manager string
+	// Ready means that the object is ready, and that only the repair of drift is put off. It holds no later wave.
+	Ready bool
 }
 
 // String returns one line for people. It includes the time since a deletion

@@ -6,7 +6,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -38,4 +41,26 @@ func Ask(ctx context.Context, before Func, ref report.Ref, change report.Change)
 	// Use Pending, because it holds back later waves even with NoWait.
 	return report.Entry{Ref: ref, Action: report.Pending, Waiting: true, RetryAfter: cmp.Or(max(status.RetryAfter, 0), askAgain),
 		Message: object.Clip(cmp.Or(status.Message, "BeforeChange said to wait"), maxMessage)}, nil
+}
+
+// Once returns before for the length of one pass. It is called with mu held,
+// and not again for a change of the same object that it has agreed to.
+func Once(before Func, mu *sync.Mutex) Func {
+	if before == nil {
+		return nil
+	}
+	agreed := map[types.UID][]string{}
+	return func(ctx context.Context, change report.Change) (report.Status, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		uid, diff := change.Live.GetUID(), slices.Clone(change.Diff)
+		if last, asked := agreed[uid]; asked && slices.Equal(last, diff) {
+			return report.Status{Done: true}, nil
+		}
+		status, err := before(ctx, change)
+		if err == nil && status.Done {
+			agreed[uid] = diff
+		}
+		return status, err
+	}
 }

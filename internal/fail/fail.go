@@ -15,9 +15,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// ErrJoinFirst is how a Kit's Set.Replace has the object made a member, and otherwise left for the next pass.
-var ErrJoinFirst = errors.New("it must be a member first")
-
 // On names ref in err, and marks the server's rejections of the content as permanent.
 func On(ref report.Ref, err error) error {
 	if err == nil {

@@ -100,3 +100,18 @@ func MissingKeeps(desired, live client.Object) (labels, annotations map[string]s
 	}
 	return labels, annotations
 }
+
+// LastingKeep returns the value of [WithVolumes] that live is to go on having although desired
+// lacks it, or "". A desired list that says nothing of the mark may just not have the volumes that it is for.
+func LastingKeep(desired, live client.Object) string {
+	if !object.HasAnnotation(desired, Generate) || object.HasAnnotation(desired, WithVolumes) {
+		return ""
+	}
+	return object.Annotation(live, WithVolumes)
+}
+
+// IsPaused reports whether obj has the annotation that stops all writes to it.
+func IsPaused(obj client.Object) bool { return object.Annotation(obj, Paused) == "true" }
+
+// IsOwned reports whether a desired object is meant to be a member, and not shared or external.
+func IsOwned(desired client.Object) bool { return object.Annotation(desired, Ownership) == "" }

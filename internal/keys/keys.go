@@ -27,6 +27,12 @@ const (
 	Paused    = "reconcilekit.io/paused"
 	Ownership = "reconcilekit.io/ownership"
 	Generate  = "reconcilekit.io/generate"
+	RunOnce   = "reconcilekit.io/run-once"
+	// ManagedKeys is on a generated Secret.
+	ManagedKeys  = "generate.reconcilekit.io/managed-keys"
+	Update       = "reconcilekit.io/update"
+	Revision     = "reconcilekit.io/revision"
+	IgnoreFields = "reconcilekit.io/ignore-fields"
 )
 
 // The KEP's keys for a parent's default set.

@@ -233,3 +233,17 @@ func Clip(text string, n int) string {
 	}
 	return strings.ToValidUTF8(text[:n-3], "") + "..."
 }
+
+// RefOf names an object of that kind.
+func RefOf(gk schema.GroupKind, obj client.Object) report.Ref {
+	return report.Ref{Group: gk.Group, Kind: gk.Kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// Named returns an object that has only ref's kind, in that version, and its name.
+func Named(ref report.Ref, version string) *unstructured.Unstructured {
+	u := &unstructured.Unstructured{}
+	u.SetGroupVersionKind(GroupKind(ref).WithVersion(version))
+	u.SetNamespace(ref.Namespace)
+	u.SetName(ref.Name)
+	return u
+}

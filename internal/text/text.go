@@ -13,3 +13,11 @@ func Few(parts []string, n int, separator string) string {
 	}
 	return fmt.Sprintf("%s%sand %d more", strings.Join(parts[:n], separator), separator, len(parts)-n)
 }
+
+// Clauses joins two with a semicolon. The second may be empty.
+func Clauses(first, second string) string {
+	if second == "" {
+		return first
+	}
+	return first + "; " + second
+}

@@ -266,8 +266,7 @@ func (x *Index) hasShown(e *Entry, w *watched) bool {
 	return w.version == e.Version || newer(w.version, e.Version)
 }
 
-// Undesired returns the cached members that are not desired, and drops the entries
-// of other undesired objects. loaded is what Load returned for the desired ones.
+// Undesired returns the cached members that are not desired. loaded is what Load returned for the desired objects.
 func (s *Set) Undesired(loaded int, desired func(report.Ref) bool) map[report.Ref]*Entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -276,15 +275,20 @@ func (s *Set) Undesired(loaded int, desired func(report.Ref) bool) map[report.Re
 	}
 	members := map[report.Ref]*Entry{}
 	for ref, e := range s.entries {
-		switch {
-		case desired(ref):
-		case e.Member:
+		if e.Member && !desired(ref) {
 			members[ref] = e
-		default:
-			delete(s.entries, ref)
 		}
 	}
 	return members
+}
+
+// ForgetUnowned drops the entries of the objects that are neither members nor desired.
+func (s *Set) ForgetUnowned(loaded int, desired func(report.Ref) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.entries) != loaded {
+		maps.DeleteFunc(s.entries, func(ref report.Ref, e *Entry) bool { return !e.Member && !desired(ref) })
+	}
 }
 
 // Narrow forgets what is known of the pairs outside scope, which a live list has shown empty.

@@ -19,11 +19,12 @@ const (
 type Streak struct {
 	Writes int
 	Last   time.Time
-	// Desired is the hash that was last written, and Generation the parent's at that time.
-	Desired    uint64
-	Generation int64
-	// Steady means that a later pass had the same hash, so that another one is a real change.
+	// Desired is the hash that was last written, and Cause the hash of what it was rendered from.
+	Desired, Cause uint64
+	// Steady means that a later render gave the same hash, so that another one is a real change.
 	Steady bool
+	// MidRender means that it was written in an incomplete pass, and no complete one has followed. Those in between have the same render.
+	MidRender bool
 	// Fight is what was found to differ since the last write, or nil.
 	Fight *report.Fight
 }
@@ -36,24 +37,46 @@ func (s Streak) NotBefore() time.Time {
 	return s.Last.Add(min(time.Second<<min(s.Writes-freeWrites, 10), maxDelay))
 }
 
-// Streaks returns those that go on in this pass, and forgets the others. hashOf
-// gives 0 for an object that is not desired.
-func (s *Set) Streaks(now time.Time, generation int64, hashOf func(report.Ref) uint64) map[report.Ref]Streak {
+// Render is the desired objects of one pass.
+type Render struct {
+	// HashOf gives 0 for an object that is not among them.
+	HashOf func(report.Ref) uint64
+	// Cause is the hash of what they were made from.
+	Cause func() uint64
+	// Incomplete means that more are to come.
+	Incomplete bool
+}
+
+// Streaks returns those that go on in this pass, and forgets the others.
+func (s *Set) Streaks(now time.Time, r Render) map[report.Ref]Streak {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for ref, streak := range s.streaks {
-		switch hash := hashOf(ref); {
-		case now.Sub(streak.NotBefore()) > quiet, hash != streak.Desired && (hash == 0 || streak.Steady || generation != streak.Generation):
-			delete(s.streaks, ref)
-		case hash == streak.Desired:
-			streak.Steady = true
+		if streak.goesOn(now, r.HashOf(ref), r) {
 			s.streaks[ref] = streak
+		} else {
+			delete(s.streaks, ref)
 		}
 	}
 	if len(s.streaks) == 0 {
 		s.streaks = nil
 	}
 	return maps.Clone(s.streaks)
+}
+
+// goesOn takes in the member's hash in a new pass.
+func (s *Streak) goesOn(now time.Time, hash uint64, r Render) bool {
+	switch {
+	case now.Sub(s.NotBefore()) > quiet:
+		return false
+	case hash == 0:
+		return r.Incomplete
+	case hash != s.Desired:
+		return !s.Steady && r.Cause() == s.Cause
+	}
+	s.Steady = s.Steady || !s.MidRender
+	s.MidRender = s.MidRender && r.Incomplete
+	return true
 }
 
 // PutStreak stores a member's streak.

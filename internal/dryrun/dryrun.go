@@ -1,0 +1,20 @@
+// Package dryrun finds out whether a client has turned a write into a dry run, as a
+// manager's does under its option DryRun. The server's reply does not show that.
+package dryrun
+
+import "sigs.k8s.io/controller-runtime/pkg/client"
+
+// Witness is an option for one write that changes nothing about it.
+type Witness struct {
+	// setting points into the options that the client has put together.
+	setting *[]string
+}
+
+// ApplyToPatch implements client.PatchOption.
+func (w *Witness) ApplyToPatch(opts *client.PatchOptions) { w.setting = &opts.DryRun }
+
+// ApplyToDelete implements client.DeleteOption.
+func (w *Witness) ApplyToDelete(opts *client.DeleteOptions) { w.setting = &opts.DryRun }
+
+// Saw reports whether the write was sent as a dry run.
+func (w *Witness) Saw() bool { return w.setting != nil && len(*w.setting) > 0 }

@@ -1,0 +1,95 @@
+package once
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/body"
+	"github.com/reconcilekit/reconcilekit/internal/consent"
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/fields"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/progress"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// ttl is a Job's field.
+const ttl = "ttlSecondsAfterFinished"
+
+func (rs *Receipts) noteJob(ctx context.Context, ref report.Ref, obj client.Object) (client.Object, error) {
+	content, err := body.Of(obj, object.Job)
+	if err != nil {
+		return nil, fail.Permanent(ref, "%w", err)
+	}
+	spec, _ := content["spec"].(map[string]any)
+	_, hasTTL := spec[ttl]
+	// Without a receipt, a Job with a TTL would run again each time that it is cleaned up.
+	byDefault := hasTTL || object.HasAnnotation(obj, "helm.sh/hook") || object.HasAnnotation(obj, "argocd.argoproj.io/hook")
+	if runOnce, err := object.Flag(obj, keys.RunOnce, byDefault); err != nil {
+		return nil, fail.Permanent(ref, "%w", err)
+	} else if !runOnce {
+		return obj, nil
+	}
+	if update, _ := object.Flag(obj, keys.Update, !rs.NoUpdate); !update {
+		// The Job of an earlier spec would pass for this one's run.
+		return nil, fail.Permanent(ref, `a run-once Job must be updated; give it %s: "true" or %s: "false"`, keys.Update, keys.RunOnce)
+	}
+	revision, err := rs.revisionOf(ctx, ref, content)
+	if err != nil {
+		return nil, fail.On(ref, err)
+	}
+	o := once{revision: revision, hasTTL: hasTTL}
+	if _, done := rs.find(ref, o); !done && hasTTL {
+		delete(spec, ttl)
+		o.ttlWithheld = true
+	}
+	rs.add(ref, o)
+	content["apiVersion"], content["kind"] = "batch/v1", object.Job.Kind
+	return object.Annotated(&unstructured.Unstructured{Object: content}, keys.Revision, revision), nil
+}
+
+// NotAskingAboutTTLs returns before, which may be nil, but for the edits by which we hold back a Job's TTL and then add it.
+func (rs *Receipts) NotAskingAboutTTLs(before consent.Func) consent.Func {
+	if before == nil {
+		return nil
+	}
+	return func(ctx context.Context, change report.Change) (report.Status, error) {
+		ref, paths := object.RefOf(change.Live.GroupVersionKind().GroupKind(), change.Live), fields.DiffPaths(change.Diff)
+		if rs.once[ref].hasTTL && len(paths) == 1 && (paths[0] == "+ spec."+ttl || paths[0] == "- spec."+ttl) {
+			return report.Status{Done: true}, nil
+		}
+		return before(ctx, change)
+	}
+}
+
+// Getter fills in the live state of a desired object, as an applyset.Set does.
+type Getter interface {
+	Get(ctx context.Context, obj client.Object) error
+}
+
+// DoubtJobs gives a failed receipt to each run-once Job that may have run before the receipts were lost.
+// incomplete says that a later stage may have more Jobs.
+func (rs *Receipts) DoubtJobs(ctx context.Context, set Getter, incomplete bool) error {
+	if !rs.Progress.Erased {
+		return nil
+	}
+	for _, ref := range rs.jobs() {
+		if _, has := rs.Progress.Receipts[keys.Path(ref)]; has {
+			continue
+		}
+		live := object.Named(ref, "v1")
+		err := set.Get(ctx, live)
+		if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		if err != nil || live.GetDeletionTimestamp() != nil {
+			rs.write(ref, `it may have run already, as the parent's annotations were erased. To run it, change its annotation `+keys.Revision+
+				`. To count it as done, remove "failed" from its receipt in the parent's annotation `+progress.Key(rs.Set))
+		}
+	}
+	rs.Progress.Erased = incomplete
+	return nil
+}

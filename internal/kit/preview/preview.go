@@ -1,0 +1,68 @@
+// Package preview walks through a plan with dry runs, as if every wave became ready.
+package preview
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+	"github.com/reconcilekit/reconcilekit/waves"
+)
+
+// Walk goes through all steps without waiting. Readiness has no part in a preview.
+func Walk(ctx context.Context, steps iter.Seq2[int, waves.Step], dryRun waves.Func) (report.Entries, error) {
+	var all report.Entries
+	for _, step := range steps {
+		entries, err := dryRun(ctx, step.Objects)
+		if entries == nil {
+			return all, errors.Join(err, all.Err())
+		}
+		for _, entry := range entries {
+			if entry.Action == report.Unchanged {
+				entry = report.Entry{Ref: entry.Ref, Action: report.Unchanged}
+			}
+			entry.Wave, entry.RetryAfter = step.Wave, 0
+			all = append(all, entry)
+		}
+	}
+	return all, all.Err()
+}
+
+// Getter fills in the live state of a desired object, as an applyset.Set does.
+type Getter interface {
+	Get(ctx context.Context, obj client.Object) error
+}
+
+// Prerequisites has the objects that earlier steps of one walk would create.
+type Prerequisites struct {
+	set     Getter
+	created sets.Set[report.Ref]
+}
+
+// NewPrerequisites begins a walk.
+func NewPrerequisites(set Getter) *Prerequisites {
+	return &Prerequisites{set: set, created: sets.New[report.Ref]()}
+}
+
+// Excuse passes each new object whose dry run has failed only for want of an account or role that would be there by then.
+func (p *Prerequisites) Excuse(ctx context.Context, objs []client.Object, entries report.Entries) {
+	for i, e := range entries {
+		if e.Action == report.Created {
+			p.created.Insert(e.Ref)
+		}
+		if e.Action != report.Failed {
+			continue
+		}
+		needed, _ := object.Needs(e.Ref, objs[i])
+		if p.created.Has(needed) && fail.Lacks(e.Err, needed.Name) && apierrors.IsNotFound(p.set.Get(ctx, object.Named(e.Ref, "v1"))) {
+			entries[i] = report.Entry{Ref: e.Ref, Action: report.Created, Message: "not validated, as " + needed.String() + " is yet to be created"}
+		}
+	}
+}

@@ -1,0 +1,153 @@
+package rollout
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/baseline"
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
+	"github.com/reconcilekit/reconcilekit/report"
+	"github.com/reconcilekit/reconcilekit/workloads"
+)
+
+// This file notes the data that Pods run with before any of it is changed. Afterwards, nothing would tell that it was another.
+
+// RecordBaselines comes before any apply, and restarts nothing. It reports whether it has changed the progress.
+func (r *Restarts) RecordBaselines(ctx context.Context) (changed bool, _ error) {
+	var failures report.Entries
+	for _, ref := range slices.SortedFunc(maps.Keys(r.workloads), report.Ref.Compare) {
+		failures = append(failures, report.Entry{Err: fail.On(ref, r.recordFor(ctx, r.workloads[ref]))})
+	}
+	if !r.Progress.Unrecorded {
+		return false, failures.Err()
+	}
+	for _, w := range r.laterWorkloads() {
+		r.written.Insert(w.ref) // the set has only the desired objects
+		failures = append(failures, report.Entry{Err: fail.On(w.ref, r.recordFor(ctx, w))})
+	}
+	if err := failures.Err(); err != nil || len(r.unrecorded) > 0 {
+		return false, err
+	}
+	r.Progress.Unrecorded = false
+	return true, nil
+}
+
+// laterWorkloads returns the members that a later stage of the render may list, and whose inputs this one may have.
+func (r *Restarts) laterWorkloads() (all []updatable) {
+	if !r.Incomplete {
+		return nil
+	}
+	for _, ref := range r.Set.Undesired() {
+		if podtemplate.Rolls(object.GroupKind(ref)) {
+			all = append(all, updatable{ref: ref, version: "v1", desired: object.Named(ref, "v1")})
+		}
+	}
+	return all
+}
+
+// recordFor gives one workload its baseline, or else holds its inputs.
+func (r *Restarts) recordFor(ctx context.Context, w updatable) error {
+	var live *unstructured.Unstructured
+	attempt := func() (outcome report.Entry, err error) {
+		if live, err = r.liveWorkload(ctx, w); live == nil {
+			return report.Entry{Action: report.Unchanged}, err
+		}
+		return recordBaseline(ctx, r.restarter(), live)
+	}
+	outcome, err := attempt()
+	if err == nil && outcome.Action == report.Unchanged {
+		return nil
+	}
+	r.written.Insert(w.ref)
+	if err == nil && outcome.Waiting {
+		outcome, err = attempt() // the set's view of it was behind
+	}
+	if live != nil && baseline.Of(live, r.Progress.RestartEpoch).Data != nil && !isPassing(err) {
+		err = nil // it has a baseline, and its own step tells of what no retry mends
+	}
+	if err != nil || outcome.Waiting {
+		for _, input := range r.inputsOf(ctx, w, live) {
+			r.unrecorded[input] = w.ref
+		}
+	}
+	return err
+}
+
+// recordBaseline leaves a workload as it is if its restart is due, which covers any further change.
+func recordBaseline(ctx context.Context, restarter workloads.Restarter, live *unstructured.Unstructured) (report.Entry, error) {
+	if why, err := restarter.Due(ctx, live); err != nil || why != "" {
+		return report.Entry{Action: report.Unchanged}, err
+	}
+	restarter.BeforeChange = func(context.Context, report.Change) (report.Status, error) { return report.Status{}, nil }
+	return restarter.Sync(ctx, live)
+}
+
+// holdInput returns the zero entry unless obj is about to change under a workload that lacks a baseline.
+func (r *Restarts) holdInput(ctx context.Context, obj client.Object) report.Entry {
+	ref, _, _ := object.Identify(obj, r.Client.Scheme())
+	user, held := r.unrecorded[ref]
+	if !held {
+		return report.Entry{}
+	}
+	if planned, _ := r.pass.set.Preview(ctx, []client.Object{obj}); planned != nil && planned[0].Action == report.Unchanged {
+		return report.Entry{}
+	}
+	return report.Entry{Ref: ref, Action: report.Pending, Waiting: true, RetryAfter: staleDelay,
+		Message: "it changes once " + user.String() + " has a note of the data that its Pods run with"}
+}
+
+// inputsOf names the inputs of a workload. It goes by the desired one if the live one could not be read.
+func (r *Restarts) inputsOf(ctx context.Context, w updatable, live *unstructured.Unstructured) []report.Ref {
+	if live == nil {
+		if live, _ = r.Set.Body(w.desired, nil); live == nil {
+			return nil
+		}
+		live.SetResourceVersion("unread")
+	}
+	asked, restarter := &askedFor{}, r.restarter()
+	restarter.Inputs = asked
+	_, _ = restarter.Due(ctx, live) // a workload that it refuses is never restarted
+	return asked.refs
+}
+
+// askedFor notes what is read through it, and has nothing.
+type askedFor struct {
+	client.Reader
+	refs []report.Ref
+}
+
+func (a *askedFor) Get(_ context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
+	a.refs = append(a.refs, configurationRef(key, obj))
+	return apierrors.NewNotFound(schema.GroupResource{}, key.Name)
+}
+
+// withBaseline returns the workload as RecordBaselines would leave it, for a preview.
+func (r *Restarts) withBaseline(ctx context.Context, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	dry := &rehearsal{Client: client.NewDryRunClient(r.Client), reply: live}
+	restarter := r.restarter()
+	restarter.Client = dry
+	_, err := recordBaseline(ctx, restarter, live)
+	return dry.reply, err
+}
+
+// rehearsal keeps the reply to a dry run.
+type rehearsal struct {
+	client.Client
+	reply *unstructured.Unstructured
+}
+
+func (r *rehearsal) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+	err := r.Client.Patch(ctx, obj, patch, opts...)
+	if reply, ok := obj.(*unstructured.Unstructured); ok && err == nil {
+		r.reply = reply
+	}
+	return err
+}

@@ -1,0 +1,65 @@
+// Package rollout restarts workloads when their configuration changes, and grows their
+// volumes. Both write to a member beside its applies, through package workloads.
+package rollout
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// Set is what this package needs of an applyset.Set.
+type Set interface {
+	Desired() []client.Object
+	Undesired() []report.Ref
+	Get(ctx context.Context, obj client.Object) error
+	Body(desired client.Object, live *unstructured.Unstructured) (*unstructured.Unstructured, error)
+	Preview(ctx context.Context, objs []client.Object) (report.Entries, error)
+}
+
+// Members gives access to the members of one set.
+type Members struct {
+	Set Set
+	// ID is the set's, and Manager its field manager.
+	ID, Manager string
+	// Client must not read from a cache.
+	Client   client.Client
+	NoUpdate bool
+}
+
+// updatable is a desired object that the set keeps up to date.
+type updatable struct {
+	ref     report.Ref
+	version string
+	desired client.Object
+}
+
+// updatable is false for an object that is shared, external, paused or not to be updated.
+func (m Members) updatable(desired client.Object) (updatable, bool) {
+	ref, gvk, err := object.Identify(desired, m.Client.Scheme())
+	update, _ := object.Flag(desired, keys.Update, !m.NoUpdate)
+	return updatable{ref, gvk.Version, desired}, err == nil && update && keys.IsOwned(desired) && !keys.IsPaused(desired)
+}
+
+// live returns nil unless the object is a member that may be written to. It costs no
+// request while that stays as it is, unless uncached is set, as after a write behind the set's back.
+func (m Members) live(ctx context.Context, u updatable, uncached bool) (live *unstructured.Unstructured, err error) {
+	live = object.Named(u.ref, u.version)
+	if uncached {
+		err = m.Client.Get(ctx, client.ObjectKeyFromObject(live), live)
+	} else {
+		err = m.Set.Get(ctx, live)
+	}
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	if keys.SetOf(u.ref, live) != m.ID || live.GetDeletionTimestamp() != nil || keys.IsPaused(live) {
+		return nil, nil
+	}
+	return live, nil
+}

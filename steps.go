@@ -1,0 +1,106 @@
+package reconcilekit
+
+import (
+	"context"
+	"sync"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/kit/preview"
+	"github.com/reconcilekit/reconcilekit/internal/step"
+	"github.com/reconcilekit/reconcilekit/report"
+	"github.com/reconcilekit/reconcilekit/waves"
+)
+
+// mode is what a walk through the steps is for.
+type mode uint8
+
+const (
+	apply   mode = 1 << iota // the objects' turn has come
+	repair                   // it has not, so only drift is put back
+	dryRun                   // nothing is written
+	writing = apply | repair
+)
+
+// walker takes the objects of a wave, as far as they can go together, through the list in [pass.steps].
+type walker []walkStep
+
+type walkStep struct {
+	modes mode
+	// used is false if the step's feature is off.
+	used bool
+	run  func(context.Context, *step.Batch) error
+}
+
+// steps is all that happens to a desired object, in order. A step before the write may
+// answer for an object, which then skips the others up to and including the write.
+func (p *pass) steps() walker {
+	guarded, grows, restarts := p.guard != nil, p.volumes != nil, p.restarts != nil
+	prerequisites := preview.NewPrerequisites(p.set)
+	rolledOut := sync.OnceValue(func() bool {
+		digest, err := p.set.Digest()
+		return err == nil && digest == p.store.Progress.Applied
+	})
+	return walker{
+		// A webhook that would shut out its own backend waits, and so does what it is to review. This
+		// comes first, so that no other step writes for an object that is not going to be applied.
+		{apply, guarded, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.guard.Before) }},
+		// A StatefulSet whose claims grow is replaced, not applied. Its restart and any other change follow in a later pass.
+		{apply, grows, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.volumes.Grow) }},
+		{dryRun, grows, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.volumes.Preview) }},
+		// A workload notes that its new template also brings the new data. Noted after the write, a crash would roll it twice.
+		{apply, restarts, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.restarts.Expect) }},
+		// A ConfigMap or Secret does not change, even by a repair, while a workload lacks a note of its old data.
+		{writing, restarts, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.restarts.HoldInput) }},
+
+		// The write. All three go through one decision, in package converge.
+		{apply, true, func(ctx context.Context, b *step.Batch) error { return b.Complete(ctx, p.set.Apply) }},
+		{dryRun, true, func(ctx context.Context, b *step.Batch) error { return b.Complete(ctx, p.set.Preview) }},
+		{repair, true, func(ctx context.Context, b *step.Batch) error {
+			return b.Complete(ctx, func(ctx context.Context, objs []client.Object) (report.Entries, error) {
+				return p.set.Repair(ctx, objs, rolledOut())
+			})
+		}},
+
+		// A dry run cannot build on an earlier one, so it misses the ServiceAccount that a Sync would have made.
+		{dryRun, true, func(ctx context.Context, b *step.Batch) error {
+			prerequisites.Excuse(ctx, b.Objects, b.Entries)
+			return nil
+		}},
+		// Restarts must see the data that was just written, and must know which inputs are yet to change.
+		{writing, restarts, func(_ context.Context, b *step.Batch) error {
+			p.kit.inputs.Wrote(b.Entries)
+			p.restarts.NoteInputs(b.Entries)
+			return nil
+		}},
+		// A workload whose data has changed, and whose template has not, is restarted. A repair rolls nothing out.
+		{apply, restarts, func(ctx context.Context, b *step.Batch) error { return p.restarts.Restart(ctx, b.Entries) }},
+		{dryRun, restarts, func(ctx context.Context, b *step.Batch) error { return p.restarts.Preview(ctx, b.Entries) }},
+		// The guard learns which backends are up. That comes after the restart, which makes one unready.
+		{writing, guarded, func(_ context.Context, b *step.Batch) error {
+			p.guard.After(b.Entries)
+			return nil
+		}},
+		// Receipts come last, as they replace a Job's entry. They are stored before the next objects can rely on them.
+		{writing, p.receipts.Any(), func(ctx context.Context, b *step.Batch) error {
+			p.receipts.Settle(b.Entries)
+			return p.store.Save(ctx)
+		}},
+	}
+}
+
+// walk returns the function that a plan calls for the objects that can go together.
+func (w walker) walk(m mode) waves.Func {
+	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
+		batch := step.NewBatch(objs)
+		for _, s := range w {
+			if !s.used || s.modes&m == 0 {
+				continue
+			}
+			if err := s.run(ctx, batch); err != nil {
+				return nil, err
+			}
+		}
+		return batch.Entries, batch.Entries.Err()
+	}
+}
