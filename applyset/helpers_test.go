@@ -1,9 +1,7 @@
 package applyset_test
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"sync/atomic"
 	"testing"
 
@@ -18,13 +16,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 )
 
-func TestMain(m *testing.M) {
-	// Each fuzz worker is a process, and would spend its time starting a control plane.
-	if flag.Parse(); flag.Lookup("test.fuzzworker").Value.String() == "true" {
-		os.Exit(m.Run())
-	}
-	rig.Main(m)
-}
+func TestMain(m *testing.M) { rig.Main(m) }
 
 const kep = "applyset.kubernetes.io/"
 
@@ -48,7 +40,7 @@ func newBench(t *testing.T, config applyset.Config) *bench {
 	t.Parallel()
 	b := &bench{Hands: rig.NewHands(t)}
 	b.parent = b.Create(rig.App("parent"))
-	cfg := b.Wrap(clustertest.Intercept(rig.Cluster.Config(), func(req clustertest.Request, send func() error) error {
+	cfg := b.Wrap(clustertest.Intercept(rig.Cluster().Config(), func(req clustertest.Request, send func() error) error {
 		if f := b.fault.Load(); f != nil && *f != nil {
 			return (*f)(req, send)
 		}

@@ -17,7 +17,7 @@ import (
 
 func TestASetFromOpenToClose(t *testing.T) {
 	b := newBench(t, applyset.Config{})
-	ctx, other := t.Context(), rig.Cluster.Namespace(t)
+	ctx, other := t.Context(), rig.Cluster().Namespace(t)
 	far := rig.In(other, rig.Widget("far"))
 	desired := rig.List(cm("a"), far, rig.In("ignored", rig.ClusterRole(b.NS)))
 

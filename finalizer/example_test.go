@@ -16,7 +16,7 @@ import (
 
 // A controller that makes a bucket for each object gains a clean-up.
 func Example() {
-	ctx, c := context.Background(), rig.Cluster.Client()
+	ctx, c := context.Background(), rig.Cluster().Client()
 	deleteBucket := func(context.Context) (report.Status, error) {
 		fmt.Println("bucket deleted")
 		return report.Status{Done: true}, nil

@@ -39,7 +39,7 @@ func newFixture(t *testing.T, finalizers ...string) *fixture {
 	f := &fixture{Hands: rig.NewHands(t), app: rig.App("shop")}
 	f.app.SetFinalizers(finalizers)
 	f.app = f.Create(f.app)
-	f.connect(rig.Cluster.Config())
+	f.connect(rig.Cluster().Config())
 	return f
 }
 
@@ -54,7 +54,7 @@ func (f *fixture) connect(cfg *rest.Config) {
 func (f *fixture) race(change string) {
 	patch := client.RawPatch(types.MergePatchType, []byte(change))
 	once := sync.OnceValue(func() error { return f.Client.Patch(f.T.Context(), f.Placed(rig.App("shop")), patch) })
-	f.connect(clustertest.Intercept(rig.Cluster.Config(), func(clustertest.Request, func() error) error { return once() }))
+	f.connect(clustertest.Intercept(rig.Cluster().Config(), func(clustertest.Request, func() error) error { return once() }))
 }
 
 func (f *fixture) terminate() {

@@ -30,7 +30,7 @@ func TestANewProcessResumesAtTheStepThatWaitedOrFailed(t *testing.T) {
 	// process starts from the cluster alone. Only the second step's answer varies.
 	process := func(status report.Status, err error) (report.Status, error) {
 		ran = nil
-		f.connect(rig.Cluster.Config())
+		f.connect(rig.Cluster().Config())
 		f.reread()
 		return finalizer.Run(t.Context(), f.c, f.app, ran.done(dns), ran.step(bucket, status, err), ran.done(user))
 	}
@@ -75,7 +75,7 @@ func TestNoStepStartsUntilTheOneBeforeIsRecorded(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, dns, bucket)
 			f.terminate()
-			f.connect(clustertest.Intercept(rig.Cluster.Config(), func(_ clustertest.Request, send func() error) error {
+			f.connect(clustertest.Intercept(rig.Cluster().Config(), func(_ clustertest.Request, send func() error) error {
 				if test.arrives {
 					return errors.Join(send(), errors.New("connection lost"))
 				}
@@ -86,7 +86,7 @@ func TestNoStepStartsUntilTheOneBeforeIsRecorded(t *testing.T) {
 			rig.WantError(t, err, "/shop", "connection lost")
 			ran.want(t, dns)
 
-			f.connect(rig.Cluster.Config())
+			f.connect(rig.Cluster().Config())
 			f.reread()
 			_, err = finalizer.Run(t.Context(), f.c, f.app, ran.done(dns), ran.done(bucket))
 			rig.Must(t, err)

@@ -187,7 +187,7 @@ func TestAddRefusesMisuseWithoutARequest(t *testing.T) {
 
 func TestPatchIsTheOnlyRightNeeded(t *testing.T) {
 	f := newFixture(t)
-	cfg := rig.Cluster.Config()
+	cfg := rig.Cluster().Config()
 	cfg.Impersonate.UserName = f.NS
 	f.connect(cfg)
 	err := finalizer.Add(t.Context(), f.c, f.app, dns)

@@ -18,7 +18,7 @@ import (
 
 // Set takes the place of controllerutil.SetControllerReference, and also works across namespaces.
 func Example() {
-	ctx, c := context.Background(), rig.Cluster.Client()
+	ctx, c := context.Background(), rig.Cluster().Client()
 	owner := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: "shop-"}}
 	if err := c.Create(ctx, owner); err != nil {
 		log.Panic(err)

@@ -70,7 +70,7 @@ func (w *wakeups) Add(req reconcile.Request) { w.requests <- req }
 // watch runs the handler on a real watch of the ConfigMaps in one namespace.
 func (f *fixture) watch(namespace string, sentinelOwner *rig.Object, ownerType client.Object) *wakeups {
 	ctx := f.T.Context()
-	informers, err := cache.New(rig.Cluster.Config(), cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}})
+	informers, err := cache.New(rig.Cluster().Config(), cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}})
 	rig.Must(f.T, err)
 	stopped := make(chan error)
 	go func() { stopped <- informers.Start(ctx) }()

@@ -1,7 +1,6 @@
 package ownerref_test
 
 import (
-	"flag"
 	"slices"
 	"testing"
 
@@ -12,11 +11,6 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	flag.Parse()
-	if flag.Lookup("test.fuzzworker").Value.String() == "true" {
-		m.Run() // the fuzz target needs no control plane
-		return
-	}
 	rig.Main(m, "--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
 }
 
@@ -34,7 +28,7 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
 	h := rig.NewHands(t)
-	return &fixture{Hands: h, owners: ownerref.Owners{Client: h.Client}, owner: h.Create(rig.App("shop")), far: rig.Cluster.Namespace(t)}
+	return &fixture{Hands: h, owners: ownerref.Owners{Client: h.Client}, owner: h.Create(rig.App("shop")), far: rig.Cluster().Namespace(t)}
 }
 
 // child creates obj as a child of owner.

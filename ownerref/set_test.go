@@ -106,7 +106,7 @@ func TestAGarbledOrCopiedAnnotationCountsForNothing(t *testing.T) {
 	rival := f.Create(rig.App("rival"))
 	own := func(name string) string { return strings.Replace(link, "genuine", name, 1) }
 
-	widget, elsewhere := rig.In(f.far, rig.Widget("genuine")), rig.In(rig.Cluster.Namespace(t), rig.ConfigMap("genuine"))
+	widget, elsewhere := rig.In(f.far, rig.Widget("genuine")), rig.In(rig.Cluster().Namespace(t), rig.ConfigMap("genuine"))
 	for obj, annotation := range map[*rig.Object]string{
 		f.farConfigMap("copy"):      link,
 		widget:                      link,
@@ -215,7 +215,7 @@ func TestFewRightsAreEnoughUnderPermissionEnforcement(t *testing.T) {
 		f.Create(rig.YAML(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: %s, name: few},
   roleRef: {kind: Role, name: few}, subjects: [{kind: User, name: %s}]}`, namespace, f.NS))
 	}
-	cfg := rig.Cluster.Config()
+	cfg := rig.Cluster().Config()
 	cfg.Impersonate.UserName = f.NS
 	limited, err := client.New(cfg, client.Options{})
 	rig.Must(t, err)

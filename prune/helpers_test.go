@@ -32,7 +32,7 @@ func newFamily(t *testing.T) *family {
 	t.Parallel()
 	f := &family{Hands: rig.NewHands(t)}
 	f.parent = f.Create(rig.App("parent"))
-	cfg := clustertest.Intercept(rig.Cluster.Config(), func(req clustertest.Request, _ func() error) error {
+	cfg := clustertest.Intercept(rig.Cluster().Config(), func(req clustertest.Request, _ func() error) error {
 		if f.before == nil {
 			return nil
 		}

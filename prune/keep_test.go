@@ -180,7 +180,7 @@ func TestBeforeDelete(t *testing.T) {
 func metadataOf(t *testing.T, obj *rig.Object) client.Object {
 	partial := &metav1.PartialObjectMetadata{}
 	partial.SetGroupVersionKind(obj.GroupVersionKind())
-	rig.Must(t, rig.Cluster.Client().Get(t.Context(), client.ObjectKeyFromObject(obj), partial))
+	rig.Must(t, rig.Cluster().Client().Get(t.Context(), client.ObjectKeyFromObject(obj), partial))
 	return partial
 }
 

@@ -134,7 +134,7 @@ func TestEachBuiltInKindHasItsRealScope(t *testing.T) {
 		if _, stored := obj.(client.Object); !stored || gvk.Version != "v1" {
 			continue
 		}
-		want, err := rig.Cluster.Client().RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
+		want, err := rig.Cluster().Client().RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
 		if meta.IsNoMatchError(err) {
 			continue
 		}

@@ -15,7 +15,7 @@ import (
 
 func TestConform(t *testing.T) {
 	sample := exampletest.Read(t, "config/sample.yaml")
-	clustertest.Conform(t, rig.Cluster, clustertest.Operator{
+	clustertest.Conform(t, rig.Cluster(), clustertest.Operator{
 		Setup:  setup,
 		Given:  sample[:1],
 		Parent: sample[1],

@@ -11,8 +11,8 @@ import (
 )
 
 func TestConform(t *testing.T) {
-	releases := rig.Cluster.Namespace(t)
-	clustertest.Conform(t, rig.Cluster, clustertest.Operator{
+	releases := rig.Cluster().Namespace(t)
+	clustertest.Conform(t, rig.Cluster(), clustertest.Operator{
 		Setup:   func(mgr ctrl.Manager) error { return setup(mgr, releases) },
 		Options: func() ctrl.Options { return options(releases) },
 		Parent:  application("web"),

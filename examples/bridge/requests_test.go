@@ -19,7 +19,7 @@ import (
 
 // startManager runs the operator in this process.
 func startManager(t *testing.T, cfg *rest.Config, opts ctrl.Options) {
-	opts.Scheme = rig.Cluster.Client().Scheme()
+	opts.Scheme = rig.Cluster().Client().Scheme()
 	opts.Metrics.BindAddress = "0"
 	opts.Controller.SkipNameValidation = ptr.To(true) // for go test -count
 	mgr, err := ctrl.NewManager(cfg, opts)

@@ -21,7 +21,7 @@ func TestConform(t *testing.T) {
 	scheme := runtime.NewScheme()
 	operator.AddToScheme(scheme)
 	rig.Must(t, clientgoscheme.AddToScheme(scheme))
-	clustertest.Conform(t, rig.Cluster, clustertest.Operator{
+	clustertest.Conform(t, rig.Cluster(), clustertest.Operator{
 		Setup:   func(mgr manager.Manager) error { return operator.Setup(mgr, reconcilekit.Config{}) },
 		Options: func() manager.Options { return manager.Options{Scheme: scheme} },
 		Parent:  exampletest.Read(t, "sample.yaml")[0],

@@ -10,9 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-logr/logr"
 	"k8s.io/client-go/tools/clientcmd"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
@@ -34,16 +32,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
-	log.SetLogger(logr.Discard())
-	var err error
-	if rig.Cluster, err = startCluster(); err == nil {
-		m.Run()
-		err = rig.Cluster.Stop()
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	rig.MainWith(m, startCluster)
 }
 
 func startCluster() (*clustertest.Cluster, error) {

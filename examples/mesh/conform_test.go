@@ -21,7 +21,7 @@ func TestConform(t *testing.T) {
 	server := httptest.NewServer(store)
 	defer server.Close()
 	sample := exampletest.Read(t, "config/sample.yaml")
-	clustertest.Conform(t, rig.Cluster, clustertest.Operator{
+	clustertest.Conform(t, rig.Cluster(), clustertest.Operator{
 		Setup:   func(mgr ctrl.Manager) error { return setup(mgr, remote.Client{URL: server.URL}) },
 		Parent:  sample[0],
 		Given:   sample[1:],

@@ -12,7 +12,7 @@ import (
 const restartStamp = "spec.template.metadata.annotations[restart.reconcilekit.io/stamp]"
 
 func TestConform(t *testing.T) {
-	clustertest.Conform(t, rig.Cluster, clustertest.Operator{
+	clustertest.Conform(t, rig.Cluster(), clustertest.Operator{
 		Setup:  after.Setup,
 		Parent: exampletest.Read(t, "config/sample.yaml")[0],
 		Changes: []clustertest.Change{

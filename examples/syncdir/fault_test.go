@@ -19,7 +19,7 @@ import (
 func TestTransientErrorsAreRetriedBriefly(t *testing.T) {
 	s := newShell(t)
 	var outage atomic.Int32
-	s.connect(clustertest.Intercept(rig.Cluster.Config(), func(req clustertest.Request, _ func() error) error {
+	s.connect(clustertest.Intercept(rig.Cluster().Config(), func(req clustertest.Request, _ func() error) error {
 		if req.IsWrite() && req.Name == "a" && outage.Add(-1) >= 0 {
 			return apierrors.NewServiceUnavailable("try later")
 		}
@@ -44,7 +44,7 @@ func TestMissingKubeconfig(t *testing.T) {
 
 func TestNamespacedRights(t *testing.T) {
 	s := newShell(t)
-	cfg := rig.Cluster.Config()
+	cfg := rig.Cluster().Config()
 	cfg.Impersonate.UserName = s.NS
 	s.connect(cfg)
 	s.write(rig.ConfigMap("a"))
@@ -56,7 +56,7 @@ func TestNamespacedRights(t *testing.T) {
 	s.kubectl("create", "role", "sync", "--verb=get,list,create,patch,delete", "--resource=configmaps")
 	s.kubectl("create", "rolebinding", "sync", "--role=sync", "--user="+s.NS)
 	rig.Eventually(t, func() error {
-		return rig.Cluster.Kubectl(t.Context(), "-n", s.NS, "--as", s.NS, "auth", "can-i", "get", "configmaps").Run()
+		return rig.Cluster().Kubectl(t.Context(), "-n", s.NS, "--as", s.NS, "auth", "can-i", "get", "configmaps").Run()
 	})
 	s.run(exitDone, "app.yaml")
 	s.run(exitDone, "-delete")
@@ -71,7 +71,7 @@ func TestTimeoutInMidRequestWhileWaiting(t *testing.T) {
 	// The server stops answering once the first pass has looked at the Deployment and the next begins.
 	var looked atomic.Bool
 	var reads atomic.Int32
-	s.connect(clustertest.Intercept(rig.Cluster.Config(), func(req clustertest.Request, _ func() error) error {
+	s.connect(clustertest.Intercept(rig.Cluster().Config(), func(req clustertest.Request, _ func() error) error {
 		if req.Resource == "deployments" {
 			looked.Store(true)
 		} else if looked.Load() && req.Name == "app" && reads.Add(1) > 1 {

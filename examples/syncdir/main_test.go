@@ -46,7 +46,7 @@ type shell struct {
 func newShell(t *testing.T) *shell {
 	t.Parallel()
 	s := &shell{Hands: rig.NewHands(t), dir: t.TempDir(), kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
-	s.connect(rig.Cluster.Config())
+	s.connect(rig.Cluster().Config())
 	return s
 }
 
@@ -88,7 +88,7 @@ func (s *shell) write(objs ...*rig.Object) { s.writeText("app.yaml", s.text(objs
 
 func (s *shell) kubectl(args ...string) {
 	s.T.Helper()
-	cmd := rig.Cluster.Kubectl(s.T.Context(), append([]string{"-n", s.NS}, args...)...)
+	cmd := rig.Cluster().Kubectl(s.T.Context(), append([]string{"-n", s.NS}, args...)...)
 	cmd.Dir, cmd.Env = s.dir, append(cmd.Env, "KUBECTL_APPLYSET=true")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		s.T.Fatalf("kubectl %v: %v\n%s", args, err, out)

@@ -10,7 +10,7 @@ import (
 
 func TestLifeCycle(t *testing.T) {
 	s := newShell(t)
-	other := rig.Cluster.Namespace(t)
+	other := rig.Cluster().Namespace(t)
 	a, b, far := rig.ConfigMap("a"), rig.Service("b", "wave=1"), rig.In(other, rig.Secret("far", "wave=2"))
 	s.write(far, b, a)
 	wantLines(t, s.run(exitDone, "app.yaml"),

@@ -29,7 +29,8 @@ type Hands struct {
 
 // NewHands returns Hands in a new namespace of Cluster.
 func NewHands(t testing.TB) *Hands {
-	return &Hands{T: t, Cluster: Cluster, Client: client.WithFieldOwner(Cluster.Client(), "hands"), NS: Cluster.Namespace(t)}
+	c := Cluster()
+	return &Hands{T: t, Cluster: c, Client: client.WithFieldOwner(c.Client(), "hands"), NS: c.Namespace(t)}
 }
 
 // Placed returns a copy of obj with the namespace that it has on the cluster.

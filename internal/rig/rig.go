@@ -4,11 +4,13 @@ package rig
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,30 +20,58 @@ import (
 	"github.com/reconcilekit/reconcilekit/clustertest"
 )
 
-// Cluster is the control plane that Main started.
-var Cluster *clustertest.Cluster
+// shared is the test binary's control plane.
+var shared struct {
+	start   func() (*clustertest.Cluster, error)
+	once    sync.Once
+	cluster *clustertest.Cluster
+}
 
-// Main is a TestMain that runs a control plane with the App and Widget kinds.
+// Cluster returns the test binary's control plane, and starts it at the first call.
+// If it cannot be started, the binary fails.
+func Cluster() *clustertest.Cluster {
+	shared.once.Do(func() {
+		if shared.start == nil {
+			exitOn(errors.New("rig.Cluster needs a TestMain that calls rig.Main"))
+		}
+		var err error
+		shared.cluster, err = shared.start()
+		exitOn(err)
+	})
+	return shared.cluster
+}
+
+// Main is a TestMain whose control plane has the App and Widget kinds.
 func Main(m *testing.M, apiServerFlags ...string) {
+	MainWith(m, func() (*clustertest.Cluster, error) { return Start(apiServerFlags...) })
+}
+
+// MainWith is a TestMain whose control plane comes from start, if a test calls [Cluster].
+func MainWith(m *testing.M, start func() (*clustertest.Cluster, error)) {
 	log.SetLogger(logr.Discard())
-	var err error
-	if Cluster, err = Start(apiServerFlags...); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	shared.start = start
 	code := m.Run()
-	if err := Cluster.Stop(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		code = 1
+	if shared.cluster != nil {
+		exitOn(shared.cluster.Stop())
 	}
 	os.Exit(code)
 }
 
-// Start runs one more such control plane.
+func exitOn(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// Start runs a control plane with the App and Widget kinds, which the caller must stop.
 func Start(apiServerFlags ...string) (*clustertest.Cluster, error) {
+	return clustertest.Start(context.Background(), clustertest.Options{CRDs: crds(), APIServerFlags: apiServerFlags})
+}
+
+func crds() []string {
 	_, here, _, _ := runtime.Caller(0)
-	return clustertest.Start(context.Background(), clustertest.Options{
-		CRDs: []string{filepath.Join(filepath.Dir(here), "crds.yaml")}, APIServerFlags: apiServerFlags})
+	return []string{filepath.Join(filepath.Dir(here), "crds.yaml")}
 }
 
 // Soak reports whether tests should take their long form.

@@ -2,17 +2,13 @@ package rig
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"runtime"
 	"testing"
 
-	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/clustertest"
 )
@@ -20,32 +16,21 @@ import (
 // MainWithControllers is Main with more of kube-controller-manager's controllers,
 // and the StorageClasses "elastic", which can expand, and "rigid".
 func MainWithControllers(m *testing.M, controllers ...string) {
-	log.SetLogger(logr.Discard())
-	_, here, _, _ := runtime.Caller(0)
-	var err error
-	Cluster, err = clustertest.Start(context.Background(), clustertest.Options{
-		CRDs: []string{filepath.Join(filepath.Dir(here), "crds.yaml")}, Controllers: controllers})
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	for name, expands := range map[string]bool{"elastic": true, "rigid": false} {
-		if err == nil {
-			err = Cluster.Client().Create(context.Background(), YAML(`{apiVersion: storage.k8s.io/v1, kind: StorageClass,
-  metadata: {name: %s}, provisioner: example.com/none, allowVolumeExpansion: %t}`, name, expands))
-		}
-	}
-	code := 1
-	if err == nil {
-		code = m.Run()
-	}
-	for _, err := range []error{err, Cluster.Stop()} {
+	MainWith(m, func() (*clustertest.Cluster, error) {
+		ctx := context.Background()
+		c, err := clustertest.Start(ctx, clustertest.Options{CRDs: crds(), Controllers: controllers})
 		if err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			code = 1
+			return nil, err
 		}
-	}
-	os.Exit(code)
+		for name, expands := range map[string]bool{"elastic": true, "rigid": false} {
+			class := YAML(`{apiVersion: storage.k8s.io/v1, kind: StorageClass,
+  metadata: {name: %s}, provisioner: example.com/none, allowVolumeExpansion: %t}`, name, expands)
+			if err := c.Client().Create(ctx, class); err != nil {
+				return nil, errors.Join(err, c.Stop())
+			}
+		}
+		return c, nil
+	})
 }
 
 // Database is a StatefulSet of two Pods, each with a claim "data" of the class "elastic".

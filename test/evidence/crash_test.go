@@ -22,7 +22,7 @@ func crashEverywhere(t *testing.T, sample int, write func(*story)) {
 	t.Parallel()
 	// Runs mostly wait, for a CRD, the garbage collector or a watch, so many share a core.
 	opts := clustertest.CrashOptions{MaxRequests: sized(sample, 0), Parallel: sized(8, 20), Timeout: 3 * time.Minute}
-	clustertest.CrashEverywhere(t, rig.Cluster.Config(), opts, func(t *testing.T) clustertest.Scenario {
+	clustertest.CrashEverywhere(t, rig.Cluster().Config(), opts, func(t *testing.T) clustertest.Scenario {
 		s := newStory(t)
 		write(s)
 		return s.scenario()

@@ -86,7 +86,7 @@ func pick(objs []*rig.Object, at place) *rig.Object {
 }
 
 func newStory(t *testing.T) *story {
-	reader, err := dynamic.NewForConfig(rig.Cluster.Config())
+	reader, err := dynamic.NewForConfig(rig.Cluster().Config())
 	rig.Must(t, err)
 	return &story{Hands: rig.NewHands(t), reader: reader, uids: map[place]types.UID{}, waited: map[place]int{}}
 }

@@ -26,7 +26,7 @@ func crashEverywhere(t *testing.T, setup func(*testing.T) clustertest.Scenario) 
 	if rig.Soak() {
 		opts.MaxRequests, opts.Parallel = 0, 8
 	}
-	clustertest.CrashEverywhere(t, rig.Cluster.Config(), opts, setup)
+	clustertest.CrashEverywhere(t, rig.Cluster().Config(), opts, setup)
 }
 
 // operator carries on from where the Case's own Kit has got to.

@@ -14,11 +14,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
@@ -27,21 +25,17 @@ import (
 // asProgram makes the test binary run the example's main in place of the tests.
 const asProgram = "EXAMPLETEST_AS_PROGRAM"
 
-// serviceAccount is the user name of the ServiceAccount in config/rbac.yaml.
+// serviceAccount is the user name of the ServiceAccount in config/rbac.yaml. It is set when the cluster starts.
 var serviceAccount string
 
-// Main is the TestMain of an example. It sets [rig.Cluster].
+// Main is the TestMain of an example. [rig.Cluster] then has its CRDs and RBAC.
 func Main(m *testing.M, main func(), addTypes func(*runtime.Scheme), moreCRDs ...string) {
 	if os.Getenv(asProgram) != "" {
 		go interruptAtEOF()
 		main()
 		os.Exit(0)
 	}
-	log.SetLogger(logr.Discard())
-	if err := run(m, addTypes, moreCRDs); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	rig.MainWith(m, func() (*clustertest.Cluster, error) { return startCluster(addTypes, moreCRDs) })
 }
 
 // interruptAtEOF ties the program to the test, however that ends.
@@ -52,27 +46,25 @@ func interruptAtEOF() {
 	}
 }
 
-func run(m *testing.M, addTypes func(*runtime.Scheme), moreCRDs []string) (err error) {
+func startCluster(addTypes func(*runtime.Scheme), moreCRDs []string) (*clustertest.Cluster, error) {
 	ctx := context.Background()
-	rig.Cluster, err = clustertest.Start(ctx, clustertest.Options{
+	c, err := clustertest.Start(ctx, clustertest.Options{
 		CRDs:           append([]string{"config/crds.yaml"}, moreCRDs...),
 		APIServerFlags: []string{"--enable-admission-plugins=OwnerReferencesPermissionEnforcement"},
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer func() { err = errors.Join(err, rig.Cluster.Stop()) }()
-	addTypes(rig.Cluster.Client().Scheme())
-	if serviceAccount, err = installRBAC(ctx, rig.Cluster.Client()); err != nil {
-		return fmt.Errorf("install config/rbac.yaml: %w", err)
+	addTypes(c.Client().Scheme())
+	if serviceAccount, err = installRBAC(ctx, c.Client()); err != nil {
+		return nil, errors.Join(fmt.Errorf("install config/rbac.yaml: %w", err), c.Stop())
 	}
-	m.Run() // the testing package exits with its code when TestMain returns
-	return nil
+	return c, nil
 }
 
 // Config has the rights of the example's ServiceAccount, and no others.
 func Config() *rest.Config {
-	cfg := rig.Cluster.Config()
+	cfg := rig.Cluster().Config()
 	cfg.Impersonate.UserName = serviceAccount
 	return cfg
 }
@@ -81,7 +73,7 @@ func Config() *rest.Config {
 // the test ends. The test fails if the program does, or is ever refused a request.
 func Start(t *testing.T, args ...string) (stop func() (log string)) {
 	t.Helper()
-	kubeconfig, err := clientcmd.LoadFromFile(rig.Cluster.Kubeconfig())
+	kubeconfig, err := clientcmd.LoadFromFile(rig.Cluster().Kubeconfig())
 	rig.Must(t, err)
 	for _, user := range kubeconfig.AuthInfos {
 		user.Impersonate = serviceAccount
@@ -118,7 +110,7 @@ func Start(t *testing.T, args ...string) (stop func() (log string)) {
 func ApplySample(t *testing.T) *rig.Hands {
 	t.Helper()
 	h := rig.NewHands(t)
-	if out, err := rig.Cluster.Kubectl(t.Context(), "apply", "-n", h.NS, "-f", "config/sample.yaml").CombinedOutput(); err != nil {
+	if out, err := rig.Cluster().Kubectl(t.Context(), "apply", "-n", h.NS, "-f", "config/sample.yaml").CombinedOutput(); err != nil {
 		t.Fatalf("kubectl apply: %v: %s", err, out)
 	}
 	return h
