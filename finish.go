@@ -114,10 +114,9 @@ func writeStatus(ctx context.Context, c client.Client, read, parent client.Objec
 	if parent.GetDeletionTimestamp() != nil && len(parent.GetFinalizers()) == 0 {
 		return nil // it went with its last finalizer
 	}
-	body, err := status.Patch(read, parent, ready)
-	if err == nil && body != nil {
-		err = c.Status().Patch(ctx, parent, client.RawPatch(types.MergePatchType, body))
-	}
+	err = status.Write(read, parent, ready, func(patch []byte) error {
+		return c.Status().Patch(ctx, parent, client.RawPatch(types.MergePatchType, patch))
+	})
 	if apierrors.IsNotFound(err) {
 		// A kind without the subresource gives the same answer as a parent that is gone.
 		live := &metav1.PartialObjectMetadata{}

@@ -21,16 +21,32 @@ import (
 // does. checks, which may be nil, judge that reply. An object that is not ready asks for a requeue.
 //
 // An object waits, and does not fail, while a webhook in the plan is not up yet. A webhook
-// configuration that would shut out its own backend's Pods waits until they exist. A new custom
-// resource is waited for until it has a status only if the plan has its CRD, which tells that it gets one.
-func (p Plan) Apply(ctx context.Context, checks Checks, write func(ctx context.Context, obj client.Object) (controllerutil.OperationResult, error)) (report.Entries, error) {
+// configuration that would shut out its own backend's Pods waits for them, and is written right after
+// the backend if that is in a later wave. A new custom resource is waited for until it has a status only
+// if the plan has its CRD, which tells that it gets one.
+func (p Plan) Apply(
+	ctx context.Context, checks Checks, write func(ctx context.Context, obj client.Object) (controllerutil.OperationResult, error),
+) (report.Entries, error) {
 	w := writer{plan: p, checks: checks, write: write, replies: map[report.Ref]*unstructured.Unstructured{}}
 	var all []client.Object
 	for _, step := range p.steps {
 		all = append(all, objects(step.nodes)...)
 	}
 	guard := webhook.NewGuard(p.scheme, all, w.reply)
-	entries, err := guard.Explain(p.Forward(ctx, guard.Hold(w.step), nil))
+	step := func(ctx context.Context, objs []client.Object) (report.Entries, error) {
+		entries := make(report.Entries, len(objs))
+		for i, obj := range objs {
+			entries[i] = guard.Before(ctx, obj)
+			if entries[i].Action == "" {
+				entries[i] = w.apply(ctx, obj)
+			}
+		}
+		guard.After(entries)
+		// Only the reply to a write shows a backend's Pods, so a configuration in an earlier wave is still to be written.
+		guard.CatchUp(ctx, w.apply)
+		return entries, entries.Err()
+	}
+	entries, err := guard.Explain(p.Forward(ctx, step, nil))
 	for i := range entries {
 		if e := &entries[i]; e.Waiting && e.Action != report.Held {
 			e.RetryAfter = cmp.Or(e.RetryAfter, poll)
@@ -51,30 +67,28 @@ func (w writer) reply(_ context.Context, ref report.Ref, _ string) (*unstructure
 	return w.replies[ref], nil
 }
 
-func (w writer) step(ctx context.Context, objs []client.Object) (report.Entries, error) {
-	entries := make(report.Entries, len(objs))
-	for i, obj := range objs {
-		ref, gvk, err := object.Identify(obj, w.plan.scheme)
-		var live *unstructured.Unstructured
-		var did controllerutil.OperationResult
-		if err == nil {
-			live, did, err = w.send(ctx, ref, obj)
-		}
-		if err != nil {
-			entries[i] = fail.Entry(ref, err)
-			continue
-		}
-		live.SetGroupVersionKind(gvk) // a client leaves it out of a typed reply
-		w.replies[ref] = live
-		status, err := w.checks.Ready(ctx, live)
-		entries[i] = report.Entry{Ref: ref, Action: actionOf(did), Waiting: err == nil && !status.Done, Message: status.Message, RetryAfter: status.RetryAfter, Err: err}
-		// Nothing here remembers since when it has waited, so a server whose clock is ahead must not prolong that.
-		timely := did == controllerutil.OperationResultCreated || !live.GetCreationTimestamp().After(time.Now())
-		if status.Provisional > 0 && timely && w.plan.definesStatusOf(gvk) {
-			entries[i].Provisional = status.Provisional
-		}
+// apply writes one object, and judges the reply.
+func (w writer) apply(ctx context.Context, obj client.Object) report.Entry {
+	ref, gvk, err := object.Identify(obj, w.plan.scheme)
+	if err != nil {
+		return fail.Entry(ref, err)
 	}
-	return entries, entries.Err()
+	live, did, err := w.send(ctx, ref, obj)
+	if err != nil {
+		return fail.Entry(ref, err)
+	}
+	live.SetGroupVersionKind(gvk) // a client leaves it out of a typed reply
+	w.replies[ref] = live
+	status, err := w.checks.Ready(ctx, live)
+	entry := report.Entry{Ref: ref, Action: actionOf(did), Waiting: err == nil && !status.Done,
+		Message: status.Message, RetryAfter: status.RetryAfter, Err: err}
+	// The wait for a first status counts from creationTimestamp. If that lies in the future, the
+	// server's clock is ahead, and only the pass that created the object waits.
+	timely := did == controllerutil.OperationResultCreated || !live.GetCreationTimestamp().After(time.Now())
+	if status.Provisional > 0 && timely && w.plan.definesStatusOf(gvk) {
+		entry.Provisional = status.Provisional
+	}
+	return entry
 }
 
 // definesStatusOf reports whether a CRD in the plan gives the kind a status subresource.
@@ -102,7 +116,9 @@ func actionOf(did controllerutil.OperationResult) report.Action {
 	return report.Configured
 }
 
-func (w writer) send(ctx context.Context, ref report.Ref, obj client.Object) (*unstructured.Unstructured, controllerutil.OperationResult, error) {
+func (w writer) send(
+	ctx context.Context, ref report.Ref, obj client.Object,
+) (*unstructured.Unstructured, controllerutil.OperationResult, error) {
 	if _, ok := obj.(*unstructured.Unstructured); ok {
 		content, err := object.Content(obj) // DeepCopy panics on an int
 		if err != nil {

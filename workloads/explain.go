@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -89,11 +88,8 @@ func (e explainer) cause(ctx context.Context, workload *unstructured.Unstructure
 	if refusal == "" {
 		return "", err
 	}
-	return "a Pod cannot be created: " + unsteady.ReplaceAllString(refusal, ""), err
+	return "a Pod cannot be created: " + fail.WhyPodIsRefused(refusal), err
 }
-
-// unsteady matches the parts of a refusal that differ from try to try: the Pod's name, and a quota's figures.
-var unsteady = regexp.MustCompile(`^.*[pP]ods? "[^"]*" is (forbidden|invalid): |, requested: .*$`)
 
 // pods leaves out those that are going, and those of a neighbour with the same labels.
 func (e explainer) pods(ctx context.Context, workload *unstructured.Unstructured) ([]corev1.Pod, error) {

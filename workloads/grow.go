@@ -171,7 +171,7 @@ func (r *resize) rehearse(ctx context.Context, saved saved, claims []claim, seal
 	}
 	// Each of those had the quota to itself. Any other refusal of a total, as by a LimitRange, says nothing of its parts.
 	for _, total := range totals(claims) {
-		if err := total.grow(ctx, dry, seal, r.manager()); apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
+		if err := total.grow(ctx, dry, seal, r.manager()); fail.IsOverQuota(err) {
 			return report.Entry{}, fmt.Errorf("its volumes cannot all grow: %w", errors.Unwrap(err))
 		}
 	}
@@ -185,8 +185,8 @@ func (r *resize) checkDesired(ctx context.Context, dry client.Client) error {
 	if err == nil {
 		err = dry.Patch(ctx, rest, client.RawPatch(types.ApplyPatchType, data), client.FieldOwner(r.Name), client.ForceOwnership)
 	}
-	if fail.IsFieldRejection(err) {
-		if isImmutable(err) {
+	if fail.IsValidationFailure(err) {
+		if fail.IsImmutable(err) {
 			return fail.Permanent(r.ref, "its volumes cannot grow while another immutable field changes too%s", r.immutableChanges())
 		}
 		// Only its merge with the live object may be at fault, which an update can mend.
@@ -199,14 +199,6 @@ func (r *resize) checkDesired(ctx context.Context, dry client.Client) error {
 }
 
 var immutableFields = []string{"podManagementPolicy", "revisionHistoryLimit", "selector", "serviceName", "volumeClaimTemplates"}
-
-// isImmutable allows for servers that blame the whole spec, and for those that name the field.
-func isImmutable(err error) bool {
-	var status apierrors.APIStatus
-	return errors.As(err, &status) && slices.ContainsFunc(status.Status().Details.Causes, func(c metav1.StatusCause) bool {
-		return c.Field == "spec" || strings.Contains(c.Message, "immutable")
-	})
-}
 
 // immutableChanges names the fields that differ, where that shows without the server's defaults.
 func (r *resize) immutableChanges() string {

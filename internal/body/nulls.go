@@ -1,15 +1,11 @@
 package body
 
 import (
-	"regexp"
-	"strings"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-)
 
-// position matches a list index. The server's is in the merged list, which may have others' items too.
-var position = regexp.MustCompile(`\[\d+\]`)
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+)
 
 // DropRefusedNulls removes the nulls that the causes of a refusal name, and
 // reports whether there were any. A create drops the nulls that a custom resource's
@@ -17,8 +13,8 @@ var position = regexp.MustCompile(`\[\d+\]`)
 func DropRefusedNulls(content map[string]any, causes []metav1.StatusCause) bool {
 	refused := sets.New[string]()
 	for _, cause := range causes {
-		if strings.Contains(cause.Message, `"null"`) {
-			refused.Insert("." + position.ReplaceAllString(cause.Field, ""))
+		if fail.IsAboutNull(cause) {
+			refused.Insert("." + fail.WithoutPositions(cause.Field))
 		}
 	}
 	return len(refused) > 0 && dropNullsAt(content, "", refused)
@@ -32,7 +28,7 @@ func dropNullsAt(content any, path string, refused sets.Set[string]) (dropped bo
 		}
 	case map[string]any:
 		for key, value := range content {
-			at := path + "." + position.ReplaceAllString(key, "")
+			at := path + "." + fail.WithoutPositions(key)
 			if value == nil && refused.Has(at) {
 				delete(content, key)
 				dropped = true

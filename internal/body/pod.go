@@ -36,21 +36,30 @@ func PodSpec(content map[string]any, gk schema.GroupKind) map[string]any {
 	return spec
 }
 
+// containersOf returns the init containers and the containers of a Pod spec, not copies.
+func containersOf(spec map[string]any) []map[string]any {
+	var all []map[string]any
+	for _, list := range []string{"initContainers", "containers"} {
+		items, _ := spec[list].([]any)
+		for _, item := range items {
+			if container, ok := item.(map[string]any); ok {
+				all = append(all, container)
+			}
+		}
+	}
+	return all
+}
+
 // DropShadowedEnv removes each variable that a later one of its name overrides, as
 // an apply may not have a name twice. One that is read before it is overridden
 // stays, and the server then names it in its refusal.
 func DropShadowedEnv(content map[string]any, gk schema.GroupKind) {
-	spec := PodSpec(content, gk)
-	for _, list := range []string{"initContainers", "containers"} {
-		containers, _ := spec[list].([]any)
-		for _, container := range containers {
-			container, _ := container.(map[string]any)
-			env, _ := container["env"].([]any)
-			for i := len(env) - 2; i >= 0; i-- {
-				if isShadowed(env[i], env[i+1:]) {
-					env = slices.Delete(env, i, i+1)
-					container["env"] = env
-				}
+	for _, container := range containersOf(PodSpec(content, gk)) {
+		env, _ := container["env"].([]any)
+		for i := len(env) - 2; i >= 0; i-- {
+			if isShadowed(env[i], env[i+1:]) {
+				env = slices.Delete(env, i, i+1)
+				container["env"] = env
 			}
 		}
 	}

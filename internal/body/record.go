@@ -10,8 +10,8 @@ import (
 
 // dropRecords removes what a set stores on its parent from all metadata in content,
 // a Pod template's included. It gets there when an operator copies the parent's
-// annotations, and would make each pass that records something change the desired
-// state again. On a member that is a parent too, it would overwrite that one's record.
+// annotations. Left in, every change of the record would change the desired objects,
+// and on a member that is a parent too it would overwrite that member's own record.
 func dropRecords(content any) {
 	switch content := content.(type) {
 	case []any:

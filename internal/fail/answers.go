@@ -33,7 +33,7 @@ type Conflict struct {
 
 var conflictWith = regexp.MustCompile(`^conflict with ("(?:[^"\\]|\\.)*")`)
 
-// Conflicts returns those over which an apply without force has failed.
+// Conflicts returns the fields that made an apply without force fail, or nil for any other error.
 func Conflicts(err error) []Conflict {
 	var status apierrors.APIStatus
 	if !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) || !errors.As(err, &status) {
@@ -41,7 +41,8 @@ func Conflicts(err error) []Conflict {
 	}
 	var all []Conflict
 	for _, cause := range status.Status().Details.Causes {
-		conflict := Conflict{Field: strings.TrimPrefix(cause.Field, "."), Subresource: strings.Contains(cause.Message, " with subresource ")}
+		conflict := Conflict{Field: strings.TrimPrefix(cause.Field, ".")}
+		conflict.Subresource = strings.Contains(cause.Message, " with subresource ")
 		if match := conflictWith.FindStringSubmatch(cause.Message); match != nil {
 			conflict.Manager, _ = strconv.Unquote(match[1]) // the server has quoted it in Go's way
 		}
@@ -52,10 +53,10 @@ func Conflicts(err error) []Conflict {
 
 // IsCRDTerminating reports whether a create was refused because its kind is going away.
 func IsCRDTerminating(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "custom resource definition is terminating")
+	return says(err, "custom resource definition is terminating")
 }
 
 // Lacks reports whether a write was refused because another object, of that name, does not exist.
 func Lacks(err error, name string) bool {
-	return err != nil && strings.Contains(err.Error(), strconv.Quote(name)+" not found")
+	return says(err, strconv.Quote(name)+" not found")
 }

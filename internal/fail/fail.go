@@ -1,4 +1,5 @@
-// Package fail turns causes into errors that name their object and hold no Secret value.
+// Package fail says what an answer of the API server means, and holds every match on the
+// server's wording. It also turns causes into errors that name their object and hold no Secret value.
 package fail
 
 import (
@@ -15,7 +16,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// ErrJoinFirst is how a Kit's Set.Replace has the object made a member, and otherwise left for the next pass.
+// ErrJoinFirst is returned by a Kit's Set.Replace. It asks the set to make the object a member now, and to change it in the next pass.
 var ErrJoinFirst = errors.New("it must be a member first")
 
 // On names ref in err, and marks the server's rejections of the content as permanent.
@@ -26,22 +27,25 @@ func On(ref report.Ref, err error) error {
 	if named, ok := err.(*report.Error); ok && named.Ref == ref { // only the outermost name counts
 		return err
 	}
-	permanent := report.IsPermanent(err) || IsFieldRejection(err) || apierrors.IsRequestEntityTooLargeError(err) ||
-		apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) || IsSchemaMismatch(err)
-	if permanent && apierrors.IsInvalid(err) && strings.Contains(err.Error(), "already allocated") {
-		permanent = false // whoever has the port or address may let go of it
-	}
+	permanent := report.IsPermanent(err) || isFinal(err)
 	if object.GroupKind(ref) == object.Secret {
 		err = withhold(err)
-	} else if status, ok := err.(*apierrors.StatusError); ok { // a wrapper has put the text in its own
+	} else if status, ok := err.(*apierrors.StatusError); ok { // a wrapped one cannot be shortened, as its wrapper has copied the text
 		err = abridge(status)
 	}
 	return &report.Error{Ref: ref, Err: err, Permanent: permanent}
 }
 
-// IsSchemaMismatch reports whether an apply had an unknown or mistyped field, which the server answers with a plain 500.
-func IsSchemaMismatch(err error) bool {
-	return apierrors.ReasonForError(err) == metav1.StatusReasonUnknown && strings.Contains(err.Error(), "failed to create typed patch object")
+// isFinal reports whether the server will give the same refusal until somebody changes the request or the object.
+func isFinal(err error) bool {
+	switch {
+	case DeniedBy(err) != "":
+		return false // a webhook may go by other objects, or be replaced
+	case apierrors.IsInvalid(err) && IsAllocated(err):
+		return false // whoever has the port or address may let go of it
+	}
+	return IsFieldRejection(err) || IsSchemaMismatch(err) || apierrors.IsRequestEntityTooLargeError(err) ||
+		apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
 }
 
 // Both returns one error about ref with two causes.
@@ -61,7 +65,8 @@ func abridge(err *apierrors.StatusError) error {
 	}
 	for _, cause := range status.Details.Causes {
 		if long := cause.Message; len(long) > 2*(head+tail) {
-			status.Message = strings.Replace(status.Message, long, strings.ToValidUTF8(long[:head]+"..."+long[len(long)-tail:], ""), 1)
+			short := strings.ToValidUTF8(long[:head]+"..."+long[len(long)-tail:], "")
+			status.Message = strings.Replace(status.Message, long, short, 1)
 		}
 	}
 	if status.Message == err.ErrStatus.Message {
@@ -78,17 +83,6 @@ func Permanent(ref report.Ref, format string, args ...any) error {
 // Entry returns the outcome for an object that could not be handled.
 func Entry(ref report.Ref, err error) report.Entry {
 	return report.Entry{Ref: ref, Action: report.Failed, Err: On(ref, err)}
-}
-
-// IsFieldRejection reports whether validation refused a field. An admission
-// policy's denial is also a 422, but names no field and may be lifted.
-func IsFieldRejection(err error) bool {
-	var status apierrors.APIStatus
-	if !apierrors.IsInvalid(err) || !errors.As(err, &status) || status.Status().Details == nil {
-		return false
-	}
-	causes := status.Status().Details.Causes
-	return len(causes) > 0 && causes[0].Field != ""
 }
 
 // harmless matches the parts of a server message that cannot quote a value.
@@ -132,7 +126,8 @@ func withhold(err error) error {
 	if parts != nil {
 		msg = strings.Join(parts, "; ") + ": " + msg
 	}
-	safe := withheld{&apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: status.Code, Reason: status.Reason, Message: msg}}}
+	rebuilt := metav1.Status{Status: metav1.StatusFailure, Code: status.Code, Reason: status.Reason, Message: msg}
+	safe := withheld{&apierrors.StatusError{ErrStatus: rebuilt}}
 	if context, ok := strings.CutSuffix(err.Error(), ": "+status.Message); ok && !strings.Contains(context, "\n") {
 		return fmt.Errorf("%s: %w", context, safe)
 	}

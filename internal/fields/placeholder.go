@@ -11,8 +11,10 @@ import (
 )
 
 // LeavePlaceholders takes a blank caBundle, such as "Cg==", out of want and leaves
-// the field to whoever injects the real one. live is nil for a new object.
+// the field to whoever injects the real one. It leaves the fields that Kubernetes maintains
+// in the same way. live is nil for a new object.
 func LeavePlaceholders(gk schema.GroupKind, want, live map[string]any, manager string) {
+	leaveMaintained(gk, want, live, manager)
 	var paths []Path
 	take := func(from map[string]any, path Path, keys ...string) {
 		text, _, _ := unstructured.NestedString(from, keys...)

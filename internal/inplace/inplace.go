@@ -1,5 +1,5 @@
-// Package inplace finds the way to a desired object where an apply does not lead
-// there: a patch that keeps the object, or else proof that only a new one will do.
+// Package inplace handles the changes that an apply alone cannot make. It finds a patch that
+// makes the change and keeps the object, or else shows that the object must be replaced.
 // It does no I/O but through the dry-run functions that it is given.
 package inplace
 
@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,9 +24,9 @@ import (
 type Change struct {
 	Ref           report.Ref
 	Desired, Live *unstructured.Unstructured
-	// New says that the desired object is another than the one that was last applied.
+	// New says that the desired object has changed since it was last applied.
 	New bool
-	// Manager applies. The fields of the Earlier managers count as its own.
+	// Manager is the field manager of the apply. The fields of the Earlier managers count as its own.
 	Manager string
 	Earlier []string
 	// Ignored fields are never removed, and with NoForce nor are other managers'.
@@ -37,7 +36,7 @@ type Change struct {
 
 // Patch makes the whole change in one write, so that a Pod template changes once.
 type Patch struct {
-	// JSON is a JSON patch that only the version of the object that was read accepts.
+	// JSON is a JSON patch that is pinned to the UID and resourceVersion that were read.
 	JSON []byte
 	// Result is what its dry run gave.
 	Result *unstructured.Unstructured
@@ -53,7 +52,8 @@ type DryRun func(patch []byte) (*unstructured.Unstructured, error)
 // Find returns the patch that does what the apply would, and also removes the fewest
 // defaults and fields of others that make the result invalid. create is as for [CheckReplacement].
 //
-// An error for which fail.IsFieldRejection holds means that no update will do. Any other leaves that open.
+// An error for which fail.IsFieldRejection holds means that no update can make the change.
+// After any other error, that is not known.
 func (c Change) Find(dryRun DryRun, create func(*unstructured.Unstructured) error) (Patch, error) {
 	own, err := c.owners()
 	if err != nil {
@@ -67,7 +67,8 @@ func (c Change) Find(dryRun DryRun, create func(*unstructured.Unstructured) erro
 	if err != nil {
 		return Patch{}, err
 	}
-	answers, full := map[string]answer{}, false
+	answers := map[string]answer{}
+	var overLimit, byWebhook bool
 	s := newSearch(root, func(without removal) answer {
 		data, err := c.patchTo(root.render(without).(map[string]any), entries)
 		if err != nil {
@@ -78,7 +79,9 @@ func (c Change) Find(dryRun DryRun, create func(*unstructured.Unstructured) erro
 			a.patch.JSON = data
 			a.patch.Result, a.err = dryRun(data)
 			answers[string(data)] = a
-			full = full || slices.ContainsFunc(fail.Causes(a.err), isOverLimit) // one refusal can hide another
+			// Every answer counts, as the server may report one refusal only once another is out of the way.
+			overLimit = overLimit || slices.ContainsFunc(fail.Causes(a.err), fail.IsOverLimit)
+			byWebhook = byWebhook || fail.DeniedBy(a.err) != ""
 		}
 		return a
 	})
@@ -86,7 +89,7 @@ func (c Change) Find(dryRun DryRun, create func(*unstructured.Unstructured) erro
 	if found.err != nil {
 		return Patch{}, found.err
 	}
-	return permit{change: c, search: s, create: create, gone: gone, full: full}.check(found.patch)
+	return permit{change: c, search: s, create: create, gone: gone, overLimit: overLimit, byWebhook: byWebhook}.check(found.patch)
 }
 
 // merged returns what the apply would make of the object, and the paths that it would drop.
@@ -102,15 +105,8 @@ func (c Change) merged(own owners) (*node, *fieldpath.Set) {
 	return root, m.dropped
 }
 
-// upperBound matches how a rule or a webhook words a limit. "More than 1" is left out, as that is a choice between fields.
-var upperBound = regexp.MustCompile(`(?i)size\([^)]*\) *<|too (many|long|large|big)|exceed|(at most|more than|up to|maximum of|limited to) ([2-9]|\d\d)`)
-
-func isOverLimit(cause metav1.StatusCause) bool {
-	return cause.Type == metav1.CauseTypeTooLong || cause.Type == metav1.CauseTypeTooMany || upperBound.MatchString(cause.Message)
-}
-
-// disown returns managedFields in which the applier has let go of the dropped
-// paths. It would keep one that the server fills in again, and the apply would be refused as before.
+// disown returns managedFields in which the applier no longer owns the dropped paths. Otherwise it
+// would still own a field that the server fills in again, and the next apply would be refused as before.
 func (c Change) disown(dropped *fieldpath.Set) ([]metav1.ManagedFieldsEntry, error) {
 	entries := c.Live.GetManagedFields()
 	i := slices.IndexFunc(entries, func(entry metav1.ManagedFieldsEntry) bool { return fields.IsApplier(entry, c.Manager) })

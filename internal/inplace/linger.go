@@ -20,8 +20,8 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/object"
 )
 
-// This file has the fields that linger: the server accepts an apply, and keeps a value
-// that only the earlier form called for. No answer tells of that, so they are known by name.
+// This file has the fields that linger: the server accepts an apply, but keeps a value that it
+// derived from the earlier desired object. Its answer does not show that, so each such field is listed here.
 
 var (
 	service   = schema.GroupKind{Kind: "Service"}
@@ -41,13 +41,13 @@ type Traits struct {
 	account, headless, rolling bool
 	// latest is a checksum of the names of the containers whose image is pulled always by default.
 	latest uint32
-	// emptyLists is a checksum of where a custom resource has them.
+	// emptyLists is a checksum of the places where a custom resource has an empty list.
 	emptyLists uint32
-	// selector is a checksum of a Service's.
+	// selector is a checksum of a Service's selector.
 	selector uint32
 }
 
-// SelectsOthers reports whether a Service's selector changes, which must not be applied unseen either.
+// SelectsOthers reports whether a Service's selector changes. Such a change is checked against the live object first.
 func (t Traits) SelectsOthers(next Traits) bool { return t.selector != next.selector }
 
 // TraitsOf takes a desired or a live object.
@@ -61,7 +61,8 @@ func TraitsOf(content map[string]any, gk schema.GroupKind) Traits {
 	}
 	for _, list := range containerLists {
 		for _, container := range itemsOf(spec, list) {
-			if name, _ := container["name"].(string); isLatest(container) {
+			if isLatest(container) {
+				name, _ := container["name"].(string)
 				t.latest += crc32.ChecksumIEEE([]byte(name))
 			}
 		}
@@ -98,11 +99,11 @@ func (n *node) emptiesList() bool {
 
 // MayLinger is false if an apply of the desired object surely leaves nothing of this one behind.
 func (t Traits) MayLinger(desired Traits) bool {
-	return t.account && !desired.account || t.headless && !desired.headless || t.rolling && !desired.rolling || t.latest != desired.latest ||
-		desired.emptyLists != 0 && desired.emptyLists != t.emptyLists
+	return t.account && !desired.account || t.headless && !desired.headless || t.rolling && !desired.rolling ||
+		t.latest != desired.latest || desired.emptyLists != 0 && desired.emptyLists != t.emptyLists
 }
 
-// Lingers reports whether the apply would leave such a value in force. Then it takes [Change.Find].
+// Lingers reports whether the apply would leave a lingering value in force. If so, use [Change.Find].
 func (c Change) Lingers() bool {
 	if !c.New || !TraitsOf(c.Live.Object, c.kind()).MayLinger(TraitsOf(c.Desired.Object, c.kind())) {
 		return false
@@ -166,7 +167,7 @@ func isLatest(container map[string]any) bool {
 	return tag == "latest" || !tagged && !pinned
 }
 
-// clearPullPolicies has the default chosen anew where the new image calls for another.
+// clearPullPolicies empties a defaulted imagePullPolicy if the new image has another default, so that the server sets it again.
 func clearPullPolicies(want, have map[string]any, own owners) (found bool) {
 	const policy = "imagePullPolicy"
 	for _, list := range containerLists {
@@ -174,7 +175,10 @@ func clearPullPolicies(want, have map[string]any, own owners) (found bool) {
 		for _, container := range itemsOf(want, list) {
 			name, _ := container["name"].(string)
 			i := slices.IndexFunc(before, func(old map[string]any) bool { return old["name"] == name })
-			if i < 0 || container[policy] != nil || before[i][policy] == nil || before[i]["image"] == nil || isLatest(container) == isLatest(before[i]) {
+			if i < 0 || container[policy] != nil {
+				continue
+			}
+			if old := before[i]; old[policy] == nil || old["image"] == nil || isLatest(container) == isLatest(old) {
 				continue
 			}
 			if len(own.field(list).at(fieldpath.KeyElementByFields("name", name)).field(policy)) == 0 {
@@ -205,7 +209,8 @@ func isHeadless(svc map[string]any) bool {
 	return ip == corev1.ClusterIPNone || slices.Contains(ips, corev1.ClusterIPNone)
 }
 
-// checkClusterIP refuses, as the server would if it took the change at its word, to give a headless Service an address.
+// checkClusterIP returns a field rejection if the desired Service has dropped clusterIP: None.
+// The server would accept the apply, and leave the Service headless.
 func (c Change) checkClusterIP(own owners) error {
 	if !c.New || c.kind() != service || !isHeadless(c.Live.Object) || isHeadless(c.Desired.Object) {
 		return nil
@@ -213,7 +218,7 @@ func (c Change) checkClusterIP(own owners) error {
 	if kind, _, _ := unstructured.NestedString(c.Desired.Object, "spec", "type"); kind == string(corev1.ServiceTypeExternalName) {
 		return nil
 	}
-	// What an earlier manager set, no desired object has dropped.
+	// Only the applier counts: if an earlier manager set the field, no desired object ever had it.
 	own = slices.DeleteFunc(slices.Clone(own), func(o owner) bool { return o.ours && !o.applier }).field("spec")
 	if !own.field("clusterIP").onlyUs() && !own.field("clusterIPs").onlyUs() {
 		return nil

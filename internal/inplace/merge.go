@@ -20,7 +20,7 @@ func (m merger) merge(n *node, desired, live any) *node {
 	if n.desired {
 		n.value = desired
 	}
-	// Of a value that nobody owns, managedFields do not tell whether it is atomic.
+	// managedFields do not show whether an unowned value is atomic, so a desired one is merged part by part.
 	if !n.owners.granular() && (len(n.owners) > 0 || !n.desired) {
 		return n
 	}
@@ -84,7 +84,8 @@ func (m merger) mergeItems(n *node, keys listKeys, desired, live []any) {
 // listKeys has the fields that tell the items of a list apart. A set of scalars has none.
 type listKeys []string
 
-// keysOf is false for an atomic list. One that nobody owns, as when a webhook has added it, is taken to go by name if it can.
+// keysOf returns a list's keys, or false if the list is atomic. A list that nobody owns,
+// as when a webhook has added it, is taken to be keyed by name if all its items have one.
 func keysOf(own owners, desired, live []any) (listKeys, bool) {
 	step, owned := own.anyStep()
 	if !owned {

@@ -131,8 +131,8 @@ func (n *node) additions() []*node {
 // under reports whether n is, or lies in, a field of that name.
 func (n *node) under(name string) bool { return n != nil && (n.name() == name || n.parent.under(name)) }
 
-// parts returns what can be removed from an extra without all of it. An item loses no
-// field but from its own lists: a port without its name is nothing that anyone wrote.
+// parts returns the children of an extra that can be removed one by one. Of a list item, only its
+// own lists count: removing another field, such as a port's name, would leave an item that nobody wrote.
 func (n *node) parts() []*node {
 	return slices.DeleteFunc(slices.Clone(n.children), func(child *node) bool { return n.parent.shape == list && child.shape != list })
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
 )
 
 // This file keeps a repair from lifting a lock: a field that somebody set so that the server would refuse a change.
@@ -20,8 +21,10 @@ type permit struct {
 	search *search
 	create func(*unstructured.Unstructured) error
 	gone   removal
-	// full means that the server has complained of a size.
-	full bool
+	// overLimit means that one of the refusals was about a size.
+	overLimit bool
+	// byWebhook means that one of the refusals came from a webhook, which may allow the change later.
+	byWebhook bool
 }
 
 // check refuses a patch that removes what may not go.
@@ -39,7 +42,8 @@ func (p permit) check(patch Patch) (Patch, error) {
 		patch.Removed = append(patch.Removed, strings.TrimPrefix(n.path().String(), "."))
 	}
 	if len(obstacles) > 0 {
-		return Patch{}, fail.Permanent(p.change.Ref, "the server refuses the change while the object has %s", joinSorted(obstacles))
+		refusal := fmt.Errorf("the server refuses the change while the object has %s", joinSorted(obstacles))
+		return Patch{}, &report.Error{Ref: p.change.Ref, Err: refusal, Permanent: !p.byWebhook}
 	}
 	slices.Sort(patch.Removed)
 	return patch, nil
@@ -67,7 +71,7 @@ func (p permit) mayGo(n *node) (bool, error) {
 		return false, nil
 	case !owned && builtIn:
 		return true, nil // it is a default
-	case owned && (p.change.NoForce || p.full): // to make room is no reason to destroy what others have stored
+	case owned && (p.change.NoForce || p.overLimit): // other managers' data is never removed to make room
 		return false, nil
 	}
 	with := p.gone.Clone().Delete(n)
@@ -78,14 +82,14 @@ func (p permit) mayGo(n *node) (bool, error) {
 }
 
 // displacesOurs reports whether a field is in the way only of fields that we had applied, and that an edit has removed.
-// If the desired object has changed too, nothing tells those from fields that we are only now adding.
+// It is false if the desired object has changed too, since removed fields then look the same as newly desired ones.
 func (p permit) displacesOurs(without removal) bool {
 	lost := p.search.root.additions()
 	return !p.change.New && len(lost) > 0 && p.search.try(without.Clone().Insert(lost...)).accepted()
 }
 
-// invalidAsNew reports whether all that the server holds against the update would stop a create too.
-// Otherwise the rule is about the change, which is what a lock is.
+// invalidAsNew reports whether a create would be refused for every cause for which the update is.
+// If not, some rule forbids the change and not the result, so the field is a lock.
 func (p permit) invalidAsNew(without removal) (bool, error) {
 	asUpdate := p.search.try(without).complaints()
 	if len(asUpdate) == 0 {

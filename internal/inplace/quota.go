@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,22 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
 )
 
-var exceededQuota = regexp.MustCompile(`is forbidden: exceeded quota: \S+, requested: \S+, used: (\S+), limited: (\S+)$`)
-
 // amounts maps the name of a resource to a quantity, as text.
 type amounts map[string]string
-
-func parseAmounts(text string) amounts {
-	all := amounts{}
-	for pair := range strings.SplitSeq(text, ",") {
-		name, amount, _ := strings.Cut(pair, "=")
-		all[name] = amount
-	}
-	return all
-}
 
 // within is false if the two name different resources, as a missing one may get any default.
 func (a amounts) within(limits amounts) bool {
@@ -42,12 +31,11 @@ func (a amounts) within(limits amounts) bool {
 // fitsInPlaceOf reports whether refusal is about a quota that has room for fresh once live
 // is gone. The server names only the first quota that is exceeded, so fresh may ask for no more of anything.
 func fitsInPlaceOf(fresh, live *unstructured.Unstructured, manager string, refusal error) bool {
-	match := exceededQuota.FindStringSubmatch(refusal.Error())
-	if match == nil {
+	used, limits := fail.QuotaFigures(refusal)
+	if used == nil {
 		return false
 	}
-	used := parseAmounts(match[1])
-	if !used.within(parseAmounts(match[2])) {
+	if !amounts(used).within(limits) {
 		return false // the quota was lowered below what is in use
 	}
 	switch live.GroupVersionKind().GroupKind() {
@@ -67,7 +55,8 @@ func serviceUsage(spec map[string]any) amounts {
 	switch spec["type"] {
 	case string(corev1.ServiceTypeNodePort):
 	case string(corev1.ServiceTypeLoadBalancer):
-		if balancers = 1; spec["allocateLoadBalancerNodePorts"] == false {
+		balancers = 1
+		if spec["allocateLoadBalancerNodePorts"] == false {
 			ports = slices.DeleteFunc(ports, func(port map[string]any) bool { return port["nodePort"] == nil })
 		}
 	default:
@@ -78,7 +67,8 @@ func serviceUsage(spec map[string]any) amounts {
 
 // podFits compares fresh with what was applied, since admission adds the same defaults to both.
 func podFits(fresh, live *unstructured.Unstructured, manager string) bool {
-	if phase, _, _ := unstructured.NestedString(live.Object, "status", "phase"); phase == string(corev1.PodSucceeded) || phase == string(corev1.PodFailed) {
+	phase, _, _ := unstructured.NestedString(live.Object, "status", "phase")
+	if phase == string(corev1.PodSucceeded) || phase == string(corev1.PodFailed) {
 		return false // it holds no quota any more
 	}
 	now, before := specOf(fresh), specOf(&unstructured.Unstructured{Object: fields.Applied(live.Object, manager)})

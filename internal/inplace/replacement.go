@@ -2,24 +2,24 @@ package inplace
 
 import (
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/reconcilekit/reconcilekit/internal/fail"
 )
 
 // CheckReplacement returns nil if fresh could be created once live is gone. create
-// is a dry run that passes over the name being taken. manager has applied live.
+// is a dry run that ignores that the name is taken. manager is the one that applied live.
 func CheckReplacement(fresh, live *unstructured.Unstructured, manager string, create func(*unstructured.Unstructured) error) error {
 	err := create(fresh)
-	if err != nil && live.GroupVersionKind().GroupKind() == service && strings.Contains(err.Error(), "already allocated") {
+	if live.GroupVersionKind().GroupKind() == service && fail.IsAllocated(err) {
 		// Ports are allocated before validation, so this answer says nothing of the rest.
 		err = create(withoutHeldPorts(fresh, live))
 	}
 	// Quota is the last check, so the object has passed all others.
-	if apierrors.IsForbidden(err) && fitsInPlaceOf(fresh, live, manager, err) {
+	if fitsInPlaceOf(fresh, live, manager, err) {
 		return nil
 	}
 	return err
@@ -41,7 +41,8 @@ func itemsOf(fields map[string]any, name string) []map[string]any {
 	return all
 }
 
-// withoutHeldPorts leaves a second claim to the same port in place, for the server to refuse.
+// withoutHeldPorts returns a copy of fresh without the node ports that live holds. If fresh
+// asks for one of them twice, the second stays, so that the server refuses it.
 func withoutHeldPorts(fresh, live *unstructured.Unstructured) *unstructured.Unstructured {
 	const nodePort, healthCheck = "nodePort", "healthCheckNodePort"
 	held := sets.New[int64]()
@@ -63,7 +64,8 @@ func withoutHeldPorts(fresh, live *unstructured.Unstructured) *unstructured.Unst
 			delete(port, nodePort)
 		}
 	}
-	checked := spec["type"] == string(corev1.ServiceTypeLoadBalancer) && spec["externalTrafficPolicy"] == string(corev1.ServiceExternalTrafficPolicyLocal)
+	checked := spec["type"] == string(corev1.ServiceTypeLoadBalancer) &&
+		spec["externalTrafficPolicy"] == string(corev1.ServiceExternalTrafficPolicyLocal)
 	if number, _ := spec[healthCheck].(int64); checked && held.Has(number) && user[number] == "" {
 		delete(spec, healthCheck)
 	}

@@ -2,9 +2,7 @@ package inplace
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +12,7 @@ import (
 )
 
 // search looks for the fewest extras that must go for the server to accept the merged object.
+// An extra is a place in the merged object that the desired object does not have.
 type search struct {
 	root *node
 	// extras has those that may go, with the ones that matter most first.
@@ -32,18 +31,16 @@ type answer struct {
 
 func (a answer) accepted() bool { return a.err == nil }
 
-// isVerdict tells what validation or admission think of an object from a failure to ask them.
+// isVerdict reports whether validation and admission judged the object. It is false if the request itself failed.
 func isVerdict(err error) bool {
 	return err == nil || apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)
 }
 
-var position = regexp.MustCompile(`\[\d+\]`)
-
-// complaints names the causes in a way that outlasts a removal, which moves items and changes quoted values.
+// complaints returns the causes of a refusal, in a form that can be compared between dry runs.
 func (a answer) complaints() sets.Set[string] {
 	all := sets.New[string]()
 	for _, cause := range fail.Causes(a.err) {
-		all.Insert(string(cause.Type) + position.ReplaceAllString(cause.Field, "") + cause.Message[strings.LastIndex(cause.Message, ": ")+1:])
+		all.Insert(fail.Complaint(cause))
 	}
 	return all
 }
@@ -62,13 +59,21 @@ func newSearch(root *node, ask func(removal) answer) *search {
 			s.extras = append(s.extras, n)
 		}
 	}
-	byWeight(s.extras)
+	sortByWorth(s.extras)
 	return s
 }
 
-// byWeight puts first what is to be spared first: ignored fields, then other managers', then those of nobody.
-func byWeight(nodes []*node) {
-	rank := func(n *node) int { return slices.Index([]bool{n.ignored, len(n.owners) > 0, true}, true) }
+// sortByWorth puts first what is to be spared first: ignored fields, then other managers', then unowned ones.
+func sortByWorth(nodes []*node) {
+	rank := func(n *node) int {
+		switch {
+		case n.ignored:
+			return 0
+		case len(n.owners) > 0:
+			return 1
+		}
+		return 2
+	}
 	slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(rank(a), rank(b)) })
 }
 
@@ -140,7 +145,7 @@ func (s *search) near(causes []metav1.StatusCause, gone, candidates removal) rem
 	return found
 }
 
-// spare puts back as many of the nodes as leave the answer good, by halves.
+// spare puts back as many of the nodes as it can while the answer stays good. It tries all of them, and then each half.
 func (s *search) spare(gone removal, nodes []*node, good func(answer) bool) removal {
 	if len(nodes) == 0 || s.failure != nil {
 		return gone
@@ -165,7 +170,7 @@ func (s *search) split(gone removal, n *node) removal {
 	if !s.try(finer).accepted() {
 		return gone
 	}
-	byWeight(parts)
+	sortByWorth(parts)
 	finer = s.spare(finer, parts, answer.accepted)
 	for _, part := range parts {
 		if finer.Has(part) {

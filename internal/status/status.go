@@ -1,4 +1,4 @@
-// Package status works out the patch for the status of a parent of any type. It does no I/O.
+// Package status works out the patch for the status of a parent of any type. It sends no request itself.
 package status
 
 import (
@@ -21,7 +21,7 @@ import (
 const observedGeneration = "observedGeneration"
 
 // Patch returns a merge patch from read's status to parent's with the condition and
-// its generation set, or nil if the two are the same. Only parent's version accepts it.
+// its generation set, or nil if the two are the same. The patch is pinned to parent's resourceVersion.
 func Patch(read, parent client.Object, condition metav1.Condition) ([]byte, error) {
 	before, errBefore := of(read)
 	after, errAfter := of(parent)
@@ -33,12 +33,17 @@ func Patch(read, parent client.Object, condition metav1.Condition) ([]byte, erro
 		return nil, err
 	}
 	_, untyped := parent.(runtime.Unstructured)
-	// Without a type, nothing tells whether the server keeps the field, so its absence alone is no change.
-	if _, has := after[observedGeneration]; has || !untyped || !reflect.DeepEqual(before, after) {
+	if _, has := after[observedGeneration]; has || !untyped {
 		after[observedGeneration] = condition.ObservedGeneration
 	}
+	// Only a Go type tells whether the server keeps observedGeneration. Without one, its absence alone is no change.
+	if untyped && reflect.DeepEqual(before, withoutAddedGeneration(before, after, condition.Type)) {
+		return nil, nil
+	}
+	after[observedGeneration] = condition.ObservedGeneration
 	if !untyped {
-		if after, err = fit(after, parent); err != nil {
+		after, err = fit(after, parent)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -51,20 +56,34 @@ func Patch(read, parent client.Object, condition metav1.Condition) ([]byte, erro
 	})
 }
 
+// withoutAddedGeneration returns a copy of after whose condition has an observedGeneration only if it had one before.
+func withoutAddedGeneration(before, after map[string]any, conditionType string) map[string]any {
+	after = runtime.DeepCopyJSON(after)
+	if _, had := conditionIn(before, conditionType)[observedGeneration]; !had {
+		delete(conditionIn(after, conditionType), observedGeneration)
+	}
+	return after
+}
+
+// conditionIn returns the condition of that type, not a copy, or nil.
+func conditionIn(status map[string]any, conditionType string) map[string]any {
+	all, _ := status["conditions"].([]any)
+	for _, item := range all {
+		if fields, _ := item.(map[string]any); fields["type"] == conditionType {
+			return fields
+		}
+	}
+	return nil
+}
+
 // AllAre begins the message of a Ready condition that a Kit has set to true.
 const AllAre = "all objects are "
 
-// WasReady reports whether obj has such a condition.
+// WasReady reports whether obj has a Ready condition that a Kit has set to true.
 func WasReady(obj client.Object) bool {
 	status, _ := of(obj)
-	all, _ := status["conditions"].([]any)
-	for _, item := range all {
-		if fields, _ := item.(map[string]any); fields["type"] == "Ready" {
-			message, _ := fields["message"].(string)
-			return strings.HasPrefix(message, AllAre)
-		}
-	}
-	return false
+	message, _ := conditionIn(status, "Ready")["message"].(string)
+	return strings.HasPrefix(message, AllAre)
 }
 
 // of returns a copy of obj's status, which is never nil.

@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"net/url"
-	"regexp"
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -10,14 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
-)
-
-// Only the text of an error tells.
-var (
-	unanswered = regexp.MustCompile(`failed calling webhook "([^"]+)"`)
-	denied     = regexp.MustCompile(`admission webhook "([^"]+)" denied the request`)
 )
 
 // Calls is what the failed deletes of one pass tell about webhooks.
@@ -42,20 +36,20 @@ func CallsIn(entries report.Entries) Calls {
 		if e.Err == nil || deleted.Has(object.GroupKind(e.Ref)) {
 			continue
 		}
-		// A denial comes first, as its text is the webhook's own and may quote anything.
-		if match := denied.FindStringSubmatch(e.Err.Error()); match != nil {
-			c.Denied.Insert(match[1])
-		} else if match := unanswered.FindStringSubmatch(e.Err.Error()); match != nil {
-			c.Unanswered.Insert(match[1])
+		if name := fail.DeniedBy(e.Err); name != "" {
+			c.Denied.Insert(name)
+		}
+		if name := fail.UnansweredBy(e.Err); name != "" {
+			c.Unanswered.Insert(name)
 			c.groups.Insert(e.Ref.Group)
 		}
 	}
 	return c
 }
 
-// Dead names the webhooks of a configuration that did not answer. It names none if deleting the configuration
-// could get round a no. The server reports only one failure, so that includes a no that has not been heard:
-// from a webhook for the same deletes that another server answers.
+// Dead names the webhooks of a configuration that did not answer. It names none if deleting the
+// configuration could bypass a denial: if one of its webhooks has denied a delete, or if one on another
+// server reviews the same deletes. The API server reports only one failure, so that one's denial may be hidden.
 func (c Calls) Dead(configuration client.Object) (names []string) {
 	hooks, down := hooksOf(configuration), sets.New[string]()
 	for _, h := range hooks {

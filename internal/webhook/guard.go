@@ -35,20 +35,23 @@ type member struct {
 	obj     client.Object
 }
 
-// Guard watches over one walk through the desired objects.
+// Guard serves one walk through the desired objects. Call [Guard.Before] for each object that is
+// due, [Guard.After] with the entries of each apply or repair, and [Guard.Explain] at the end.
+// It is not safe for concurrent use.
 type Guard struct {
 	scheme *runtime.Scheme
 	read   Reader
 	size   int
 
 	configurations, services, workloads, extensions []member
-	// reached has the workloads that the walk has come to, and whether each is ready.
-	reached map[report.Ref]bool
-	// starting is the first workload that is there and not ready yet.
+	// ready has the workloads that the walk has come to, and whether each is ready.
+	ready map[report.Ref]bool
+	// starting is the first workload that exists and is not ready yet.
 	starting *report.Ref
-	// held are the configurations that wait, and that later objects must not slip past.
+	// held are the configurations that wait. The custom resources that they review wait with them.
 	held []member
-	// putOff has the real entries of the configurations that the walk was let past.
+	// putOff has the configurations whose backend comes later in the walk, each with the entry
+	// to report for it. The walk itself was told that they were skipped, so that it goes on.
 	putOff map[report.Ref]report.Entry
 }
 
@@ -62,7 +65,7 @@ func isExtension(ref report.Ref) bool {
 
 // NewGuard returns a Guard for desired, whose objects can all be identified.
 func NewGuard(scheme *runtime.Scheme, desired []client.Object, read Reader) *Guard {
-	g := &Guard{scheme: scheme, read: read, size: len(desired), reached: map[report.Ref]bool{}, putOff: map[report.Ref]report.Entry{}}
+	g := &Guard{scheme: scheme, read: read, size: len(desired), ready: map[report.Ref]bool{}, putOff: map[report.Ref]report.Entry{}}
 	for _, obj := range desired {
 		switch m := g.identify(obj); {
 		case IsConfiguration(m.ref):
@@ -83,27 +86,78 @@ func (g *Guard) identify(obj client.Object) member {
 	return member{ref, gvk.Version, obj}
 }
 
-// Observe returns apply, and notes what it says of the workloads. A walk that does not wait would hide that.
-func (g *Guard) Observe(apply Step) Step {
-	if len(g.configurations)+len(g.extensions) == 0 {
-		return apply
+// Before returns the zero entry if obj may be applied now, and otherwise the entry to give the walk in its place.
+// It holds back a new webhook configuration that would keep the Pods of its own backend from starting, and the
+// custom resources that such a configuration is to review.
+func (g *Guard) Before(ctx context.Context, obj client.Object) report.Entry {
+	if len(g.configurations) == 0 {
+		return report.Entry{}
 	}
-	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
-		entries, err := apply(ctx, objs)
-		for i := range entries {
-			if e := &entries[i]; runsPods(e.Ref) {
-				g.reached[e.Ref] = !e.Waiting && e.Err == nil
-				if ref := e.Ref; e.Waiting && e.Action != report.Held && g.starting == nil {
-					g.starting = &ref
-				}
+	m := g.identify(obj)
+	if !object.IsBuiltIn(m.ref.Group) {
+		for _, held := range g.held {
+			if slices.ContainsFunc(closedHooks(held.obj), func(h hook) bool { return coversGroup(h, m.ref.Group) }) {
+				return pending(m.ref, "it waits for %s, which is to review it", held.ref)
 			}
 		}
+	}
+	if !IsConfiguration(m.ref) {
+		return report.Entry{}
+	}
+	entry, backend := g.awaitBackend(ctx, m)
+	if !entry.Waiting {
+		return entry
+	}
+	if _, reached := g.ready[backend]; !reached {
+		g.putOff[m.ref] = entry // the backend comes later, so waiting here would be for ever
+		return report.Entry{Ref: m.ref, Action: report.Skipped}
+	}
+	g.held = append(g.held, m)
+	return entry
+}
+
+// After notes which workloads are ready. It needs the entries as the apply or the
+// repair gave them, since a walk that does not wait clears their Waiting.
+func (g *Guard) After(entries report.Entries) {
+	if len(g.configurations)+len(g.extensions) == 0 {
+		return
+	}
+	for _, e := range entries {
+		if !runsPods(e.Ref) {
+			continue
+		}
+		g.ready[e.Ref] = !e.Waiting && e.Err == nil
+		if e.Waiting && e.Action != report.Held && g.starting == nil {
+			g.starting = &e.Ref
+		}
+	}
+}
+
+// CatchUp applies the configurations that were put off and need not wait any longer. [Guard.Explain]
+// reports the outcome. It is for a caller whose Reader knows an object only once the walk has come to it.
+func (g *Guard) CatchUp(ctx context.Context, apply func(context.Context, client.Object) report.Entry) {
+	for _, m := range g.configurations {
+		if g.putOff[m.ref].Action != report.Pending {
+			continue
+		}
+		entry, _ := g.awaitBackend(ctx, m)
+		if entry.Action == "" {
+			entry = apply(ctx, m.obj)
+		}
+		g.putOff[m.ref] = entry
+	}
+}
+
+// Observe returns apply followed by [Guard.After].
+func (g *Guard) Observe(apply Step) Step {
+	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
+		entries, err := apply(ctx, objs)
+		g.After(entries)
 		return entries, err
 	}
 }
 
-// Hold is Observe, and also puts off the creation of a webhook configuration that
-// would refuse the Pods of its own backend, until those exist.
+// Hold is Observe for the objects that [Guard.Before] lets through.
 func (g *Guard) Hold(apply Step) Step {
 	apply = g.Observe(apply)
 	if len(g.configurations) == 0 {
@@ -113,7 +167,8 @@ func (g *Guard) Hold(apply Step) Step {
 		entries := make(report.Entries, len(objs))
 		var free []client.Object
 		for i, obj := range objs {
-			if entries[i] = g.wait(ctx, g.identify(obj)); entries[i].Action == "" {
+			entries[i] = g.Before(ctx, obj)
+			if entries[i].Action == "" {
 				free = append(free, obj)
 			}
 		}
@@ -137,75 +192,59 @@ func pending(ref report.Ref, format string, args ...any) report.Entry {
 	return report.Entry{Ref: ref, Action: report.Pending, Waiting: true, RetryAfter: retry, Message: fmt.Sprintf(format, args...)}
 }
 
-// wait returns the zero entry if m may be applied.
-func (g *Guard) wait(ctx context.Context, m member) report.Entry {
-	if !object.IsBuiltIn(m.ref.Group) {
-		for _, held := range g.held {
-			if slices.ContainsFunc(closedHooks(held.obj), func(h hook) bool { return coversGroup(h, m.ref.Group) }) {
-				return pending(m.ref, "it waits for %s, which is to review it", held.ref)
-			}
-		}
-	}
-	if !IsConfiguration(m.ref) {
-		return report.Entry{}
-	}
-	backend, err := g.shutsOut(ctx, m)
-	if err != nil {
-		return fail.Entry(m.ref, fmt.Errorf("finding out whether its webhook has Pods: %w", err))
-	}
-	if backend == nil {
-		return report.Entry{}
-	}
-	entry := pending(m.ref, "it is created once %s has a Pod, which its webhook would refuse", backend)
-	if _, reached := g.reached[*backend]; !reached {
-		g.putOff[m.ref] = entry // the backend comes later, so waiting here would be for ever
-		return report.Entry{Ref: m.ref, Action: report.Skipped}
-	}
-	g.held = append(g.held, m)
-	return entry
-}
-
-// shutsOut returns a backend that could never start if the configuration were created now, or nil.
-func (g *Guard) shutsOut(ctx context.Context, configuration member) (*report.Ref, error) {
-	if !slices.ContainsFunc(g.workloads, func(w member) bool { return !g.reached[w.ref] }) {
-		return nil, nil
+// awaitBackend returns the zero entry if the configuration may be applied. If it
+// waits, the second result is the backend whose Pods it would keep from starting.
+func (g *Guard) awaitBackend(ctx context.Context, configuration member) (report.Entry, report.Ref) {
+	if !slices.ContainsFunc(g.workloads, func(w member) bool { return !g.ready[w.ref] }) {
+		return report.Entry{}, report.Ref{}
 	}
 	for _, h := range closedHooks(configuration.obj) {
-		for _, backend := range g.backends(h) {
-			if g.reached[backend.ref] || !coversPods(h, podLabels(backend)) || !coversNamespace(h, backend.ref.Namespace, nil) {
+		for _, backend := range g.backends(serviceOf(h)) {
+			stage := lastStageReviewed(h, backend)
+			if g.ready[backend.ref] || stage == noStage {
 				continue
 			}
-			if live, err := g.read(ctx, configuration.ref, configuration.version); err != nil || live != nil {
-				return nil, err
-			}
-			live, err := g.read(ctx, backend.ref, backend.version)
-			if err != nil {
-				return nil, err
-			}
-			if !awaitsPods(live) {
-				continue
-			}
-			namespace, err := g.read(ctx, object.NamespaceRef(backend.ref.Namespace), "v1")
-			if err != nil || coversNamespace(h, backend.ref.Namespace, namespace) {
-				return &backend.ref, err
+			shut, err := g.shutsOut(ctx, configuration, h, backend, stage)
+			switch {
+			case err != nil:
+				return fail.Entry(configuration.ref, fmt.Errorf("finding out whether its webhook has Pods: %w", err)), report.Ref{}
+			case shut && stage == created:
+				return pending(configuration.ref, "it is created once %s has a Pod, which its webhook would refuse", backend.ref), backend.ref
+			case shut:
+				const message = "it is created once %s has a ready Pod, which its webhook would keep from starting"
+				return pending(configuration.ref, message, backend.ref), backend.ref
 			}
 		}
 	}
-	return nil, nil
+	return report.Entry{}, report.Ref{}
 }
 
-// backends returns the workloads that h's Service selects.
-func (g *Guard) backends(h hook) []member {
-	target := h.ClientConfig.Service
+// shutsOut reports whether no Pod of the backend could reach the stage if the configuration, which has h, were created now.
+func (g *Guard) shutsOut(ctx context.Context, configuration member, h hook, backend member, stage podStage) (bool, error) {
+	if !coversNamespace(h, backend.ref.Namespace, nil) {
+		return false, nil
+	}
+	if live, err := g.read(ctx, configuration.ref, configuration.version); err != nil || live != nil {
+		return false, err
+	}
+	if live, err := g.read(ctx, backend.ref, backend.version); err != nil || !awaitsPods(live, stage) {
+		return false, err
+	}
+	namespace, err := g.read(ctx, object.NamespaceRef(backend.ref.Namespace), "v1")
+	return coversNamespace(h, backend.ref.Namespace, namespace), err
+}
+
+// backends returns the workloads that a Service of the set selects.
+func (g *Guard) backends(service client.ObjectKey) []member {
 	i := slices.IndexFunc(g.services, func(s member) bool {
-		return target != nil && s.ref.Namespace == target.Namespace && s.ref.Name == target.Name
+		return s.ref.Namespace == service.Namespace && s.ref.Name == service.Name
 	})
 	if i < 0 {
 		return nil
 	}
 	selector := labelsAt(g.services[i].obj, "spec", "selector")
 	return slices.DeleteFunc(slices.Clone(g.workloads), func(w member) bool {
-		return w.ref.Namespace != target.Namespace || len(selector) == 0 || !selector.AsSelector().Matches(podLabels(w))
+		return w.ref.Namespace != service.Namespace || len(selector) == 0 || !selector.AsSelector().Matches(podLabels(w))
 	})
 }
 
@@ -219,38 +258,50 @@ func (g *Guard) Explain(entries report.Entries, err error) (report.Entries, erro
 	for i, e := range entries {
 		if own, ok := g.putOff[e.Ref]; ok {
 			entries[i] = own
-		} else if server := g.unreachable(e); server != "" {
-			entries[i] = pending(e.Ref, "%s does not answer, and %s is not ready yet", server, g.starting)
+		} else if server, service := g.unreachable(e); server != "" {
+			entries[i] = pending(e.Ref, "%s does not answer, and %s is not ready yet", server, g.unready(service))
 		}
 		entries[i].Wave = e.Wave
 	}
-	if len(entries) == g.size { // else err ended the walk, and is no entry's
+	if len(entries) == g.size { // with fewer entries, err ended the walk and must be kept
 		err = entries.Err()
 	}
 	return entries, err
 }
 
-// unreachable names the set's own server that e failed to reach, or returns "". Only the text of the error tells.
-func (g *Guard) unreachable(e report.Entry) string {
-	if e.Action != report.Failed || e.Err == nil || g.starting == nil {
-		return ""
+// unready returns a workload behind the Service that is not ready, or else the first one that is starting.
+func (g *Guard) unready(service client.ObjectKey) report.Ref {
+	for _, backend := range g.backends(service) {
+		if !g.ready[backend.ref] {
+			return backend.ref
+		}
 	}
-	cause := e.Err.Error()
-	for _, configuration := range g.configurations {
-		for _, h := range closedHooks(configuration.obj) {
-			if name := "webhook " + strconv.Quote(h.Name); strings.Contains(cause, "failed calling "+name) {
-				return "the " + name
+	return *g.starting
+}
+
+// unreachable names the set's own server that e failed to reach, or returns "". service is empty for a webhook with a URL.
+func (g *Guard) unreachable(e report.Entry) (server string, service client.ObjectKey) {
+	if e.Action != report.Failed || e.Err == nil || g.starting == nil {
+		return "", service
+	}
+	if name := fail.UnansweredBy(e.Err); name != "" {
+		for _, configuration := range g.configurations {
+			for _, h := range closedHooks(configuration.obj) {
+				if h.Name == name {
+					return "the webhook " + strconv.Quote(name), serviceOf(h)
+				}
 			}
 		}
 	}
 	for _, m := range g.extensions {
 		if object.GroupKind(m.ref) == object.APIService {
-			if _, group, _ := strings.Cut(m.ref.Name, "."); group == e.Ref.Group && !report.IsPermanent(e.Err) && !apierrors.IsForbidden(e.Err) {
-				return m.ref.String()
+			_, group, _ := strings.Cut(m.ref.Name, ".")
+			if group == e.Ref.Group && !report.IsPermanent(e.Err) && !apierrors.IsForbidden(e.Err) && fail.DeniedBy(e.Err) == "" {
+				return m.ref.String(), serviceAt(m.obj, "spec", "service")
 			}
-		} else if gk, _ := object.Defines(m.obj); gk == object.GroupKind(e.Ref) && strings.Contains(cause, "conversion webhook for") {
-			return "the conversion webhook of " + m.ref.Name
+		} else if gk, _ := object.Defines(m.obj); gk == object.GroupKind(e.Ref) && fail.IsConversionFailure(e.Err) {
+			return "the conversion webhook of " + m.ref.Name, serviceAt(m.obj, "spec", "conversion", "webhook", "clientConfig", "service")
 		}
 	}
-	return ""
+	return "", service
 }
