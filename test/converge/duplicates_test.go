@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/reconcilekit/reconcilekit/internal/rig"
+	"github.com/reconcilekit/reconcilekit/report"
 )
 
 func TestAListItemThatACreateAcceptsTwiceIsAppliedOnce(t *testing.T) {
@@ -38,4 +39,19 @@ func TestAPortWithTwoNamesIsRefusedAndLosesNeither(t *testing.T) {
 	_, err := c.Sync(named)
 	rig.WantError(t, err, "/web", ".ports", "duplicate entries for key [containerPort=80")
 	c.Want(rig.Gone, named)
+}
+
+func TestOfTwoVariablesWithOneNameTheLastCounts(t *testing.T) {
+	c := newCase(t)
+	twice := deployment("", "", `env: [{name: A, value: first}, {name: B, value: b}, {name: A, value: last}, {name: C, value: "$(A)"}],`)
+	c.Converge(twice)
+	rig.WantText(t, fmt.Sprint(rig.Field(c.Get(twice), podSpec)), "env:[map[name:B value:b] map[name:A value:last] map[name:C value:$(A)]]")
+	wantAtRest(c, twice)
+
+	// B would lose its value with the first A.
+	_, err := c.Sync(deployment("", "", `env: [{name: A, value: first}, {name: B, value: "$(A)"}, {name: A, value: last}],`))
+	rig.WantError(t, err, "/web", ".env", `duplicate entries for key [name="A"]`)
+	if !report.IsPermanent(err) {
+		t.Errorf("%v is not permanent", err)
+	}
 }

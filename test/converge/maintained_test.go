@@ -37,9 +37,14 @@ func TestWhatKubernetesMaintainsIsNotFoughtOver(t *testing.T) {
 func TestAnUpgradeDoesNotRemoveAMaintainedFieldThatWasApplied(t *testing.T) {
 	c := newCase(t)
 	web, _, role := exported(c)
-	c.Converge(web)
-	// An earlier release sent the annotation along, under this digest.
-	rig.Equal(t, "the digest", c.Get(web).GetAnnotations()["reconcilekit.io/applied"], "1UvLWdifUz6l5G9b4Iv24Q")
+	digest := func(desired *rig.Object) string {
+		c.Converge(desired)
+		return c.Get(desired).GetAnnotations()["reconcilekit.io/applied"]
+	}
+	if digest(deployment("", "", "")) == digest(web) {
+		t.Fatal("the annotation does not count in the digest, as it does in those that earlier releases stored")
+	}
+	// Those releases also sent it.
 	applied := &rig.Object{Object: fields.Applied(c.Get(web).Object, c.Name)}
 	applied.SetGroupVersionKind(web.GroupVersionKind())
 	applied.SetName(web.GetName())

@@ -188,3 +188,12 @@ func TestFinishWritesOnlyWhatATypedParentCanHold(t *testing.T) {
 		c.WantField(c.Parent, "status", "map[conditions:[map[status:True type:Ready]] replicas:0]")
 	}
 }
+
+func TestTheParentsPendingStatusSurvivesASync(t *testing.T) {
+	c := kitrig.New(t)
+	parent := rig.Set(c.Get(c.Parent), "status.pending", "mine")
+	_, err := c.Kit.Sync(t.Context(), parent, kitrig.Objects(rig.ConfigMap("a")), c.Options)
+	rig.Must(t, err)
+	rig.Must(t, c.Client.Status().Update(t.Context(), parent))
+	c.WantField(c.Parent, "status.pending", "mine")
+}

@@ -285,3 +285,26 @@ func TestAnIncompleteListIsAppliedButPrunesNothing(t *testing.T) {
 	pass(t, staged)
 	wantNone(t, c.Recorder.Requests())
 }
+
+func TestPruneWhenAppliedWaitsOnlyForTheApply(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	c.Options.PruneWhenApplied = true
+	old, older, web, job := rig.ConfigMap("old"), rig.ConfigMap("older"), rig.Deployment("web"), rig.Job("job", "migrate")
+	c.Converge(old, older)
+
+	res := pass(t, c.Syncing(web, later))
+	rig.WantText(t, entry(t, res, report.Held, old).Message, "are applied")
+	_, err := c.Sync(web, rig.ConfigMap("Not_A_Name"))
+	rig.WantError(t, err, "Not_A_Name")
+	c.Want(rig.Intact, old, older)
+
+	if res = pass(t, c.Syncing(web, job, old)); res.Done() || res.Condition().Reason != "Progressing" {
+		t.Fatalf("got %+v", res.Condition())
+	}
+	c.Want(rig.Gone, older)
+
+	failJob(c, job)
+	_, err = c.Sync(web, job)
+	rig.WantError(t, err, "BackoffLimitExceeded")
+	c.Want(rig.Gone, old)
+}

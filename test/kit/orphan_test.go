@@ -238,3 +238,33 @@ func TestWhatTheEntryCosts(t *testing.T) {
 		})
 	}
 }
+
+func TestOrphanDeletionReleasesTheMembers(t *testing.T) {
+	c := kitrig.New(t)
+	a, b := rig.ConfigMap("a"), rig.ConfigMap("b", "wave=1", "keep=never")
+	c.Converge(a, b)
+	c.Delete(c.Parent, client.PropagationPolicy(metav1.DeletePropagationOrphan))
+	rig.Eventually(t, func() error {
+		if len(c.Get(c.Parent).GetFinalizers()) > 1 {
+			return errors.New("the orphan finalizer is still there")
+		}
+		return nil
+	})
+	wantKept := func(res kitResult) error {
+		if len(res.Entries) != 2 || res.Entries[0].Action != report.Kept || res.Entries[1].Action != report.Kept {
+			return fmt.Errorf("the preview is %v", res.Entries)
+		}
+		return nil
+	}
+	preview := func() (kitResult, error) { return c.Kit.PreviewTeardown(t.Context(), c.Get(c.Parent), c.Options) }
+	c.Until(preview, wantKept)
+	// The first pass gets no further than recording it, and the next process has seen no event.
+	c.Inject(refuse("patch", "configmaps"))
+	_, _ = c.Fails(c.Teardown)
+	c.Inject(nil)
+	c.Restart()
+	rig.Must(t, wantKept(pass(t, preview)))
+	c.Finish()
+	wantReleased(t, c, a)
+	wantReleased(t, c, b)
+}

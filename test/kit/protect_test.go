@@ -285,7 +285,7 @@ func TestAGeneratedSecretStaysWithVolumesThatNoSyncHasNoted(t *testing.T) {
 			t.Run(volumes.GetKind()+"/"+end, func(t *testing.T) {
 				c := kitrig.New(t, generating, noWait, unwatched)
 				c.Converge(password, volumes)
-				// This leaves what the last release stores.
+				// This leaves what a release without the mark stores.
 				c.Edit(password, func(live *rig.Object) {
 					unstructured.RemoveNestedField(live.Object, "metadata", "annotations", "generate.reconcilekit.io/keep")
 				})

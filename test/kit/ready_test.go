@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -212,4 +213,74 @@ func TestErasingAReceiptRunsTheJobAgain(t *testing.T) {
 	})
 	c.Patch(c.Parent, `metadata: {annotations: {reconcilekit.io/progress: '{"receipts": {}}'}}`)
 	entry(t, pass(t, c.Syncing(job)), report.Created, job)
+}
+
+func TestGatewaysAndRoutesAreReadyOnceAccepted(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	var desired []*rig.Object
+	for _, kind := range []string{"Gateway", "HTTPRoute"} {
+		crd := rig.CRD("gateway.networking.k8s.io")
+		crd.SetAnnotations(map[string]string{"reconcilekit.io/ownership": "shared", "api-approved.kubernetes.io": "unapproved, for a test"})
+		plural := strings.ToLower(kind) + "s"
+		crd.SetName(plural + ".gateway.networking.k8s.io")
+		desired = append(desired, rig.Set(crd, "spec.names", map[string]any{"kind": kind, "plural": plural}),
+			rig.YAML(`{apiVersion: gateway.networking.k8s.io/v1, kind: %s, metadata: {name: shop}, spec: {}}`, kind))
+	}
+	gateway, route := desired[1], desired[3]
+	c.Converge(desired...)
+	for _, step := range []struct {
+		obj          *rig.Object
+		status, want string
+	}{
+		{gateway, `conditions: [{type: Accepted, status: "False", reason: InvalidParameters}]`, "not Accepted: InvalidParameters"},
+		{gateway, `conditions: [{type: Accepted, status: "True"}, {type: Programmed, status: "False", reason: AddressNotAssigned}]`, "not Programmed: AddressNotAssigned"},
+		{gateway, `conditions: [{type: Accepted, status: "True"}, {type: Programmed, status: "True"}]`, "all objects are ready"},
+		{route, `parents: [{parentRef: {name: edge}, conditions: [{type: Accepted, status: "False", reason: NotAllowedByListeners}]}]`, "not Accepted by edge: NotAllowedByListeners"},
+		{route, `parents: [{parentRef: {name: edge}, conditions: [{type: Accepted, status: "True"}]}]`, "all objects are ready"},
+	} {
+		c.Patch(step.obj, `status: {%s}`, step.status)
+		rig.WantText(t, pass(t, c.Syncing(desired...)).Condition().Message, step.want)
+	}
+}
+
+func TestAnObservedGenerationMayBeAString(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	widget := rig.Set(rig.Widget("widget"), "spec.size", int64(2))
+	c.Converge(rig.Widget("widget"))
+	c.Converge(widget)
+	for observed, ready := range map[string]bool{"1": false, "2": true, "5d8f7c9b6": true, "5867462985": true} {
+		c.PatchStatus(widget, `status: {observedGeneration: %q}`, observed)
+		if res := pass(t, c.Syncing(widget)); res.Done() != ready {
+			t.Errorf("with %q: got %+v", observed, res.Condition())
+		}
+	}
+}
+
+func TestASuspendedJobAndAPausedDeploymentSaySo(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	job, web := rig.Set(rig.Job("job", "migrate"), "spec.suspend", true), rig.Set(rig.Deployment("web"), "spec.paused", true)
+	res := pass(t, c.Syncing(job, web))
+	rig.WantText(t, entry(t, res, report.Created, job).Message, "suspended")
+	rig.WantText(t, entry(t, res, report.Created, web).Message, "paused")
+}
+
+func TestWhatIsNotWaitedForIsNotCalledReady(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	for web, skip := range map[*rig.Object]bool{rig.Deployment("web"): true, rig.Deployment("web", "wait=false"): false} {
+		c.Options.Order.NoWait = skip
+		res := pass(t, c.Syncing(web))
+		if got := res.Condition(); !res.Done() || got.Status != metav1.ConditionTrue || got.Reason != "Ready" || got.Message != "all objects are applied" {
+			t.Fatalf("got %+v", got)
+		}
+	}
+}
+
+func TestAHookThatIsAlsoForRollbacksRunsOnce(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	job := rig.Job("migrate", "migrate:1", "helm.sh/hook=pre-install,pre-upgrade,pre-rollback")
+	entry(t, pass(t, c.Syncing(job)), report.Created, job)
+	runAndRemove(c, job)
+	c.Restart()
+	c.Converge(job)
+	c.Want(rig.Gone, job)
 }

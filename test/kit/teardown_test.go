@@ -227,3 +227,20 @@ func TestATeardownGetsPastTheSetsOwnDeadWebhookOnlyAfterTheTimeout(t *testing.T)
 		stillFails(t, c, configuration, "example.com")
 	})
 }
+
+func TestBadOptionsStopATeardownOnlyIfTheyBearOnWhatIsDeleted(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	c.Options.Order.Stages = []string{"db", "app"}
+	c.Converge(rig.ConfigMap("db", "stage=db"), rig.ConfigMap("app", "stage=app"))
+	c.Delete(c.Parent)
+	c.Options.Order.Stages = []string{"app", "db", "app", ""}
+	c.Options.Apply.IgnoreFields = map[schema.GroupKind][]string{{Kind: "ConfigMap"}: {"data[unclosed"}}
+	c.Options.Prune.Keep = "forever"
+	_, err := c.Teardown()
+	rig.WantError(t, err, `"forever"`)
+	wantNames(t, names(c, "delete"))
+
+	c.Options.Prune.Keep = ""
+	c.Finish()
+	wantNames(t, names(c, "delete"), "app", "db")
+}

@@ -1,10 +1,16 @@
 package kit_test
 
 import (
+	"encoding/json"
+	"errors"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/reconcilekit/reconcilekit/applyset"
+	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -203,4 +209,84 @@ func TestAReplacedParentWithoutAnEntryStillPrunesWhatWasMadeForIt(t *testing.T) 
 	replaceParent(c)
 	c.Converge(stays)
 	c.Want(rig.Gone, dropped)
+}
+
+// runAndRemove completes a run-once Job, has its receipt written, and cleans it up.
+func runAndRemove(c *kitrig.Case, job *rig.Object, others ...*rig.Object) {
+	c.MarkReady(job)
+	c.Converge(append(others, job)...)
+	c.Delete(job, client.PropagationPolicy(metav1.DeletePropagationBackground))
+}
+
+func TestReplacingTheParentNeverRunsAJobAgainInSilence(t *testing.T) {
+	const progress = "reconcilekit.io/progress"
+	job, config := rig.Job("migrate", "migrate:1", "run-once=true"), rig.ConfigMap("config")
+	replaced := func(t *testing.T) *kitrig.Case {
+		c := kitrig.New(t, unwatched)
+		pass(t, c.Syncing(job, config))
+		runAndRemove(c, job, config)
+		c.Patch(c.Parent, `metadata: {annotations: null, labels: null, finalizers: null}`)
+		return c
+	}
+	t.Run("the running process restores the receipt", func(t *testing.T) {
+		c := replaced(t)
+		c.Converge(job, config)
+		c.Restart()
+		c.Converge(job, config)
+		c.Want(rig.Gone, job)
+	})
+	t.Run("a new one asks", func(t *testing.T) {
+		c := replaced(t)
+		// It dies right after the write that brings the record back.
+		c.Restart()
+		c.Inject(func(req clustertest.Request, send func() error) error {
+			if req.Verb == "patch" && req.Resource == "apps" {
+				return errors.Join(send(), errors.New("the process died"))
+			}
+			return nil
+		})
+		_, _ = c.Sync(job, config)
+		rig.WantText(t, c.Get(c.Parent).GetAnnotations()["reconcilekit.io/set"], "Job.batch")
+		c.Inject(nil)
+		c.Restart()
+		_, err := c.Sync(job, config)
+		rig.WantError(t, err, "/migrate", "may have run already", "reconcilekit.io/revision", progress)
+		c.Want(rig.Gone, job)
+
+		var stored map[string]map[string]map[string]string
+		rig.Must(t, json.Unmarshal([]byte(c.Get(c.Parent).GetAnnotations()[progress]), &stored))
+		delete(stored["receipts"]["batch/Job/"+c.NS+"/migrate"], "failed")
+		text, err := json.Marshal(stored)
+		rig.Must(t, err)
+		c.Patch(c.Parent, `metadata: {annotations: {%s: %q}}`, progress, text)
+		c.Converge(job, config)
+		c.Want(rig.Gone, job)
+	})
+	t.Run("also if only the parent's condition is left", func(t *testing.T) {
+		c := kitrig.New(t, unwatched)
+		pass(t, c.Syncing(job))
+		runAndRemove(c, job)
+		_, err := finished(c, nil, job)
+		rig.Must(t, err)
+		c.Patch(c.Parent, `metadata: {annotations: null, labels: null, finalizers: null, managedFields: [{}]}`)
+		c.Restart()
+		_, err = c.Sync(job)
+		rig.WantError(t, err, "may have run already")
+		c.Want(rig.Gone, job)
+	})
+	t.Run("or only another member", func(t *testing.T) {
+		c := replaced(t)
+		c.Patch(c.Parent, `metadata: {managedFields: [{}]}`)
+		c.Restart()
+		_, err := c.Sync(job, config)
+		rig.WantError(t, err, "may have run already")
+		c.Want(rig.Gone, job)
+	})
+	t.Run("and runs it when told to", func(t *testing.T) {
+		c := replaced(t)
+		c.Restart()
+		_, err := c.Sync(job, config)
+		rig.WantError(t, err, "may have run already")
+		entry(t, pass(t, c.Syncing(rig.With(job, "revision=2"), config)), report.Created, job)
+	})
 }

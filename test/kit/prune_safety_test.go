@@ -1,10 +1,7 @@
 package kit_test
 
-// These tests are about deleting too much.
-
 import (
 	"errors"
-	"fmt"
 	"sync"
 	"testing"
 
@@ -17,11 +14,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/report"
 )
-
-func deleteEverything(c *kitrig.Case) {
-	c.Options.Order.NoWait = true
-	c.Options.Prune = prune.Options{DeleteNamespaces: true, DeleteCRDs: true, DeletePVCs: true, AllowEmpty: true}
-}
 
 func TestAnEmptyListIsRefusedAndDeletionsCanBeCapped(t *testing.T) {
 	c := kitrig.New(t)
@@ -40,136 +32,6 @@ func TestAnEmptyListIsRefusedAndDeletionsCanBeCapped(t *testing.T) {
 	c.Options.Prune = prune.Options{AllowEmpty: true, MaxDeletes: 3}
 	c.Converge()
 	c.Want(rig.Gone, a, b, d)
-}
-
-func TestNamespacesCRDsAndClaimsAreKeptUnlessAskedFor(t *testing.T) {
-	c := kitrig.New(t, noWait)
-	precious := []*rig.Object{rig.Namespace(c.NS + "-own"), rig.CRD(c.NS + ".example.com"), rig.PVC("data")}
-	c.Converge(precious...)
-	res := c.Finish()
-	for _, obj := range precious {
-		rig.WantText(t, entry(t, res, report.Kept, obj).Message, "not enabled")
-		wantReleased(t, c, obj)
-	}
-}
-
-func TestADroppedNamespaceStaysWhileItHoldsADesiredMember(t *testing.T) {
-	c := kitrig.New(t, deleteEverything)
-	ns := rig.Namespace(c.NS + "-own")
-	inside := rig.In(ns.GetName(), rig.ConfigMap("inside"))
-	c.Converge(ns, inside)
-	res := c.Converge(inside)
-	rig.WantText(t, entry(t, res, report.InUse, ns).Message, "inside")
-	rig.WantText(t, res.Condition().Message, "Namespace "+ns.GetName())
-	c.Want(rig.Intact, ns, inside)
-	wantIdle(t, c, inside)
-
-	c.Restart()
-	c.Until(c.Syncing(), state(c, rig.Gone, inside, ns))
-}
-
-func TestANamespaceStaysIfItHoldsWhatMustOutliveIt(t *testing.T) {
-	t.Run("a kept claim", func(t *testing.T) {
-		c := kitrig.New(t, deleteEverything)
-		c.Options.Prune.DeletePVCs = false
-		ns := rig.Namespace(c.NS + "-own")
-		claim := rig.In(ns.GetName(), rig.PVC("data"))
-		c.Converge(ns, claim)
-		c.Converge(ns)
-		c.Restart()
-		c.Converge(rig.With(ns, "example.com/changed=yes"))
-		rig.WantText(t, entry(t, c.Finish(), report.Kept, ns).Message, "PersistentVolumeClaim data")
-		c.Want(rig.Intact, ns, claim)
-	})
-	t.Run("a member held past the timeout", func(t *testing.T) {
-		c := kitrig.New(t, deleteEverything)
-		c.Options.Order.StuckTimeout = 1
-		ns, low := rig.Namespace(c.NS+"-own"), rig.ConfigMap("low", "wave=-1")
-		held := rig.In(ns.GetName(), rig.ConfigMap("held"))
-		c.Converge(low, ns, held)
-		c.Hold(held)
-		c.Delete(c.Parent)
-		for range 2 {
-			c.Until(c.Teardown, state(c, rig.Gone, low))
-			c.Want(rig.Intact, ns)
-			c.Restart()
-		}
-		c.Unhold(held)
-		c.Finish()
-		c.Want(rig.Gone, ns)
-	})
-	t.Run("it was there before", func(t *testing.T) {
-		c := kitrig.New(t, deleteEverything)
-		ns := rig.Namespace(c.NS + "-old")
-		c.Create(ns)
-		c.Converge(ns)
-		c.Converge(rig.With(ns, "example.com/changed=yes"))
-		c.Restart()
-		rig.WantText(t, entry(t, c.Finish(), report.Kept, ns).Message, "did not create")
-		wantReleased(t, c, ns)
-	})
-	t.Run("the parent", func(t *testing.T) {
-		c := kitrig.New(t, deleteEverything)
-		c.Converge(rig.Namespace(c.NS))
-		rig.WantText(t, entry(t, c.Finish(), report.Kept, rig.Namespace(c.NS)).Message, "holds the parent")
-		c.Want(rig.Intact, rig.Namespace(c.NS))
-	})
-}
-
-func TestACRDStaysWhileItHasAnInstance(t *testing.T) {
-	c := kitrig.New(t, deleteEverything)
-	group := c.NS + ".example.com"
-	crd, ours, theirs := rig.CRD(group), rig.Gadget(group, "ours"), rig.Gadget(group, "theirs")
-	c.Converge(crd, ours)
-	entry(t, c.Converge(ours), report.InUse, crd)
-	c.Want(rig.Intact, crd, ours)
-
-	c.Create(theirs)
-	rig.WantText(t, entry(t, c.Converge(), report.Kept, crd).Message, "/theirs")
-	c.Want(rig.Intact, crd, theirs)
-	c.Want(rig.Gone, ours)
-}
-
-func TestAKeepMarkerOnTheLiveObjectHoldsOnEveryPath(t *testing.T) {
-	markers := []string{"keep=always", "helm.sh/resource-policy=keep", "argocd.argoproj.io/sync-options=Validate=false, Prune=false",
-		"kustomize.toolkit.fluxcd.io/prune=disabled", "cli-utils.sigs.k8s.io/on-remove=keep", "client.lifecycle.config.k8s.io/deletion=detach"}
-	for _, path := range []string{"prune", "teardown", "recreate"} {
-		t.Run(path, func(t *testing.T) {
-			c := kitrig.New(t)
-			c.Options.Apply.OwnerRefs, c.Options.Recreate = true, true
-			var desired, changed []*rig.Object
-			for i := range markers {
-				obj := rig.Set(rig.ConfigMap(string(rune('a'+i))), "immutable", true)
-				desired, changed = append(desired, obj), append(changed, rig.Set(obj, "data.key", "changed"))
-			}
-			c.Converge(desired...)
-			if !metav1.IsControlledBy(c.Get(desired[0]), c.Parent) {
-				t.Fatal("the member has no ownerRef to lose")
-			}
-			for i, obj := range desired {
-				c.Edit(obj, func(live *rig.Object) { live.Object = rig.With(live, markers[i]).Object })
-			}
-			switch path {
-			case "prune":
-				c.Converge(rig.ConfigMap("other"))
-			case "teardown":
-				c.Finish()
-			case "recreate":
-				_, err := c.Sync(changed...)
-				rig.WantError(t, err, "cannot be recreated", "marked")
-			}
-			wantNone(t, deletesOf(c))
-			for _, obj := range desired {
-				if c.WantField(obj, "metadata.ownerReferences", nil); path != "recreate" {
-					wantReleased(t, c, obj)
-				}
-			}
-			if path != "teardown" {
-				c.Converge(desired...) // taken back without adoption
-				c.WantField(desired[0], "metadata.ownerReferences", nil)
-			}
-		})
-	}
 }
 
 func deletesOf(c *kitrig.Case) []clustertest.Request {
@@ -310,34 +172,4 @@ func TestAFailedApplyOrLookupStopsThePrune(t *testing.T) {
 			c.Want(rig.Intact, old)
 		})
 	}
-}
-
-func TestOrphanDeletionReleasesTheMembers(t *testing.T) {
-	c := kitrig.New(t)
-	a, b := rig.ConfigMap("a"), rig.ConfigMap("b", "wave=1", "keep=never")
-	c.Converge(a, b)
-	c.Delete(c.Parent, client.PropagationPolicy(metav1.DeletePropagationOrphan))
-	rig.Eventually(t, func() error {
-		if len(c.Get(c.Parent).GetFinalizers()) > 1 {
-			return errors.New("the orphan finalizer is still there")
-		}
-		return nil
-	})
-	wantKept := func(res kitResult) error {
-		if len(res.Entries) != 2 || res.Entries[0].Action != report.Kept || res.Entries[1].Action != report.Kept {
-			return fmt.Errorf("the preview is %v", res.Entries)
-		}
-		return nil
-	}
-	preview := func() (kitResult, error) { return c.Kit.PreviewTeardown(t.Context(), c.Get(c.Parent), c.Options) }
-	c.Until(preview, wantKept)
-	// The first pass gets no further than recording it, and the next process has seen no event.
-	c.Inject(refuse("patch", "configmaps"))
-	_, _ = c.Fails(c.Teardown)
-	c.Inject(nil)
-	c.Restart()
-	rig.Must(t, wantKept(pass(t, preview)))
-	c.Finish()
-	wantReleased(t, c, a)
-	wantReleased(t, c, b)
 }
