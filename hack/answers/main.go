@@ -50,7 +50,8 @@ func run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	r := &recorder{ctx: ctx, cluster: cluster, client: client.WithFieldOwner(cluster.Client(), "person"), answers: map[string]metav1.Status{}}
+	person := client.WithFieldOwner(cluster.Client(), "person")
+	r := &recorder{ctx: ctx, cluster: cluster, client: person, answers: map[string]metav1.Status{}}
 	for _, provoke := range []func(){r.validation, r.conflicts, r.quotas, r.permissions, r.webhooks, r.policy, r.schemas, r.versions} {
 		provoke()
 	}

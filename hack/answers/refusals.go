@@ -127,8 +127,8 @@ const sized = `size: {type: integer}`
 
 // version is a version of a CRD whose spec has those properties, and whose status has no observedGeneration.
 func version(name string, storage bool, properties string) any {
-	return rig.YAML(`{name: %s, served: true, storage: %t, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, properties: {
-  spec: {type: object, properties: {%s}}, status: {type: object, properties: {
+	return rig.YAML(`{name: %s, served: true, storage: %t, subresources: {status: {}},
+  schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {%s}}, status: {type: object, properties: {
     conditions: {type: array, items: {type: object, properties: {type: {type: string}}}}}}}}}}`, name, storage, properties).Object
 }
 
@@ -171,8 +171,8 @@ func (r *recorder) schemas() {
 
 func (r *recorder) versions() {
 	const dropped, defaulted = "dropped.example.com", "defaulted.example.com"
-	r.prepare(r.apply(gadgets(dropped, version("v1", false, sized), version("v2", true, sized))), r.apply(gadget(dropped, "v1", `{size: 1}`)),
-		r.apply(gadgets(dropped, version("v2", true, sized))))
+	r.prepare(r.apply(gadgets(dropped, version("v1", false, sized), version("v2", true, sized))),
+		r.apply(gadget(dropped, "v1", `{size: 1}`)), r.apply(gadgets(dropped, version("v2", true, sized))))
 	r.record("dropped version", 500, r.apply(gadget(dropped, "v2", `{size: 2}`), client.DryRunAll))
 
 	r.prepare(r.create(gadgets(defaulted, version("v1", false, sized), version("v2", true, sized+`, mode: {type: string, default: auto}`))),

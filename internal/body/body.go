@@ -124,7 +124,8 @@ func dropNulls(content any, all bool) {
 
 // filledByOthers has the fields that the server or a usual controller fills when they are empty.
 var filledByOthers = map[string][]string{
-	"Service":                                                     {"spec.clusterIP", "spec.clusterIPs", "spec.ports.*.nodePort", "spec.ports.*.targetPort"},
+	"Service": {"spec.clusterIP", "spec.clusterIPs", "spec.ports.*.nodePort", "spec.ports.*.targetPort"},
+
 	"ServiceAccount":                                              {"secrets"},
 	"PersistentVolumeClaim":                                       {"spec.volumeName"},
 	"ClusterRole.rbac.authorization.k8s.io":                       {"rules"},
@@ -153,7 +154,8 @@ func dropEmpty(content any, path []string) {
 		}
 	case map[string]any:
 		value := content[path[0]]
-		if list, isList := value.([]any); len(path) > 1 {
+		list, isList := value.([]any)
+		if len(path) > 1 {
 			dropEmpty(value, path[1:])
 		} else if value == "" || value == int64(0) || isList && len(list) == 0 {
 			delete(content, path[0])

@@ -45,7 +45,8 @@ func (all owners) at(step fieldpath.PathElement) owners {
 			continue
 		}
 		o.whole = o.below.Members.Has(step)
-		if o.below, _ = o.below.Children.Get(step); o.whole || o.below != nil {
+		o.below, _ = o.below.Children.Get(step)
+		if o.whole || o.below != nil {
 			found = append(found, o)
 		}
 	}

@@ -75,7 +75,8 @@ func Namespace(name string, annotations ...string) *Object {
 
 // Service has one port, and no targetPort.
 func Service(name string, annotations ...string) *Object {
-	return With(YAML(`{apiVersion: v1, kind: Service, metadata: {name: %q}, spec: {selector: {app: web}, ports: [{port: 80}]}}`, name), annotations...)
+	return With(YAML(`{apiVersion: v1, kind: Service, metadata: {name: %q},
+  spec: {selector: {app: web}, ports: [{port: 80}]}}`, name), annotations...)
 }
 
 // ClusterRole may read ConfigMaps.
@@ -90,16 +91,19 @@ func PVC(name string, annotations ...string) *Object {
   spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, name), annotations...)
 }
 
-const podSpec = `selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {containers: [{name: app, image: "web:1"}]}}`
+const podSpec = `selector: {matchLabels: {app: web}},
+  template: {metadata: {labels: {app: web}}, spec: {containers: [{name: app, image: "web:1"}]}}`
 
 // Deployment has two replicas. It is not ready until it is marked so.
 func Deployment(name string, annotations ...string) *Object {
-	return With(YAML(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %q}, spec: {replicas: 2, %s}}`, name, podSpec), annotations...)
+	return With(YAML(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %q},
+  spec: {replicas: 2, %s}}`, name, podSpec), annotations...)
 }
 
 // StatefulSet has one replica.
 func StatefulSet(name string, annotations ...string) *Object {
-	return With(YAML(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: %q}, spec: {serviceName: web, %s}}`, name, podSpec), annotations...)
+	return With(YAML(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: %q},
+  spec: {serviceName: web, %s}}`, name, podSpec), annotations...)
 }
 
 // Job runs the image.
@@ -122,7 +126,8 @@ func Widget(name string, annotations ...string) *Object {
 func CRD(group string, annotations ...string) *Object {
 	return With(YAML(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: gadgets.%s},
   spec: {group: %[1]s, scope: Namespaced, names: {kind: Gadget, plural: gadgets},
-    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, group), annotations...)
+    versions: [{name: v1, served: true, storage: true,
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, group), annotations...)
 }
 
 // Gadget is an instance of CRD(group).

@@ -35,9 +35,11 @@ func MainWithControllers(m *testing.M, controllers ...string) {
 
 // Database is a StatefulSet of two Pods, each with a claim "data" of the class "elastic".
 func Database(name, size string, annotations ...string) *Object {
-	return With(YAML(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: %[1]s}, spec: {replicas: 2, serviceName: db, podManagementPolicy: Parallel,
+	return With(YAML(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: %[1]s},
+  spec: {replicas: 2, serviceName: db, podManagementPolicy: Parallel,
   selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: db, image: "db:1"}]}},
-  volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: elastic, accessModes: [ReadWriteOnce], resources: {requests: {storage: %q}}}}]}}`,
+  volumeClaimTemplates: [{metadata: {name: data},
+    spec: {storageClassName: elastic, accessModes: [ReadWriteOnce], resources: {requests: {storage: %q}}}}]}}`,
 		name, size), annotations...)
 }
 

@@ -209,7 +209,8 @@ func (g *Guard) awaitBackend(ctx context.Context, configuration member) (report.
 			case err != nil:
 				return fail.Entry(configuration.ref, fmt.Errorf("finding out whether its webhook has Pods: %w", err)), report.Ref{}
 			case shut && stage == created:
-				return pending(configuration.ref, "it is created once %s has a Pod, which its webhook would refuse", backend.ref), backend.ref
+				const message = "it is created once %s has a Pod, which its webhook would refuse"
+				return pending(configuration.ref, message, backend.ref), backend.ref
 			case shut:
 				const message = "it is created once %s has a ready Pod, which its webhook would keep from starting"
 				return pending(configuration.ref, message, backend.ref), backend.ref
