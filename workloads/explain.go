@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -90,11 +89,8 @@ func (e explainer) cause(ctx context.Context, workload *unstructured.Unstructure
 	if refusal == "" {
 		return "", err
 	}
-	return "a Pod cannot be created: " + variableParts.ReplaceAllString(refusal, ""), err
+	return "a Pod cannot be created: " + fail.WhyPodIsRefused(refusal), err
 }
-
-// variableParts matches the parts of a refusal that differ from try to try: the Pod's name, and a quota's figures.
-var variableParts = regexp.MustCompile(`^.*[pP]ods? "[^"]*" is (forbidden|invalid): |, requested: .*$`)
 
 // pods lists the workload's Pods. It leaves out terminating ones, and those of another workload with the same labels.
 func (e explainer) pods(ctx context.Context, workload *unstructured.Unstructured) ([]corev1.Pod, error) {

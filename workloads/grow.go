@@ -13,7 +13,6 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -173,7 +172,7 @@ func (r *resize) dryRun(ctx context.Context, saved saved, claims []claim, seal s
 	// Each dry run above was checked against the quota alone, so try their sum too. Ignore other
 	// refusals of the sum, such as a LimitRange's: no real claim will be that large.
 	for _, total := range totals(claims) {
-		if err := total.grow(ctx, dry, seal, r.manager()); apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
+		if err := total.grow(ctx, dry, seal, r.manager()); fail.IsOverQuota(err) {
 			return report.Entry{}, fmt.Errorf("its volumes cannot all grow: %w", errors.Unwrap(err))
 		}
 	}
@@ -187,8 +186,8 @@ func (r *resize) checkDesired(ctx context.Context, dry client.Client) error {
 	if err == nil {
 		err = dry.Patch(ctx, rest, client.RawPatch(types.ApplyPatchType, data), client.FieldOwner(r.Name), client.ForceOwnership)
 	}
-	if fail.IsFieldRejection(err) {
-		if isImmutable(err) {
+	if fail.IsValidationFailure(err) {
+		if fail.IsImmutable(err) {
 			return fail.Permanent(r.ref, "its volumes cannot grow while another immutable field changes too%s", r.immutableChanges())
 		}
 		// Only its merge with the live object may be at fault, which an update can mend.
@@ -201,14 +200,6 @@ func (r *resize) checkDesired(ctx context.Context, dry client.Client) error {
 }
 
 var immutableFields = []string{"podManagementPolicy", "revisionHistoryLimit", "selector", "serviceName", "volumeClaimTemplates"}
-
-// isImmutable allows for servers that blame the whole spec, and for those that name the field.
-func isImmutable(err error) bool {
-	var status apierrors.APIStatus
-	return errors.As(err, &status) && slices.ContainsFunc(status.Status().Details.Causes, func(c metav1.StatusCause) bool {
-		return c.Field == "spec" || strings.Contains(c.Message, "immutable")
-	})
-}
 
 // immutableChanges names the fields that differ, where that shows without the server's defaults.
 func (r *resize) immutableChanges() string {
