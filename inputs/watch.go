@@ -11,20 +11,20 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/stream"
 )
 
 const (
 	// poll is how often an input is read that cannot be watched, and how long a failure to watch is remembered.
 	poll = 30 * time.Second
-	// openTimeout bounds the wait for a watch to open.
-	openTimeout = 10 * time.Second
-	// streamLife bounds how long a connection that died in silence can hide a change.
-	streamLife = 2 * time.Minute
-	// shortestStream tells a stream that the server ended from one that never worked.
-	shortestStream = time.Second
+	// afterLoss is when the readers of a watch that has ended are woken.
+	afterLoss = time.Second
 )
+
+var limits = stream.Limits{Open: 10 * time.Second, Stall: 10 * time.Second, Stream: 2 * time.Minute}
 
 // watches has one metadata watch for each kind; where that is forbidden, one for
 // each namespace. They are not informers, which would keep every object of the kind.
@@ -38,12 +38,21 @@ type watches struct {
 	all map[scope]*watcher
 }
 
+// watcher is a watch that runs, or that has failed. Its fields are guarded by watches.mu.
 type watcher struct {
-	stop context.CancelFunc
-	// started is closed once the watch is open, or err and retry are set.
-	started chan struct{}
-	err     error
-	retry   time.Time
+	loop *stream.Running
+	// failed is true once the loop has ended, and wasOpen if a stream had opened before that.
+	failed, wasOpen bool
+	// backoff is handed on from each watcher of a scope to the next.
+	backoff stream.Backoff
+}
+
+// mayRetry reports whether w has failed, and it is time for another.
+func (w *watcher) mayRetry() bool {
+	if w.wasOpen {
+		return w.failed && !w.backoff.Waiting()
+	}
+	return w.failed && time.Since(w.backoff.At) >= poll
 }
 
 func (ws *watches) runUntil(ctx context.Context) {
@@ -55,7 +64,7 @@ func (ws *watches) runUntil(ctx context.Context) {
 // cover reports whether a watch will tell of all later changes in the scope.
 func (ws *watches) cover(ctx context.Context, where scope, resource schema.GroupVersionResource) bool {
 	ws.mu.Lock()
-	narrow := ws.confined || ws.all[where] != nil && ws.all[where].retry.IsZero()
+	narrow := ws.confined || ws.all[where] != nil && !ws.all[where].failed
 	ws.mu.Unlock()
 	if !narrow {
 		if err := ws.join(ctx, where.everywhere(), resource); !apierrors.IsForbidden(err) {
@@ -65,22 +74,22 @@ func (ws *watches) cover(ctx context.Context, where scope, resource schema.Group
 	return ws.join(ctx, where, resource) == nil
 }
 
+// join starts the scope's watch if need be, and waits for it to open.
 func (ws *watches) join(ctx context.Context, where scope, resource schema.GroupVersionResource) error {
 	ws.mu.Lock()
 	w := ws.all[where]
-	if w == nil || !w.retry.IsZero() && time.Now().After(w.retry) {
-		life, stop := context.WithCancel(ws.ctx)
-		w = &watcher{stop: stop, started: make(chan struct{})}
-		ws.all[where] = w
-		go ws.run(life, w, where, ws.meta.Resource(resource).Namespace(where.namespace))
+	switch {
+	case w == nil:
+		w = ws.start(where, resource, stream.Backoff{})
+	case w.mayRetry():
+		w = ws.start(where, resource, w.backoff)
 	}
+	failed, cause := w.failed, w.backoff.Err
 	ws.mu.Unlock()
-	select {
-	case <-w.started:
-		return w.err
-	case <-ctx.Done():
-		return ctx.Err()
+	if failed {
+		return cause
 	}
+	return w.loop.Await(ctx)
 }
 
 func (ws *watches) stopUnused() {
@@ -89,88 +98,53 @@ func (ws *watches) stopUnused() {
 	for where, w := range ws.all {
 		if !ws.store.used(where) {
 			delete(ws.all, where)
-			w.stop()
+			w.loop.Stop()
 		}
 	}
 }
 
-func (ws *watches) run(ctx context.Context, w *watcher, where scope, api metadata.ResourceInterface) {
-	defer w.stop()
-	s := stream{api: api}
-	if err := s.begin(ctx); err != nil {
-		log.FromContext(ctx).V(1).Info("Inputs cannot be watched", "kind", where.kind.String(), "namespace", where.namespace, "cause", err.Error())
-		ws.mu.Lock()
-		w.err, w.retry = err, time.Now().Add(poll)
-		ws.mu.Unlock()
-		close(w.started)
-		return
-	}
-	close(w.started)
-	changed := func(obj *metav1.PartialObjectMetadata) { ws.store.changed(where.kind, obj) }
-	for err := s.follow(changed); err == nil; {
-		if err = s.open(ctx); err == nil {
-			err = s.follow(changed)
-		}
-	}
+// start needs ws to be locked.
+func (ws *watches) start(where scope, resource schema.GroupVersionResource, backoff stream.Backoff) *watcher {
+	api := ws.meta.Resource(resource).Namespace(where.namespace)
+	w := &watcher{backoff: backoff}
+	ws.all[where] = w
+	w.loop = stream.Loop{
+		Limits: limits,
+		// The watch begins at the present. A list of one object is enough to learn when that is.
+		List: func(ctx context.Context, _ func()) (string, error) {
+			ctx, cancel := direct.WithDeadline(ctx)
+			defer cancel()
+			list, err := api.List(ctx, metav1.ListOptions{Limit: 1})
+			if err != nil {
+				return "", err
+			}
+			return list.ResourceVersion, nil
+		},
+		Watch: api.Watch,
+		Event: func(event watch.EventType, obj *metav1.PartialObjectMetadata) {
+			if event != watch.Bookmark {
+				ws.store.changed(where.kind, obj)
+			}
+		},
+	}.Start(ws.ctx, func(err error, wasOpen bool) { ws.ended(w, where, err, wasOpen) })
+	return w
+}
+
+// ended drops the answers that relied on w, and notes its failure.
+func (ws *watches) ended(w *watcher, where scope, err error, wasOpen bool) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if ws.all[where] == w {
-		delete(ws.all, where)
-		ws.store.lost(where, shortestStream)
+	w.failed, w.wasOpen, w.backoff = true, wasOpen, w.backoff.Failed(err)
+	if ws.all[where] != w {
+		return
 	}
-}
-
-// stream is a watch that is opened again where it left off.
-type stream struct {
-	api     metadata.ResourceInterface
-	version string
-	events  watch.Interface
-	cancel  context.CancelFunc
-}
-
-// begin opens the watch at the present. A list of one object is enough to learn when that is.
-func (s *stream) begin(ctx context.Context) error {
-	listing, cancel := context.WithTimeout(ctx, openTimeout)
-	defer cancel()
-	list, err := s.api.List(listing, metav1.ListOptions{Limit: 1})
-	if err != nil {
-		return err
+	if !wasOpen {
+		log.FromContext(ws.ctx).V(1).Info("Inputs cannot be watched",
+			"kind", where.kind.String(), "namespace", where.namespace, "cause", err.Error())
+		return
 	}
-	s.version = list.ResourceVersion
-	return s.open(ctx)
-}
-
-func (s *stream) open(ctx context.Context) (err error) {
-	ctx, s.cancel = context.WithTimeout(ctx, streamLife+openTimeout)
-	defer time.AfterFunc(openTimeout, s.cancel).Stop()
-	s.events, err = s.api.Watch(ctx, metav1.ListOptions{ResourceVersion: s.version, AllowWatchBookmarks: true,
-		TimeoutSeconds: ptr.To(int64(streamLife / time.Second))})
-	if err == nil && ctx.Err() != nil {
-		s.events.Stop() // client-go answers a timeout with a stream that has ended
-		err = ctx.Err()
+	if errors.Is(err, stream.ErrUntrusted) {
+		delete(ws.all, where) // the next read may start another at once
 	}
-	if err != nil {
-		s.cancel()
-	}
-	return err
-}
-
-// follow reads the open watch to its end, and returns nil if it can be opened again.
-func (s *stream) follow(changed func(*metav1.PartialObjectMetadata)) error {
-	defer s.cancel()
-	defer s.events.Stop()
-	opened := time.Now()
-	for event := range s.events.ResultChan() {
-		obj, ok := event.Object.(*metav1.PartialObjectMetadata)
-		if !ok {
-			return apierrors.FromObject(event.Object)
-		}
-		if s.version = obj.ResourceVersion; event.Type != watch.Bookmark {
-			changed(obj)
-		}
-	}
-	if time.Since(opened) < shortestStream {
-		return errors.New("the watch ended at once")
-	}
-	return nil
+	ws.store.lost(where, afterLoss)
 }

@@ -17,9 +17,9 @@ func init() {
 			`everything = everything || l.Kind == object.Namespace || l.Kind == object.CRD`, ``, "NamespaceIsNotDeletedOnAWatchsWord"},
 		mutant{"a summary hides no drift", "applyset/summary.go",
 			`if !s.Fields.Matches(`, `if false && !s.Fields.Matches(`, "RestartCostsTheSame"},
-		mutant{"a watch that outlasts its stream is given up", "applyset/internal/watch/watcher.go",
-			"case <-silent.C:\n\t\t\treturn errUntrusted", "case <-silent.C:", "./applyset SilentWatch/when_it"},
-		mutant{"a watch that does not show our write is given up", "applyset/internal/watch/watcher.go",
-			`w.index.Behind(now) > limits.Behind`, `w.index.Behind(now) < 0`, "./applyset SilentWatch/when_our"},
+		mutant{"a watch that outlasts its stream is given up", "internal/stream/stream.go",
+			`context.WithTimeout(ctx, l.Limits.Stream+l.Limits.Stream/10)`, `context.WithCancel(ctx)`, "./applyset SilentWatch/when_it"},
+		mutant{"a watch that does not show our write is given up", "internal/stream/stream.go",
+			`l.Behind(now) > l.Limits.Behind`, `l.Behind(now) < 0`, "./applyset SilentWatch/when_our"},
 	)
 }

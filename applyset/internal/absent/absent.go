@@ -1,5 +1,5 @@
 // Package absent remembers which optional kinds the server lacks, and wakes the
-// parents that skip one when it arrives. All parents share the looking.
+// parents that skip one when it arrives. All parents share the lookups.
 package absent
 
 import (
@@ -9,22 +9,24 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/stream"
 )
 
 const (
 	// Interval is how often to ask for a kind when CRDs cannot be watched.
 	Interval = 20 * time.Second
-	// renewal is the life of a watch, and how long a refused one is done without.
+	// renewal is the life of a stream, and the time from one attempt to watch to the next.
 	renewal = 5 * time.Minute
-	// firstDelay starts the looks that follow a CRD's event, as discovery lags behind it.
+	// openTimeout is how long the server has to begin a stream.
+	openTimeout = 5 * time.Second
+	// firstDelay is the first pause between the lookups that follow a CRD's event. Discovery lags behind the event.
 	firstDelay = 250 * time.Millisecond
 )
 
@@ -63,7 +65,7 @@ func (k *Kinds) Known(gk schema.GroupKind, set string) bool {
 	return w != nil
 }
 
-// Note takes in that the server has just denied gk. It reports whether set will be woken.
+// Note records that the server has just said that it lacks gk. It reports whether set will be woken when gk arrives.
 func (k *Kinds) Note(gk schema.GroupKind, set string) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -91,7 +93,8 @@ func (k *Kinds) Note(gk schema.GroupKind, set string) bool {
 func (k *Kinds) end(gk schema.GroupKind, w *waiters) []string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if w.stop(); k.awaited[gk] == w {
+	w.stop()
+	if k.awaited[gk] == w {
 		delete(k.awaited, gk)
 	}
 	return w.sets.UnsortedList()
@@ -110,9 +113,9 @@ func (k *Kinds) Forget(set string) {
 }
 
 // await returns once gk is served, or its absence can no longer be confirmed, or
-// ctx ends. ctx must end afterwards.
+// ctx ends. The caller must then cancel ctx, to end the watch.
 func await(ctx context.Context, api kube.API, gk schema.GroupKind) {
-	// news is true for an event of a CRD in gk's group, and false for a plain turn to look.
+	// news is true for an event of a CRD in gk's group, and false when it is merely time for a lookup.
 	news := make(chan bool)
 	go follow(ctx, api, gk.Group, news)
 	var again <-chan time.Time
@@ -133,10 +136,12 @@ func await(ctx context.Context, api kube.API, gk schema.GroupKind) {
 			return
 		}
 		// One failure is usual while a new group enters discovery.
-		if failed = !denied; failed {
+		failed = !denied
+		if failed {
 			delay = time.Second
 		}
-		if again = nil; delay < Interval {
+		again = nil
+		if delay < Interval {
 			again, delay = time.After(delay), delay*4
 		}
 	}
@@ -150,23 +155,30 @@ func follow(ctx context.Context, api kube.API, group string, news chan<- bool) {
 		case <-ctx.Done():
 		}
 	}
-	// With no resourceVersion, a watch begins with the CRDs that exist, so none is missed.
-	q := kube.Query{Kind: object.CRD.WithVersion("v1")}
-	q.Options.TimeoutSeconds = ptr.To(int64(renewal.Seconds()))
 	for ctx.Err() == nil {
-		opened := time.Now()
-		if stream, err := api.Watch(ctx, q); err == nil {
-			for event := range stream.ResultChan() {
-				if crd, ok := event.Object.(client.Object); ok && event.Type != watch.Deleted {
-					if _, its, _ := strings.Cut(crd.GetName(), "."); its == group {
-						send(true)
-					}
+		began, wasOpen := time.Now(), false
+		// With no list, each stream begins with the CRDs that exist, so none is missed.
+		err := stream.Loop{
+			Limits: stream.Limits{Open: openTimeout, Stream: renewal},
+			Watch: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+				return api.Watch(ctx, kube.Query{Kind: object.CRD.WithVersion("v1"), Options: opts})
+			},
+			Opened: func() {
+				if wasOpen {
+					send(false) // an aggregated API brings a kind with no CRD, so look at each renewal
 				}
-			}
-			stream.Stop()
-			send(false) // an aggregated API brings a kind with no CRD
+				wasOpen = true
+			},
+			Event: func(event watch.EventType, crd *metav1.PartialObjectMetadata) {
+				if _, itsGroup, _ := strings.Cut(crd.Name, "."); itsGroup == group && event != watch.Deleted {
+					send(true)
+				}
+			},
+		}.Run(ctx)
+		if wasOpen || errors.Is(err, stream.ErrUnanswered) {
+			send(false) // the kind may have arrived while we relied on the watch
 		}
-		for time.Since(opened) < renewal-time.Second {
+		for time.Since(began) < renewal {
 			select {
 			case <-ctx.Done():
 				return

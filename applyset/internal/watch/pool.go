@@ -1,8 +1,7 @@
 // Package watch keeps the cache's indexes current, and wakes the parents that an event concerns.
 //
-// Its watches are not informers. An informer that loses its watch keeps answering
-// from old data while it retries. A watch here dies as soon as it cannot be trusted,
-// and wakes its users, whose next pass starts another or goes by live reads.
+// A watch ends as soon as it cannot be trusted, and wakes its users. Their next pass
+// starts another, or goes by live reads.
 package watch
 
 import (
@@ -22,27 +21,18 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
+	"github.com/reconcilekit/reconcilekit/internal/stream"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
 // Limits say when a watch is given up.
-type Limits struct {
-	// Open is how long the server has to begin a stream.
-	Open time.Duration
-	// Stall is how long passes wait for a first list that makes no progress.
-	Stall time.Duration
-	// Behind is how long a write of ours may fail to show.
-	Behind time.Duration
-	// Stream is when the server is asked to end a stream. One that outlasts it by a tenth has gone silent.
-	Stream time.Duration
-}
+type Limits = stream.Limits
 
 // DefaultLimits notice a silent watch within 165 seconds.
 var DefaultLimits = Limits{Open: 5 * time.Second, Stall: 10 * time.Second, Behind: 10 * time.Second, Stream: 150 * time.Second}
 
 const (
-	maxBackOff = time.Minute
-	// askAgain is how long a refused wide watch is taken as refused, when a narrow one is refused too.
+	// askAgain is when a forbidden wide watch is tried again, if the narrow one is forbidden too.
 	askAgain = 10 * time.Second
 	// byName is how many objects of a kind get a watch each, before a wider one is tried.
 	byName = 4
@@ -54,13 +44,6 @@ type key struct {
 	kind            schema.GroupKind
 	namespace, name string
 	unowned         bool
-}
-
-// failure is why a watch could not be had.
-type failure struct {
-	err   error
-	at    time.Time
-	count int
 }
 
 // Pool shares one metadata watch for each kind among all parents. Set its exported fields before Start.
@@ -77,7 +60,7 @@ type Pool struct {
 	// ctx is nil until Start.
 	ctx      context.Context
 	running  map[key]*watcher
-	failures map[key]failure
+	failures map[key]stream.Backoff
 	// made counts the watches so far.
 	made cache.WatchID
 	// uses has each set's watches on members, and unowned its watch for each other object.
@@ -89,8 +72,9 @@ type Pool struct {
 func (p *Pool) Start(ctx context.Context) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.ctx = ctx; p.running == nil {
-		p.running, p.failures = map[key]*watcher{}, map[key]failure{}
+	p.ctx = ctx
+	if p.running == nil {
+		p.running, p.failures = map[key]*watcher{}, map[key]stream.Backoff{}
 		p.uses, p.unowned = map[string][]*watcher{}, map[string]map[report.Ref]*watcher{}
 	}
 }
@@ -141,8 +125,8 @@ func (p *Pool) Unowned(ctx context.Context, set string, ref report.Ref) (*cache.
 	return w.index, nil
 }
 
-// keysFor returns the watches to try for an unowned object. A wide one brings the
-// events of strangers, so it pays only for many objects.
+// keysFor returns the watches to try for an unowned object, widest first. A wide one also
+// brings the events of objects that no set asks for, so it is used only when many are asked for.
 func (p *Pool) keysFor(set string, ref report.Ref) []key {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -171,7 +155,8 @@ func (p *Pool) keysFor(set string, ref report.Ref) []key {
 // widest joins the first of the watches that is permitted. use is called with p locked.
 func (p *Pool) widest(ctx context.Context, keys []key, version string, use func(*watcher)) (w *watcher, err error) {
 	for i, k := range keys {
-		if w, err = p.join(k, version, i == len(keys)-1, use); w != nil {
+		w, err = p.join(k, version, i == len(keys)-1, use)
+		if w != nil {
 			err = w.await(ctx)
 		}
 		if err == nil {
@@ -185,7 +170,7 @@ func (p *Pool) widest(ctx context.Context, keys []key, version string, use func(
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, k := range keys {
-		if time.Since(p.failures[k].at) > askAgain {
+		if time.Since(p.failures[k].At) > askAgain {
 			delete(p.failures, k)
 		}
 	}
@@ -202,9 +187,10 @@ func (p *Pool) join(k key, version string, lastResort bool, use func(*watcher)) 
 	}
 	w := p.running[k]
 	if w == nil {
-		f, failed := p.failures[k]
-		if forbidden := apierrors.IsForbidden(f.err); forbidden && !lastResort || failed && !forbidden && time.Since(f.at) < backOff(f.count) {
-			return nil, f.err
+		last := p.failures[k]
+		forbidden := apierrors.IsForbidden(last.Err)
+		if forbidden && !lastResort || !forbidden && last.Waiting() {
+			return nil, last.Err
 		}
 		p.made++
 		w = start(p.ctx, p, k, version, p.made)
@@ -214,19 +200,18 @@ func (p *Pool) join(k key, version string, lastResort bool, use func(*watcher)) 
 	return w, nil
 }
 
-func backOff(failures int) time.Duration { return min(time.Second<<min(failures-1, 10), maxBackOff) }
-
 // Release ends set's use of all watches but those with these indexes, and for these unowned objects.
 func (p *Pool) Release(set string, members []*cache.Index, unowned sets.Set[report.Ref]) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if uses := slices.DeleteFunc(p.uses[set], func(w *watcher) bool {
+	uses := slices.DeleteFunc(p.uses[set], func(w *watcher) bool {
 		done := !slices.Contains(members, w.index)
 		if done {
 			p.drop(w)
 		}
 		return done
-	}); len(uses) > 0 {
+	})
+	if len(uses) > 0 {
 		p.uses[set] = uses
 	} else {
 		delete(p.uses, set)
@@ -243,11 +228,13 @@ func (p *Pool) leave(set string, ref report.Ref, w *watcher) {
 	if w == nil {
 		return
 	}
-	if delete(p.unowned[set], ref); len(p.unowned[set]) == 0 {
+	delete(p.unowned[set], ref)
+	if len(p.unowned[set]) == 0 {
 		delete(p.unowned, set)
 	}
 	name := types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}
-	if w.askers[name] = slices.DeleteFunc(w.askers[name], func(asker string) bool { return asker == set }); len(w.askers[name]) == 0 {
+	w.askers[name] = slices.DeleteFunc(w.askers[name], func(asker string) bool { return asker == set })
+	if len(w.askers[name]) == 0 {
 		delete(w.askers, name)
 		w.index.ForgetUnowned(name)
 	}
@@ -256,14 +243,17 @@ func (p *Pool) leave(set string, ref report.Ref, w *watcher) {
 
 // drop stops w with its last user. p must be locked.
 func (p *Pool) drop(w *watcher) {
-	if w.users--; w.users == 0 {
-		if w.stop(); p.running[w.key] == w {
-			delete(p.running, w.key)
-		}
+	w.users--
+	if w.users > 0 {
+		return
+	}
+	w.loop.Stop()
+	if p.running[w.key] == w {
+		delete(p.running, w.key)
 	}
 }
 
-// ask notes an event on an unowned object if any set asks for it, and returns those.
+// ask returns the sets that ask for an unowned object. If there are any, it notes the object's version.
 func (p *Pool) ask(w *watcher, name types.NamespacedName, version string) []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -273,7 +263,7 @@ func (p *Pool) ask(w *watcher, name types.NamespacedName, version string) []stri
 	return slices.Clone(w.askers[name])
 }
 
-// retire takes w out of service, and returns who was using it. With an error, the next one has to back off.
+// retire takes w out of service, and returns who was using it. err decides whether the next watch has to back off.
 func (p *Pool) retire(w *watcher, err error) (users []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -281,12 +271,12 @@ func (p *Pool) retire(w *watcher, err error) (users []string) {
 		return nil
 	}
 	delete(p.running, w.key)
-	// An old failure is no part of a run of them, unless it is a lasting answer.
-	maps.DeleteFunc(p.failures, func(k key, f failure) bool {
-		return time.Since(f.at) > 2*maxBackOff && (k.name != "" || !apierrors.IsForbidden(f.err))
+	// Forget old failures, but not that a wide watch is forbidden: that would be tried again and again.
+	maps.DeleteFunc(p.failures, func(k key, last stream.Backoff) bool {
+		return last.Expired() && (k.name != "" || !apierrors.IsForbidden(last.Err))
 	})
-	if err != nil && !errors.Is(err, kube.ErrNotServed) {
-		p.failures[w.key] = failure{err, time.Now(), p.failures[w.key].count + 1}
+	if !errors.Is(err, stream.ErrUntrusted) && !errors.Is(err, kube.ErrNotServed) {
+		p.failures[w.key] = p.failures[w.key].Failed(err)
 	}
 	for set, uses := range p.uses {
 		if slices.Contains(uses, w) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,13 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/stream"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -37,52 +36,30 @@ type watcher struct {
 	// apiVersion is "" if any will do.
 	apiVersion string
 	index      *cache.Index
-	stop       context.CancelFunc
-
-	// started is closed once err is set, or the watch is open.
-	started chan struct{}
-	err     error
-	// progress is when the first list last brought an object.
-	progress atomic.Pointer[time.Time]
-	// version is where the next stream begins. Only run touches it.
-	version string
-	unseen  sync.Once
+	loop       *stream.Running
+	unseen     sync.Once
 
 	// users counts the uses, and askers has the sets for each unowned object. Both are guarded by pool.mu.
 	users  int
 	askers map[types.NamespacedName][]string
 }
 
+// start needs p to be locked.
 func start(ctx context.Context, p *Pool, k key, apiVersion string, id cache.WatchID) *watcher {
-	ctx, stop := context.WithCancel(ctx)
-	w := &watcher{pool: p, key: k, apiVersion: apiVersion, index: cache.NewIndex(id, p.Manager), stop: stop,
-		started: make(chan struct{}), askers: map[types.NamespacedName][]string{}}
-	w.progress.Store(ptr.To(time.Now()))
-	go w.run(ctx)
+	w := &watcher{pool: p, key: k, apiVersion: apiVersion, index: cache.NewIndex(id, p.Manager)}
+	w.askers = map[types.NamespacedName][]string{}
+	w.loop = stream.Loop{Limits: p.Limits, List: w.list, Watch: w.open, Event: w.note, Behind: w.index.Behind}.Start(ctx, w.ended)
 	return w
 }
 
 // await waits for the watch to open, for as long as its list makes progress.
-func (w *watcher) await(ctx context.Context) error {
-	for {
-		select {
-		case <-w.started:
-			return w.err
-		default:
-		}
-		patience := w.pool.Limits.Stall - time.Since(*w.progress.Load())
-		if patience <= 0 {
-			err := fmt.Errorf("the list of %s does not come", w.key.kind)
-			w.end(err)
-			return err
-		}
-		select {
-		case <-w.started:
-		case <-time.After(patience):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+func (w *watcher) await(ctx context.Context) error { return w.explain(w.loop.Await(ctx)) }
+
+func (w *watcher) explain(err error) error {
+	if err == nil {
+		return nil
 	}
+	return fmt.Errorf("watching %s: %w", w.key.kind, err)
 }
 
 func (w *watcher) query() kube.Query {
@@ -101,44 +78,23 @@ func (w *watcher) refOf(obj client.Object) report.Ref {
 	return record.Pair{Kind: w.key.kind, Namespace: obj.GetNamespace()}.Ref(obj.GetName())
 }
 
-func (w *watcher) run(ctx context.Context) {
-	defer w.stop()
-	var stream watch.Interface
-	err := w.list(ctx)
-	if err == nil {
-		stream, err = w.open(ctx)
-	}
-	if err != nil {
-		w.err = fmt.Errorf("watching %s: %w", w.key.kind, err)
-		w.pool.retire(w, w.err)
-		close(w.started)
-		return
-	}
-	close(w.started)
-	for err == nil {
-		if err = w.follow(stream); err == nil {
-			stream, err = w.open(ctx)
+// ended takes the watch out of service, and wakes its users so that they start another.
+// If the server refused it from the start, they get the error instead.
+func (w *watcher) ended(err error, wasOpen bool) {
+	users := w.pool.retire(w, w.explain(err))
+	if wasOpen || errors.Is(err, stream.ErrStalled) {
+		for _, set := range users {
+			w.pool.Wake(set, batchDelay)
 		}
 	}
-	if errors.Is(err, errUntrusted) {
-		err = nil // a new watch may start at once
-	}
-	w.end(err)
 }
 
-// end stops the watch, and wakes its users.
-func (w *watcher) end(err error) {
-	for _, set := range w.pool.retire(w, err) {
-		w.pool.Wake(set, batchDelay)
-	}
-	w.stop()
-}
-
-// list fills the index. Each body is summed up as it arrives, and then let go.
-func (w *watcher) list(ctx context.Context) (err error) {
+// list fills the index. It keeps a summary of each member, and not its body.
+func (w *watcher) list(ctx context.Context, progress func()) (string, error) {
 	q := w.query()
-	if q.Whole = !w.key.unowned; w.key.unowned && w.key.name == "" {
-		q.Options.FieldSelector = named("-") // no object is asked for yet, so only the version is needed
+	q.Whole = !w.key.unowned
+	if w.key.unowned && w.key.name == "" {
+		q.Options.FieldSelector = named("-") // this matches nothing: only the list's resourceVersion is needed
 	}
 	bodies := make(chan *unstructured.Unstructured)
 	var workers sync.WaitGroup
@@ -152,8 +108,8 @@ func (w *watcher) list(ctx context.Context) (err error) {
 			}
 		})
 	}
-	w.version, err = w.pool.API.List(ctx, q, func(obj client.Object) {
-		w.progress.Store(ptr.To(time.Now()))
+	version, err := w.pool.API.List(ctx, q, func(obj client.Object) {
+		progress()
 		if w.key.unowned {
 			w.pool.ask(w, client.ObjectKeyFromObject(obj), obj.GetResourceVersion())
 		} else {
@@ -162,8 +118,8 @@ func (w *watcher) list(ctx context.Context) (err error) {
 	})
 	close(bodies)
 	workers.Wait()
-	w.index.Advance(w.version)
-	return err
+	w.index.Advance(version)
+	return version, err
 }
 
 // findUnseen looks, once, for members without the label by which the watch selects.
@@ -184,66 +140,20 @@ func (w *watcher) findUnseen(ctx context.Context) {
 	})
 }
 
-var (
-	errUnanswered = errors.New("the server did not answer the watch")
-	errUntrusted  = errors.New("the watch has failed or gone silent")
-)
-
-func (w *watcher) open(ctx context.Context) (watch.Interface, error) {
+func (w *watcher) open(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	q := w.query()
-	q.Options.ResourceVersion, q.Options.AllowWatchBookmarks = w.version, true
-	q.Options.TimeoutSeconds = ptr.To(int64(w.pool.Limits.Stream.Seconds()))
+	opts.LabelSelector, opts.FieldSelector = q.Options.LabelSelector, q.Options.FieldSelector
 	res, err := w.pool.API.Find(ctx, q.Kind)
 	if err != nil {
 		return nil, err
 	}
-	q.Kind = res.GroupVersionKind
+	q.Kind, q.Options = res.GroupVersionKind, opts
 	w.index.Opened(q.Kind)
-	giveUp := time.AfterFunc(w.pool.Limits.Open, w.stop)
-	stream, err := w.pool.API.Watch(ctx, q)
-	if !giveUp.Stop() {
-		if err == nil {
-			stream.Stop()
-		}
-		return nil, errUnanswered
-	}
-	return stream, err
+	return w.pool.API.Watch(ctx, q)
 }
 
-// follow reads a stream to its end, and returns nil if it ended in the ordinary way.
-func (w *watcher) follow(stream watch.Interface) error {
-	defer stream.Stop()
-	limits, opened := w.pool.Limits, time.Now()
-	ticker := time.NewTicker(limits.Behind / 4)
-	defer ticker.Stop()
-	silent := time.NewTimer(limits.Stream + limits.Stream/10)
-	defer silent.Stop()
-	for {
-		select {
-		case event, more := <-stream.ResultChan():
-			obj, ok := event.Object.(*metav1.PartialObjectMetadata)
-			switch {
-			case ok:
-				w.note(event.Type, obj)
-			case time.Since(opened) < time.Second:
-				return errUnanswered // client-go hands back a closed stream when it cannot connect
-			case more:
-				return errUntrusted
-			default:
-				return nil
-			}
-		case now := <-ticker.C:
-			if w.index.Behind(now) > limits.Behind {
-				return errUntrusted
-			}
-		case <-silent.C:
-			return errUntrusted
-		}
-	}
-}
-
+// note puts an event in the index, and wakes the sets that it concerns.
 func (w *watcher) note(event watch.EventType, obj *metav1.PartialObjectMetadata) {
-	w.version = obj.ResourceVersion
 	var affected []string
 	var deleting bool
 	switch {
@@ -251,13 +161,13 @@ func (w *watcher) note(event watch.EventType, obj *metav1.PartialObjectMetadata)
 	case w.key.unowned && event == watch.Deleted:
 		affected = w.pool.ask(w, client.ObjectKeyFromObject(obj), "")
 	case w.key.unowned:
-		affected = w.pool.ask(w, client.ObjectKeyFromObject(obj), w.version)
+		affected = w.pool.ask(w, client.ObjectKeyFromObject(obj), obj.ResourceVersion)
 	case event == watch.Deleted:
 		affected, deleting = w.index.Update(obj, "")
 	default:
 		affected, deleting = w.index.Update(obj, keys.SetOf(w.refOf(obj), obj))
 	}
-	w.index.Advance(w.version)
+	w.index.Advance(obj.ResourceVersion)
 	var delay time.Duration
 	if deleting {
 		delay = batchDelay
