@@ -3,18 +3,14 @@ package reconcilekit
 import (
 	"context"
 	"errors"
-	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/inputs"
-	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/confine"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -25,7 +21,7 @@ import (
 // [Kit.Source], each read is a request.
 func (k *Kit) Inputs(parent client.Object) client.Reader {
 	if k.inputs.home == nil && !k.remote && len(k.inputs.namespaces) > 0 {
-		return confinedReader{k.parents, k.inputs.namespaces}
+		return confine.Reader(k.parents, k.inputs.namespaces)
 	}
 	return readerOf(k.inputs.home, parent, k.parents)
 }
@@ -96,39 +92,4 @@ func (t trackers) end(parent client.Object, res Result) {
 	for _, tracker := range t.all() {
 		tracker.Sweep(parent)
 	}
-}
-
-// confinedReader reads live, and only in some namespaces.
-type confinedReader struct {
-	live       client.Client
-	namespaces []string
-}
-
-func (r confinedReader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	if err := r.check(obj, key); err != nil {
-		return err
-	}
-	return r.live.Get(ctx, key, obj, opts...)
-}
-
-func (r confinedReader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	if err := r.check(list, client.ObjectKey{Namespace: (&client.ListOptions{}).ApplyOptions(opts).Namespace}); err != nil {
-		return err
-	}
-	return r.live.List(ctx, list, opts...)
-}
-
-func (r confinedReader) check(obj runtime.Object, key client.ObjectKey) error {
-	gvk, err := r.live.GroupVersionKindFor(obj)
-	if err != nil || slices.Contains(r.namespaces, key.Namespace) {
-		return err
-	}
-	if key.Name == "" {
-		gvk.Kind = strings.TrimSuffix(gvk.Kind, "List")
-	}
-	if namespaced, err := apiutil.IsGVKNamespaced(gvk, r.live.RESTMapper()); err != nil || !namespaced {
-		return err
-	}
-	return fail.Permanent(report.Ref{Group: gvk.Group, Kind: gvk.Kind, Namespace: key.Namespace, Name: key.Name},
-		"only these namespaces may be read: %s", strings.Join(r.namespaces, ", "))
 }

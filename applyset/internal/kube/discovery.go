@@ -49,8 +49,10 @@ func (d *discovery) FindPlural(ctx context.Context, name schema.GroupResource) (
 }
 
 func (d *discovery) search(ctx context.Context, gv schema.GroupVersion, match func(Resource) bool) (Resource, error) {
-	// Both become part of a URL.
-	if gv.Group != "" && len(validation.IsDNS1123Subdomain(gv.Group)) > 0 || gv.Version != "" && len(validation.IsDNS1035Label(gv.Version)) > 0 {
+	// The group and the version become part of a URL.
+	badGroup := gv.Group != "" && len(validation.IsDNS1123Subdomain(gv.Group)) > 0
+	badVersion := gv.Version != "" && len(validation.IsDNS1035Label(gv.Version)) > 0
+	if badGroup || badVersion {
 		return Resource{}, ErrNotServed
 	}
 	versions := []string{gv.Version}
@@ -111,7 +113,8 @@ func (d *discovery) discover(ctx context.Context, gv schema.GroupVersion) ([]Res
 	return all, nil
 }
 
-// resourcesIn returns one resource for each kind. Of two that serve the same, one may only process what it is sent.
+// resourcesIn returns one resource for each kind. If two serve the same kind,
+// it takes the one that can list and delete: the other may only process what it is sent.
 func resourcesIn(gv schema.GroupVersion, listed []metav1.APIResource) (all []Resource) {
 	for _, r := range listed {
 		if strings.Contains(r.Name, "/") {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -20,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
+	"github.com/reconcilekit/reconcilekit/internal/confine"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 )
 
@@ -45,7 +45,7 @@ type API interface {
 	ValidateNew(ctx context.Context, obj *unstructured.Unstructured) error
 }
 
-// ErrNotServed is the server's own word that there is no such kind. A failed
+// ErrNotServed means that the server has said that there is no such kind. A failed
 // discovery request is never turned into it.
 var ErrNotServed = errors.New("the server has no such kind")
 
@@ -74,7 +74,7 @@ type Query struct {
 	Whole bool
 }
 
-// pageSize is also for whole objects, which can be 1 MB each: those are decoded one at a time.
+// pageSize suits even whole objects of 1 MB each, since those are decoded one at a time.
 const pageSize = 500
 
 // reader is where kinds and objects are read from.
@@ -82,9 +82,9 @@ type reader interface {
 	Find(ctx context.Context, gvk schema.GroupVersionKind) (Resource, error)
 	FindPlural(ctx context.Context, name schema.GroupResource) (Resource, error)
 	Kinds(ctx context.Context) (all []Resource, unknown []string, err error)
-	// forget has a kind discovered anew.
+	// forget drops what is known of a kind, so that the next Find asks the server.
 	forget(gk schema.GroupKind)
-	// prefer makes a version that was found the one for when any will do.
+	// prefer makes this version the answer to a Find that names none.
 	prefer(gvk schema.GroupVersionKind)
 	get(ctx context.Context, res Resource, namespace, name string) (*unstructured.Unstructured, error)
 	page(ctx context.Context, res Resource, q Query, visit func(client.Object)) (metav1.ListMeta, error)
@@ -93,21 +93,12 @@ type reader interface {
 
 type api struct {
 	reader
-	writer client.Client
-	// namespaces are the only ones that may be asked about, unless there are none.
-	namespaces []string
-}
-
-// allow refuses, as the server would without the permission, a request outside the namespaces.
-func (a api) allow(res Resource, namespace string) error {
-	if len(a.namespaces) == 0 || !res.Namespaced || slices.Contains(a.namespaces, namespace) {
-		return nil
-	}
-	return apierrors.NewForbidden(res.GVR().GroupResource(), "", fmt.Errorf("the namespace %q is not in Config.Namespaces", namespace))
+	writer     client.Client
+	namespaces confine.Namespaces
 }
 
 func (a api) Get(ctx context.Context, res Resource, namespace, name string) (*unstructured.Unstructured, error) {
-	if err := a.allow(res, namespace); err != nil {
+	if err := a.namespaces.CheckMember(res.GVR().GroupResource(), res.Namespaced, namespace); err != nil {
 		return nil, err
 	}
 	live, err := a.get(ctx, res, namespace, name)
@@ -144,7 +135,7 @@ func (a api) list(ctx context.Context, q Query, visit func(client.Object)) (stri
 	if !res.Namespaced && q.Namespace != "" {
 		return "", ErrNotServed // there is no namespaced kind of that name
 	}
-	if err := a.allow(res, q.Namespace); err != nil {
+	if err := a.namespaces.CheckMember(res.GVR().GroupResource(), res.Namespaced, q.Namespace); err != nil {
 		return "", err
 	}
 	// Each object is visited as it arrives, so the pager gets empty pages.
@@ -243,5 +234,6 @@ func (a api) ValidateNew(ctx context.Context, obj *unstructured.Unstructured) er
 }
 
 func resourceOf(m *meta.RESTMapping) Resource {
-	return Resource{GroupVersionKind: m.GroupVersionKind, Plural: m.Resource.Resource, Namespaced: m.Scope.Name() == meta.RESTScopeNameNamespace}
+	namespaced := m.Scope.Name() == meta.RESTScopeNameNamespace
+	return Resource{GroupVersionKind: m.GroupVersionKind, Plural: m.Resource.Resource, Namespaced: namespaced}
 }

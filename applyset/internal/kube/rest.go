@@ -106,7 +106,8 @@ func (r *restReader) page(ctx context.Context, res Resource, q Query, visit func
 		}
 		return visitAll(page, visit)
 	}
-	reply, err := c.request(res, q.Namespace).SpecificallyVersionedParams(&q.Options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Stream(ctx)
+	req := c.request(res, q.Namespace).SpecificallyVersionedParams(&q.Options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+	reply, err := req.Stream(ctx)
 	if err != nil {
 		return metav1.ListMeta{}, err
 	}
@@ -128,25 +129,28 @@ func decodePage(reply io.Reader, visit func(client.Object)) (page metav1.ListMet
 		}
 		return t
 	}
-	for token(); err == nil && decoder.More(); {
-		switch field := token(); {
+	token() // the opening brace
+	for err == nil && decoder.More() {
+		field := token()
+		switch {
 		case err != nil:
 		case field == "metadata":
 			err = decoder.Decode(&page)
 		case field != "items":
 			err = decoder.Decode(new(any))
-		case token() != nil: // else it is null
+		case token() != nil: // the opening bracket, unless the items are null
 			for err == nil && decoder.More() {
 				obj := &unstructured.Unstructured{}
 				if err = decoder.Decode(&obj.Object); err == nil {
 					visit(obj)
 				}
 			}
-			token()
+			token() // the closing bracket
 		}
 	}
 	// A reply that is cut short must not pass for a short list.
-	if token(); err != nil {
+	token() // the closing brace
+	if err != nil {
 		return page, fmt.Errorf("reading the list: %w", err)
 	}
 	return page, nil
