@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -36,31 +35,22 @@ func (k *Kit) Source(parentType client.Object) source.Source {
 		if err != nil {
 			return err
 		}
-		informer, err := k.home.GetCache().GetInformer(ctx, parentType)
-		if err != nil {
-			return err
-		}
-		saw := func(obj any) {
-			if parent, ok := obj.(client.Object); ok && k.orphans.saw(parent) {
-				queue.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(parent)})
-			}
-		}
-		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-			AddFunc:    saw,
-			UpdateFunc: func(_, obj any) { saw(obj) },
-			DeleteFunc: direct.OnDelete(func(parent client.Object) {
+		events := direct.ParentEvents{
+			Seen: func(parent client.Object) {
+				if k.orphans.saw(parent) {
+					queue.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(parent)})
+				}
+			},
+			Gone: func(parent client.Object) {
 				k.orphans.forget(parent)
 				k.backups.forget(parent)
-			}),
-		})
-		if err != nil {
+			},
+		}
+		if err := events.Listen(ctx, k.home.GetCache(), parentType); err != nil {
 			return err
 		}
 		k.orphans.watch(gvk.GroupKind(), true)
-		context.AfterFunc(ctx, func() {
-			k.orphans.watch(gvk.GroupKind(), false)
-			_ = informer.RemoveEventHandler(handler) // it fails only for a handler of another informer
-		})
+		context.AfterFunc(ctx, func() { k.orphans.watch(gvk.GroupKind(), false) })
 		return nil
 	})
 }

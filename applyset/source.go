@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -23,6 +22,9 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 // Source wakes a parent of parentType's kind when one of its members changes,
 // whatever the member's kind. Give it to the builder's WatchesRawSource. If the
 // parent's CRD is not installed yet, its Start waits for that.
+//
+// The parent is woken once more a second after a burst of changes, since the manager's
+// cache may have been behind the first time. That pass sends no request.
 //
 // Watches start as kinds appear, and end with the context that the source is started
 // with. They hold only the metadata of this Tracker's members. What is cached about
@@ -41,21 +43,19 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 		t.watches.Start(ctx)
 		t.absent.Start(ctx)
 
-		informer, err := direct.Informer(ctx, t.home.GetCache(), parentType)
-		if err != nil {
-			return err
+		gone := func(parent client.Object) {
+			ref := refOf(gvk.GroupKind(), parent)
+			t.forget(t.id(ref), parent)
+			// The parent may be back in the cache already, and its pass may have run before this late event.
+			if t.hearsOfDeletion(ctx, ref, parent.GetUID()) {
+				q.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(parent)})
+			}
 		}
-		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: direct.OnDelete(func(parent client.Object) {
-			t.forget(t.id(refOf(gvk.GroupKind(), parent)), parent)
-		})})
-		if err != nil {
+		if err := (direct.ParentEvents{Gone: gone}).Listen(ctx, t.home.GetCache(), parentType); err != nil {
 			return err
 		}
 		c.listening.Store(true)
-		context.AfterFunc(ctx, func() {
-			c.listening.Store(false)
-			_ = informer.RemoveEventHandler(handler) // it fails only for a handler of another informer
-		})
+		context.AfterFunc(ctx, func() { c.listening.Store(false) })
 		return nil
 	})
 }
@@ -64,7 +64,7 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 type controller struct {
 	queue      queue
 	parentType client.Object
-	// listening is true while the deletions of its parents are heard of.
+	// listening is true while the parents' informer reports their deletions to us.
 	listening atomic.Bool
 }
 
@@ -88,6 +88,6 @@ func (t *Tracker) hearsOfDeletion(ctx context.Context, ref report.Ref, uid types
 		return false
 	}
 	cached := c.parentType.DeepCopyObject().(client.Object)
-	err := t.home.GetCache().Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, cached)
+	err := direct.Reader(t.home.GetCache()).Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, cached)
 	return err == nil && cached.GetUID() == uid
 }

@@ -15,13 +15,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"k8s.io/client-go/metadata"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/reconcilekit/reconcilekit/internal/confine"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -38,9 +39,12 @@ type Config struct {
 // Tracker remembers what each parent has read. It is safe for concurrent use.
 type Tracker struct {
 	home, from cluster.Cluster
-	namespaces []string
+	namespaces confine.Namespaces
 	store      *store
 	watches    *watches
+	mapper     *direct.Mapper
+	// mappings has the *meta.RESTMapping of each GroupVersionKind that was found.
+	mappings sync.Map
 }
 
 // New returns a Tracker for parents in c, which is usually a manager. It sends no request.
@@ -49,6 +53,7 @@ func New(c cluster.Cluster, config Config) (*Tracker, error) {
 		return nil, errors.New("inputs: New needs a cluster")
 	}
 	t := &Tracker{home: c, from: cmp.Or(config.Cluster, c), namespaces: slices.Clone(config.Namespaces), store: newStore()}
+	t.mapper = direct.NewMapper(t.from.GetRESTMapper())
 	meta, err := metadata.NewForConfigAndClient(direct.Config(t.from), t.from.GetHTTPClient())
 	if err != nil {
 		return nil, err
@@ -59,27 +64,29 @@ func New(c cluster.Cluster, config Config) (*Tracker, error) {
 
 // Source wakes a parent of parentType's kind when one of its inputs changes. Give
 // it to the builder's WatchesRawSource. Until it has started, each read is a request.
+// If the parent's CRD is not installed yet, its Start waits for that.
 func (t *Tracker) Source(parentType client.Object) source.Source {
 	return source.Func(func(ctx context.Context, q queue) error {
 		gvk, err := object.Kind(parentType, t.home.GetScheme())
 		if err != nil {
 			return err
 		}
-		informer, err := t.home.GetCache().GetInformer(ctx, parentType)
-		if err != nil {
-			return err
+		identify := func(obj client.Object) parent {
+			return parent{gvk.GroupKind(), client.ObjectKeyFromObject(obj), obj.GetUID()}
 		}
-		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: direct.OnDelete(func(obj client.Object) {
-			t.store.forget(parent{gvk.GroupKind(), client.ObjectKeyFromObject(obj), obj.GetUID()})
-			t.watches.stopUnused()
-		})})
-		if err != nil {
+		events := direct.ParentEvents{
+			Seen: func(obj client.Object) { t.store.readmit(identify(obj)) },
+			Gone: func(obj client.Object) {
+				t.store.forget(identify(obj))
+				t.watches.stopUnused()
+			},
+		}
+		if err := events.Listen(ctx, t.home.GetCache(), parentType); err != nil {
 			return err
 		}
 		t.watches.runUntil(ctx)
 		t.store.serve(gvk.GroupKind(), q)
 		context.AfterFunc(ctx, func() {
-			_ = informer.RemoveEventHandler(handler) // it fails only for a handler of another informer
 			t.store.retire(gvk.GroupKind(), q)
 			t.watches.stopUnused()
 		})

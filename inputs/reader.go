@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,8 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/reconcilekit/reconcilekit/internal/direct"
-	"github.com/reconcilekit/reconcilekit/internal/fail"
-	"github.com/reconcilekit/reconcilekit/report"
 )
 
 type reader struct {
@@ -64,25 +61,28 @@ func (r reader) List(ctx context.Context, list client.ObjectList, opts ...client
 	if err != nil {
 		return err
 	}
-	return r.read(ctx, list, request{gvk: gvk, namespace: all.Namespace, options: raw.String(), selector: selector, send: func(into runtime.Object) error {
+	send := func(into runtime.Object) error {
 		return direct.Reader(r.from.GetAPIReader()).List(ctx, into.(client.ObjectList), opts...)
-	}})
+	}
+	return r.read(ctx, list, request{gvk: gvk, namespace: all.Namespace, options: raw.String(), selector: selector, send: send})
 }
 
 func (r reader) read(ctx context.Context, into runtime.Object, req request) error {
 	if r.err != nil {
 		return r.err
 	}
-	mapping, err := r.from.GetRESTMapper().RESTMapping(req.gvk.GroupKind(), req.gvk.Version)
+	mapping, err := r.mapping(ctx, req.gvk)
 	if err != nil {
 		r.store.wakeAfter(r.parent, poll) // the kind may yet be installed
 		return err
 	}
-	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
+	namespaced := mapping.Scope.Name() != meta.RESTScopeNameRoot
+	if !namespaced {
 		req.namespace = ""
-	} else if len(r.namespaces) > 0 && !slices.Contains(r.namespaces, req.namespace) {
-		return fail.Permanent(report.Ref{Group: req.gvk.Group, Kind: req.gvk.Kind, Namespace: req.namespace, Name: req.name},
-			"only these namespaces may be read: %s", strings.Join(r.namespaces, ", "))
+	}
+	key := client.ObjectKey{Namespace: req.namespace, Name: req.name}
+	if err := r.namespaces.CheckInput(req.gvk.GroupKind(), namespaced, key); err != nil {
+		return err
 	}
 	q := query{target{scope{req.gvk.GroupKind(), req.namespace}, req.name}, req.gvk.Version, reflect.TypeOf(into), req.options}
 	held, seen, tracked := r.store.read(r.parent, q, req.selector)
@@ -92,7 +92,8 @@ func (r reader) read(ctx context.Context, into runtime.Object, req request) erro
 	if held == nil {
 		// The watch comes first, so that no change falls between it and the read.
 		watched := r.watches.cover(ctx, q.scope, mapping.Resource)
-		if held = fetch(into, req); watched && (held.err == nil || apierrors.IsNotFound(held.err)) {
+		held = fetch(into, req)
+		if watched && (held.err == nil || apierrors.IsNotFound(held.err)) {
 			held = r.store.hold(q, seen, held)
 		} else {
 			r.store.wakeAfter(r.parent, poll)
@@ -104,6 +105,18 @@ func (r reader) read(ctx context.Context, into runtime.Object, req request) erro
 	return held.err
 }
 
+// mapping remembers what it has found, as a client does, so that a RESTMapper that is stuck holds up no kind that is in use.
+func (t *Tracker) mapping(ctx context.Context, gvk schema.GroupVersionKind) (*meta.RESTMapping, error) {
+	if known, ok := t.mappings.Load(gvk); ok {
+		return known.(*meta.RESTMapping), nil
+	}
+	found, err := t.mapper.Mapping(ctx, gvk.GroupKind(), gvk.Version)
+	if err == nil {
+		t.mappings.Store(gvk, found)
+	}
+	return found, err
+}
+
 // fetch reads into a new object, as decoding would keep what the caller's has in its maps.
 func fetch(like runtime.Object, req request) *answer {
 	a := &answer{value: reflect.New(reflect.TypeOf(like).Elem()).Interface().(runtime.Object)}
@@ -111,7 +124,8 @@ func fetch(like runtime.Object, req request) *answer {
 	if a.err = req.send(a.value); a.err != nil {
 		return a
 	}
-	if a.version, a.err = meta.NewAccessor().ResourceVersion(a.value); a.err == nil && req.name == "" {
+	a.version, a.err = meta.NewAccessor().ResourceVersion(a.value)
+	if a.err == nil && req.name == "" {
 		a.items = sets.New[client.ObjectKey]()
 		a.err = meta.EachListItem(a.value, func(item runtime.Object) error {
 			obj, err := meta.Accessor(item)

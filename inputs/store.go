@@ -113,7 +113,7 @@ func (s *store) retire(kind schema.GroupKind, q queue) {
 	}
 }
 
-// read notes that p depends on q, unless nothing could wake p. Give seen to hold.
+// read notes that p depends on q, unless nothing could wake p. If no answer is held, fetch one and pass it to hold with seen.
 func (s *store) read(p parent, q query, selector labels.Selector) (held *answer, seen uint64, tracked bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -139,8 +139,9 @@ func put[K comparable, V any](all map[K]map[query]V, key K, q query, value V) {
 	all[key][q] = value
 }
 
-// hold returns the answer to go by. The first one stays, since an event is judged
-// against it for all readers: one with an older answer might never be woken.
+// hold stores a if the input has not changed since seen, and returns the answer that the reader should use.
+// An answer that is already held wins. Events are compared with it for all readers, so a reader
+// that used an older one might never be woken.
 func (s *store) hold(q query, seen uint64, a *answer) *answer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -157,7 +158,8 @@ func (s *store) sweep(p parent) (dropped bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for q, read := range s.reads[p] {
-		if s.reads[p][q] = false; !read {
+		s.reads[p][q] = false
+		if !read {
 			s.drop(p, q)
 			dropped = true
 		}
@@ -165,6 +167,7 @@ func (s *store) sweep(p parent) (dropped bool) {
 	return dropped
 }
 
+// forget drops the reads of a parent that has left the manager's cache, and tracks no more of them.
 func (s *store) forget(p parent) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -174,13 +177,24 @@ func (s *store) forget(p parent) {
 	}
 }
 
+// readmit undoes forget for a parent that is back in the manager's cache. It wakes
+// the parent, whose Reconcile may have come first and made reads that were not tracked.
+func (s *store) readmit(p parent) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, gone := s.deleted.Get(p); gone {
+		s.deleted.Delete(p)
+		s.wake(p, 0)
+	}
+}
+
 func (s *store) used(where scope) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.users[where] > 0
 }
 
-// changed takes a watch event.
+// changed expires the inputs that a watch event affects.
 func (s *store) changed(kind schema.GroupKind, obj *metav1.PartialObjectMetadata) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -209,7 +223,7 @@ func (s *store) invalidate(obj target) {
 	}
 }
 
-// lost takes the end of a watch, after which any change may go unseen.
+// lost expires the inputs of a watch that has ended, as their changes would now go unseen.
 func (s *store) lost(where scope, wakeAfter time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -237,7 +251,8 @@ func (s *store) wake(p parent, delay time.Duration) {
 	}
 }
 
-// expire always wakes the readers: once a newer answer is held, the watch's event will not.
+// expire drops the held answer, and wakes all its readers. The watch cannot be left to wake them:
+// if one reader fetches a newer answer first, the event no longer counts as a change.
 func (s *store) expire(in *input, wakeAfter time.Duration) {
 	s.clock++
 	in.held, in.seen = nil, s.clock
@@ -257,13 +272,15 @@ func (s *store) covering(obj target) (all []*input) {
 }
 
 func (s *store) drop(p parent, q query) {
-	if delete(s.reads[p], q); len(s.reads[p]) == 0 {
+	delete(s.reads[p], q)
+	if len(s.reads[p]) == 0 {
 		delete(s.reads, p)
 	}
 	if s.inputs[q.target][q].readers.Delete(p).Len() > 0 {
 		return
 	}
-	if delete(s.inputs[q.target], q); len(s.inputs[q.target]) == 0 {
+	delete(s.inputs[q.target], q)
+	if len(s.inputs[q.target]) == 0 {
 		delete(s.inputs, q.target)
 	}
 	s.count(q.scope, -1)
@@ -271,7 +288,8 @@ func (s *store) drop(p parent, q query) {
 
 func (s *store) count(where scope, n int) {
 	for _, covering := range [...]scope{where, where.everywhere()} {
-		if s.users[covering] += n; s.users[covering] == 0 {
+		s.users[covering] += n
+		if s.users[covering] == 0 {
 			delete(s.users, covering)
 		}
 	}

@@ -3,9 +3,10 @@ package direct
 
 import (
 	"context"
-	"time"
+	"slices"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -24,12 +25,6 @@ func Config(c cluster.Cluster) *rest.Config {
 	return cfg
 }
 
-// WithDeadline bounds one request, so that one that is never answered cannot hold a
-// worker. The server itself gives up after a minute.
-func WithDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, 70*time.Second)
-}
-
 // Marker returns the field manager for patches that stand in for an apply. The
 // next apply takes its fields over, and drops those that are not desired.
 func Marker(name string) string { return name + "-marker" }
@@ -43,69 +38,83 @@ func Client(c cluster.Cluster, name string) (client.Client, error) {
 	return Join(c.GetClient(), reader, name), nil
 }
 
-// Join returns a client that writes through c and reads through reader. Unless a
-// write names a field manager, it has one of its own, since what it writes must
-// outlast any apply: a parent may itself be a member.
+// Join returns a client that writes through c and reads through reader. Each request has
+// a deadline, and starts no informer. Unless a write names a field manager, it has one of
+// its own, since what it writes must outlast any apply: a parent may itself be a member.
 func Join(c client.Client, reader client.Reader, name string) client.Client {
-	return joined{client.WithFieldOwner(c, name+"-applyset"), Reader(reader)}
+	mapper := NewMapper(c.RESTMapper())
+	return joined{
+		Client: client.WithFieldOwner(c, name+"-applyset"),
+		reader: boundedReader{reader, &guard{scheme: c.Scheme(), mapper: mapper}},
+		writes: &guard{scheme: c.Scheme(), mapper: mapper},
+	}
 }
 
 type joined struct {
 	client.Client
 	reader client.Reader
+	writes *guard
 }
 
 // Reader returns r with a deadline on each request.
-func Reader(r client.Reader) client.Reader { return boundedReader{r} }
+func Reader(r client.Reader) client.Reader { return boundedReader{r, &guard{}} }
 
-type boundedReader struct{ reader client.Reader }
+type boundedReader struct {
+	reader client.Reader
+	reads  *guard
+}
 
 func (b boundedReader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	ctx, cancel := WithDeadline(ctx)
-	defer cancel()
-	return b.reader.Get(ctx, key, obj, opts...)
+	return send(ctx, b.reads, obj, func(ctx context.Context, obj client.Object) error {
+		return b.reader.Get(ctx, key, obj, opts...)
+	})
 }
 
 func (b boundedReader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	ctx, cancel := WithDeadline(ctx)
-	defer cancel()
-	return b.reader.List(ctx, list, opts...)
+	return send(ctx, b.reads, list, func(ctx context.Context, list client.ObjectList) error {
+		return b.reader.List(ctx, list, opts...)
+	})
 }
 
+func (j joined) RESTMapper() meta.RESTMapper { return j.writes.mapper }
+
 func (j joined) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	return j.reader.Get(ctx, key, obj, opts...)
+	return j.reader.Get(ctx, key, obj, append(slices.Clip(opts), NoInformer)...)
 }
 
 func (j joined) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	return j.reader.List(ctx, list, opts...)
+	return j.reader.List(ctx, list, append(slices.Clip(opts), NoInformer)...)
 }
 
-func (j joined) Status() client.SubResourceWriter { return boundedStatus{j.Client.Status()} }
+func (j joined) Status() client.SubResourceWriter { return boundedStatus{j.Client.Status(), j.writes} }
 
-type boundedStatus struct{ client.SubResourceWriter }
+type boundedStatus struct {
+	client.SubResourceWriter
+	writes *guard
+}
 
 func (b boundedStatus) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
-	ctx, cancel := WithDeadline(ctx)
-	defer cancel()
-	return b.SubResourceWriter.Patch(ctx, obj, patch, opts...)
+	return send(ctx, b.writes, obj, func(ctx context.Context, obj client.Object) error {
+		return b.SubResourceWriter.Patch(ctx, obj, patch, append(slices.Clip(opts), NoInformer)...)
+	})
 }
 
 func (j joined) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
-	ctx, cancel := WithDeadline(ctx)
-	defer cancel()
-	return j.Client.Create(j.quiet(ctx, obj), obj, opts...)
+	return send(j.quiet(ctx, obj), j.writes, obj, func(ctx context.Context, obj client.Object) error {
+		return j.Client.Create(ctx, obj, append(slices.Clip(opts), NoInformer)...)
+	})
 }
 
 func (j joined) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
-	ctx, cancel := WithDeadline(ctx)
-	defer cancel()
-	return j.Client.Patch(j.quiet(ctx, obj), obj, patch, opts...)
+	return send(j.quiet(ctx, obj), j.writes, obj, func(ctx context.Context, obj client.Object) error {
+		return j.Client.Patch(ctx, obj, patch, append(slices.Clip(opts), NoInformer)...)
+	})
 }
 
 func (j joined) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
-	ctx, cancel := WithDeadline(ctx)
-	defer cancel()
-	return j.Client.Delete(j.quiet(ctx, obj), obj, opts...)
+	return send(j.quiet(ctx, obj), j.writes, obj, func(ctx context.Context, obj client.Object) error {
+		return j.Client.Delete(ctx, obj, append(slices.Clip(opts), NoInformer)...)
+	})
 }
 
 // quiet takes the logger away for a write to a Secret. The client logs the
