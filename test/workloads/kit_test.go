@@ -24,9 +24,16 @@ func read(c *kitrig.Case, name string) error {
 	return c.Kit.Inputs(c.Get(c.Parent)).Get(c.T.Context(), client.ObjectKey{Namespace: c.NS, Name: name}, &corev1.Secret{})
 }
 
+// withNoWakeUpDue is atRest with a new Kit. The one that created the members would wake the parent again a second later.
+func withNoWakeUpDue(c *kitrig.Case, desired ...*rig.Object) {
+	c.Converge(desired...)
+	c.Restart()
+	atRest(c, desired...)
+}
+
 func TestWhatTheRenderReadsWakesTheParent(t *testing.T) {
 	c := kitrig.New(t)
-	atRest(c, settings("a"))
+	withNoWakeUpDue(c, settings("a"))
 	rig.Must(t, equal(apierrors.IsNotFound(read(c, "tls")), true))
 	c.Converge(settings("a"))
 	drain(c)
@@ -48,7 +55,7 @@ func TestWhatTheRenderReadsWakesTheParent(t *testing.T) {
 func TestRenderingInStagesKeepsWhatWasReadFirst(t *testing.T) {
 	c := kitrig.New(t)
 	tls := c.Create(rig.Secret("tls"))
-	atRest(c, settings("a"))
+	withNoWakeUpDue(c, settings("a"))
 	rig.Must(t, read(c, "tls"))
 	for _, c.Options.Incomplete = range []bool{true, false} {
 		_, err := c.Sync(settings("a"))

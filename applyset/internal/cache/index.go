@@ -40,7 +40,7 @@ type Index struct {
 	// vanished has the places that lost a member before their set had looked.
 	vanished sets.Set[place]
 
-	// expected is the oldest write of ours that was not shown when it was noted.
+	// expected is one write of ours that the watch must show. A later write replaces it only once it has been shown.
 	expected expectation
 }
 
@@ -74,7 +74,8 @@ type watched struct {
 
 // NewIndex returns an empty index.
 func NewIndex(id WatchID, manager string) *Index {
-	return &Index{id: id, manager: manager, objects: map[name]*watched{}, members: map[place][]*watched{}, terminating: map[interned]int{}, vanished: sets.New[place]()}
+	return &Index{id: id, manager: manager, objects: map[name]*watched{}, members: map[place][]*watched{},
+		terminating: map[interned]int{}, vanished: sets.New[place]()}
 }
 
 // ID returns 0 for a nil index.
@@ -105,7 +106,7 @@ func (x *Index) Listed(obj client.Object, set string, summarise func() *Summary)
 	summary := summarise()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.remove(key) // a list that is begun again repeats itself
+	x.remove(key) // a list that starts over brings the same objects again
 	x.add(key, w)
 	if x.summaries == nil {
 		x.summaries = map[*watched]*Summary{}
@@ -134,7 +135,8 @@ func (x *Index) Update(obj client.Object, set string) (affected []string, deleti
 	if w == nil {
 		return affected, deleting
 	}
-	if x.add(key, w); unclaimed {
+	x.add(key, w)
+	if unclaimed {
 		x.summaries[w] = nil
 	}
 	return slices.Compact(append(affected, set)), w.terminating
@@ -165,11 +167,13 @@ func (x *Index) remove(key name) *watched {
 	all := x.members[at]
 	last := len(all) - 1
 	all[w.position], all[last].position = all[last], w.position
-	if x.members[at] = slices.Delete(all, last, last+1); last == 0 {
+	x.members[at] = slices.Delete(all, last, last+1)
+	if last == 0 {
 		delete(x.members, at)
 	}
 	if w.terminating {
-		if x.terminating[w.set]--; x.terminating[w.set] == 0 {
+		x.terminating[w.set]--
+		if x.terminating[w.set] == 0 {
 			delete(x.terminating, w.set)
 		}
 	}

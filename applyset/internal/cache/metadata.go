@@ -16,12 +16,13 @@ import (
 // maxMetadata bounds what an index holds for one member, in bytes.
 const maxMetadata = 4096
 
-// packMetadata returns what the delete gate reads of a member, less what its
-// name, its set and its watch tell. It is "" if only a live list should bring that: the
-// metadata is large or has kubectl's copy of the body, or the order of deletion depends on its content.
+// packMetadata encodes the metadata that the delete gate reads, except for what unpack can rebuild.
+// It returns "" for a member that must be listed live before it is deleted: one whose metadata is large
+// or holds kubectl's copy of the body, or whose place in the order of deletion depends on its content.
 func packMetadata(obj client.Object) string {
-	meta := metav1.ObjectMeta{GenerateName: obj.GetGenerateName(), UID: obj.GetUID(), Generation: obj.GetGeneration(), CreationTimestamp: obj.GetCreationTimestamp(),
-		DeletionTimestamp: obj.GetDeletionTimestamp(), Labels: maps.Clone(obj.GetLabels()), Annotations: maps.Clone(obj.GetAnnotations()),
+	meta := metav1.ObjectMeta{GenerateName: obj.GetGenerateName(), UID: obj.GetUID(), Generation: obj.GetGeneration(),
+		CreationTimestamp: obj.GetCreationTimestamp(), DeletionTimestamp: obj.GetDeletionTimestamp(),
+		Labels: maps.Clone(obj.GetLabels()), Annotations: maps.Clone(obj.GetAnnotations()),
 		OwnerReferences: obj.GetOwnerReferences(), Finalizers: obj.GetFinalizers()}
 	delete(meta.Labels, keys.PartOf)
 	delete(meta.Labels, keys.ManagedBy)
@@ -29,11 +30,11 @@ func packMetadata(obj client.Object) string {
 	if _, hasBody := meta.Annotations[body.LastApplied]; hasBody || meta.Size() > maxMetadata || isAggregate(obj) {
 		return ""
 	}
-	data, _ := meta.Marshal() // "" is safe
+	data, _ := meta.Marshal() // a failure gives "", which only costs a live list
 	return string(data)
 }
 
-// isAggregate reports whether obj is a ClusterRole that others feed.
+// isAggregate reports whether obj is a ClusterRole whose rules are aggregated from others.
 func isAggregate(obj client.Object) bool {
 	// A watch's events have metadata alone, with no kind.
 	return obj.GetNamespace() == "" && slices.ContainsFunc(obj.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {

@@ -38,11 +38,11 @@ type Set struct {
 	gone map[report.Ref]departure
 	// scope is the last one recorded, for when the record is damaged.
 	scope []pair
-	// streaks has the members that were written more than once of late.
+	// streaks has the members that were written more than once recently.
 	streaks map[report.Ref]Streak
 }
 
-// pair is a record.Pair in a third of the room, and without strings of its own.
+// pair is a record.Pair with interned parts, which takes a third of the memory.
 type pair struct {
 	kind      unique.Handle[schema.GroupKind]
 	namespace interned
@@ -143,7 +143,7 @@ func (s *Set) Gone(ref report.Ref, index *Index, version string) {
 	s.gone[ref] = departure{index.id, version}
 }
 
-// departure says that one index is behind while it shows an object at that version or before.
+// departure is the last version that an object had in the set. If that watch still shows it, or an older one, the watch is behind.
 type departure struct {
 	watch   WatchID
 	version string
@@ -190,7 +190,8 @@ func (s *Set) Check(p record.Pair, index *Index, recorded bool, states iter.Seq[
 	others := len(index.members[at])
 	for state := range states {
 		w := index.member(at, state.Ref.Name)
-		if state.Exists = w != nil; state.Exists {
+		state.Exists = w != nil
+		if state.Exists {
 			others--
 		}
 		switch e := state.Cached; {
@@ -209,7 +210,11 @@ func (s *Set) Check(p record.Pair, index *Index, recorded bool, states iter.Seq[
 		}
 	}
 	for ref, d := range s.gone {
-		if record.PairOf(ref) == p && (d.watch != index.id || !newer(d.version, index.version) && !s.isGone(ref, index, index.member(at, ref.Name))) {
+		if record.PairOf(ref) != p {
+			continue
+		}
+		caughtUp := !newer(d.version, index.version) && !s.isGone(ref, index, index.member(at, ref.Name))
+		if d.watch != index.id || caughtUp {
 			delete(s.gone, ref)
 		}
 	}
@@ -227,7 +232,9 @@ func (s *Set) isGone(ref report.Ref, index *Index, w *watched) bool {
 //
 // It is false unless the index is proof enough: it is complete, it has shown each
 // write and delete of ours, and it has lost no member that we did not delete.
-func (s *Set) Watched(p record.Pair, index *Index, cached map[report.Ref]*Entry, written []*Entry, desired func(report.Ref) bool) (members []*metav1.PartialObjectMetadata, ok bool) {
+func (s *Set) Watched(
+	p record.Pair, index *Index, cached map[report.Ref]*Entry, written []*Entry, desired func(report.Ref) bool,
+) (members []*metav1.PartialObjectMetadata, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	index.mu.RLock()

@@ -26,7 +26,10 @@ func (x *Index) CheckUnowned(state *State) {
 	w := x.objects[nameOf(types.NamespacedName{Namespace: state.Ref.Namespace, Name: state.Ref.Name})]
 	state.Exists = w == nil || w.version != ""
 	if e := state.Cached; e != nil {
-		if state.Fresh = w == nil && e.Watch == x.id || w != nil && w.version == e.Version || x.ahead(e); state.Fresh {
+		noEventSince := w == nil && e.Watch == x.id
+		sameVersion := w != nil && w.version == e.Version
+		state.Fresh = noEventSince || sameVersion || x.ahead(e)
+		if state.Fresh {
 			state.Exists = e.Version != ""
 		}
 	}

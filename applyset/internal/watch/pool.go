@@ -56,6 +56,8 @@ type Pool struct {
 	// Summarise is called, concurrently, for each member in a first list. It may edit live, and return nil.
 	Summarise func(ctx context.Context, ref report.Ref, live *unstructured.Unstructured) *cache.Summary
 
+	echoes echoes
+
 	mu sync.Mutex
 	// ctx is nil until Start.
 	ctx      context.Context
@@ -76,6 +78,16 @@ func (p *Pool) Start(ctx context.Context) {
 	if p.running == nil {
 		p.running, p.failures = map[key]*watcher{}, map[key]stream.Backoff{}
 		p.uses, p.unowned = map[string][]*watcher{}, map[string]map[report.Ref]*watcher{}
+	}
+}
+
+// wakeAgain wakes a set for its echo, unless the pool has stopped.
+func (p *Pool) wakeAgain(set string) {
+	p.mu.Lock()
+	stopped := p.ctx.Err() != nil
+	p.mu.Unlock()
+	if !stopped {
+		p.Wake(set, 0)
 	}
 }
 

@@ -174,5 +174,6 @@ func (w *watcher) note(event watch.EventType, obj *metav1.PartialObjectMetadata)
 	}
 	for _, set := range affected {
 		w.pool.Wake(set, delay)
+		w.pool.echoes.schedule(set, w.pool.wakeAgain)
 	}
 }
