@@ -13,7 +13,7 @@ func init() {
 		mutant{"a stream with no list is not resumed", loop,
 			"if l.List != nil {\n", "if true {\n", "./internal/stream WithoutAList"},
 		mutant{"an unanswered watch on CRDs is followed by a lookup", absent,
-			` || errors.Is(err, stream.ErrUnanswered)`, ``, "./applyset/internal/absent NeverAnswered"},
+			`wasOpen || errors.Is(`, `wasOpen && errors.Is(`, "./applyset/internal/absent NeverAnswered"},
 		mutant{"a watch that has failed backs off", "applyset/internal/watch/pool.go",
 			` || !forbidden && last.Waiting()`, ``, "./applyset/internal/watch BacksOff"},
 		mutant{"a parent that returns to the cache is tracked again", "inputs/store.go",
