@@ -16,6 +16,8 @@ func init() {
 			`wasOpen || errors.Is(`, `wasOpen && errors.Is(`, "./applyset/internal/absent NeverAnswered"},
 		mutant{"a watch that has failed backs off", "applyset/internal/watch/pool.go",
 			` || !forbidden && last.Waiting()`, ``, "./applyset/internal/watch BacksOff"},
+		mutant{"a watch on inputs that keeps ending backs off", "inputs/watch.go",
+			` && !w.backoff.Waiting()`, ``, "./inputs KeepsEndingAtOnce"},
 		mutant{"a parent that returns to the cache is tracked again", "inputs/store.go",
 			`s.deleted.Delete(p)`, ``, "./inputs ReturnsToTheCache"},
 		mutant{"a parent that returns to the cache is woken", "inputs/store.go",
