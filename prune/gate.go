@@ -96,6 +96,7 @@ func (g *Gate) Replace(ctx context.Context, live client.Object, dryRun bool) rep
 		return fail.Entry(c.ref, err)
 	}
 	entry := entries[0]
+	entry.Orphans = entry.Action == report.Deleted && p.propagation(c) == metav1.DeletePropagationOrphan
 	if entry.Action == report.Kept {
 		entry.Err = fail.Permanent(c.ref, "it cannot be recreated: %s", entry.Message)
 	}

@@ -11,6 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/dryrun"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/patch"
@@ -58,13 +60,16 @@ func (w writer) delete(ctx context.Context, c child) (report.Entry, error) {
 		target.SetNamespace(c.ref.Namespace)
 		target.SetName(c.ref.Name)
 		guard := client.Preconditions{UID: ptr.To(c.obj.GetUID()), ResourceVersion: ptr.To(c.obj.GetResourceVersion())}
-		err := w.Client.Delete(ctx, target, guard, client.PropagationPolicy(policy))
+		var dry dryrun.Witness
+		err := w.Client.Delete(ctx, target, guard, client.PropagationPolicy(policy), direct.NoInformer, &dry)
 		if !apierrors.IsConflict(err) {
 			entry := report.Entry{Ref: c.ref, Action: report.Deleted}
 			gk := c.gvk.GroupKind()
 			lingers := len(c.obj.GetFinalizers()) > 0 || policy != metav1.DeletePropagationBackground ||
 				gk == object.Pod || gk == object.Namespace || gk == object.CRD
-			if err == nil && lingers {
+			if err == nil && dry.Saw() {
+				entry.Waiting, entry.Message = true, "it stays, as the client sends only dry runs"
+			} else if err == nil && lingers {
 				entry.Waiting, entry.Message = true, "terminating"
 			}
 			return entry, client.IgnoreNotFound(err)

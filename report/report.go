@@ -108,7 +108,7 @@ type Entry struct {
 	// RestartReason says why the change restarts Pods, and is empty if it does not. A
 	// preview fills it for built-in workloads, and so does a restart for changed data.
 	RestartReason string
-	// Orphans is set with the action Deleted if the object's dependents, such as its Pods, are left running.
+	// Orphans is set for a recreate that leaves the object's dependents, such as its Pods, running.
 	Orphans bool
 	// Fight is set with the action Throttled.
 	Fight *Fight

@@ -36,8 +36,8 @@ func (p Plan) Apply(
 	step := func(ctx context.Context, objs []client.Object) (report.Entries, error) {
 		entries := make(report.Entries, len(objs))
 		for i, obj := range objs {
-			entries[i] = guard.Before(ctx, obj)
-			if entries[i].Action == "" {
+			var held bool
+			if entries[i], held = guard.Before(ctx, obj); !held {
 				entries[i] = w.apply(ctx, obj)
 			}
 		}

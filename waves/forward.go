@@ -117,7 +117,8 @@ func (w *walk) run(ctx context.Context, wave string, b batch, fn Func) error {
 		if entry.Provisional > 0 && w.plan.continuesAfter(n, wave) {
 			object.AwaitStatus(entry)
 		}
-		if entry.Waiting || entry.Err != nil || b.waitsFor != nil {
+		onlyRepairWaits := entry.Fight != nil && entry.Fight.Ready
+		if entry.Waiting && !onlyRepairWaits || entry.Err != nil || b.waitsFor != nil {
 			w.unready[n], w.blocked = true, true
 		}
 	}

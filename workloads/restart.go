@@ -229,7 +229,8 @@ func (r Restarter) write(ctx context.Context, live *unstructured.Unstructured, r
 		if err != nil {
 			return err
 		}
-		err = r.Client.Patch(ctx, live.DeepCopy(), client.RawPatch(types.MergePatchType, data), client.FieldOwner(r.Name+"-restart"))
+		manager := client.FieldOwner(r.Name + "-restart")
+		err = r.Client.Patch(ctx, live.DeepCopy(), client.RawPatch(types.MergePatchType, data), manager, direct.NoInformer)
 		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			return err
 		}

@@ -119,7 +119,7 @@ func (g *Grower) create(ctx context.Context, parent client.Object, ref report.Re
 		}
 	}
 	live := s.fresh(parent)
-	switch err := g.Client.Create(ctx, live, g.manager()); {
+	switch err := g.Client.Create(ctx, live, g.manager(), direct.NoInformer); {
 	case apierrors.IsNotFound(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return report.Entry{}, nil // its Pods go with the namespace
 	case err != nil:
@@ -144,7 +144,7 @@ func (g *Grower) restoreManagers(ctx context.Context, s saved, live *unstructure
 	if err != nil {
 		return err
 	}
-	return g.Client.Patch(ctx, live, client.RawPatch(types.MergePatchType, data), g.manager())
+	return g.Client.Patch(ctx, live, client.RawPatch(types.MergePatchType, data), g.manager(), direct.NoInformer)
 }
 
 // store writes the record, or erases it if it is nil.

@@ -104,12 +104,11 @@ func (t *task) send(ctx context.Context, obj *unstructured.Unstructured, uid typ
 	force, tracked := !t.engine.NoForce || uid == "", t.form.Ownership == decide.Member
 	var dry dryrun.Witness
 	live, err := Apply(ctx, t.engine.Server, obj, &client.PatchOptions{FieldManager: t.engine.Manager, Force: &force}, &dry)
-	if tracked && !dry.Saw() && (err == nil || fail.MayHaveLanded(err)) {
-		t.out.MayBeMarked = true
-	}
 	if err != nil {
+		t.out.MayBeMarked = t.out.MayBeMarked || tracked && fail.MayHaveLanded(err)
 		return err
 	}
+	t.out.MayBeMarked = tracked && !dry.Saw()
 	if tracked && !t.hasMarks(live) {
 		return errors.New("the server dropped its membership label or marker, so it cannot be tracked")
 	}

@@ -20,7 +20,7 @@ import (
 func Get(ctx context.Context, c client.Reader, gvk schema.GroupVersionKind, key client.ObjectKey) (*unstructured.Unstructured, error) {
 	live := &unstructured.Unstructured{}
 	live.SetGroupVersionKind(gvk)
-	return live, c.Get(ctx, key, live)
+	return live, c.Get(ctx, key, live, NoInformer)
 }
 
 // Reread gets an object that was read earlier, and returns report.ErrStale if it is gone or if more

@@ -16,5 +16,5 @@ func (w *Witness) ApplyToPatch(opts *client.PatchOptions) { w.setting = &opts.Dr
 // ApplyToDelete implements client.DeleteOption.
 func (w *Witness) ApplyToDelete(opts *client.DeleteOptions) { w.setting = &opts.DryRun }
 
-// Saw reports whether the write was sent as a dry run.
+// Saw reports whether the write was sent as a dry run. Ask only after a success, as a call that has timed out may still be running.
 func (w *Witness) Saw() bool { return w.setting != nil && len(*w.setting) > 0 }

@@ -60,3 +60,10 @@ func IsCRDTerminating(err error) bool {
 func Lacks(err error, name string) bool {
 	return says(err, strconv.Quote(name)+" not found")
 }
+
+// IsNoResource tells a 404 for the whole resource from one for a namespace or an object.
+func IsNoResource(err error) bool {
+	var status apierrors.APIStatus
+	return apierrors.IsNotFound(err) && errors.As(err, &status) &&
+		(apierrors.IsUnexpectedServerError(err) || status.Status().Details == nil || status.Status().Details.Name == "")
+}

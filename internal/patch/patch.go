@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -84,7 +85,7 @@ func send(ctx context.Context, c client.Client, obj client.Object, m Meta, patch
 	}
 	reply := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}}
 	reply.SetGroupVersionKind(gvk)
-	err = c.Patch(ctx, reply, patch)
+	err = c.Patch(ctx, reply, patch, direct.NoInformer)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		err = report.ErrStale
 	}

@@ -26,9 +26,6 @@ const retry = 5 * time.Second
 // Reader returns a live object, or nil if it is missing or there is no way to tell.
 type Reader func(ctx context.Context, ref report.Ref, version string) (*unstructured.Unstructured, error)
 
-// Step applies some objects, as a waves.Func does.
-type Step = func(ctx context.Context, objs []client.Object) (report.Entries, error)
-
 type member struct {
 	ref     report.Ref
 	version string
@@ -86,34 +83,34 @@ func (g *Guard) identify(obj client.Object) member {
 	return member{ref, gvk.Version, obj}
 }
 
-// Before returns the zero entry if obj may be applied now, and otherwise the entry to give the walk in its place.
+// Before returns the entry to give the walk in place of applying obj, or false if obj may be applied now.
 // It holds back a new webhook configuration that would keep the Pods of its own backend from starting, and the
 // custom resources that such a configuration is to review.
-func (g *Guard) Before(ctx context.Context, obj client.Object) report.Entry {
+func (g *Guard) Before(ctx context.Context, obj client.Object) (report.Entry, bool) {
 	if len(g.configurations) == 0 {
-		return report.Entry{}
+		return report.Entry{}, false
 	}
 	m := g.identify(obj)
 	if !object.IsBuiltIn(m.ref.Group) {
 		for _, held := range g.held {
 			if slices.ContainsFunc(closedHooks(held.obj), func(h hook) bool { return coversGroup(h, m.ref.Group) }) {
-				return pending(m.ref, "it waits for %s, which is to review it", held.ref)
+				return pending(m.ref, "it waits for %s, which is to review it", held.ref), true
 			}
 		}
 	}
 	if !IsConfiguration(m.ref) {
-		return report.Entry{}
+		return report.Entry{}, false
 	}
 	entry, backend := g.awaitBackend(ctx, m)
 	if !entry.Waiting {
-		return entry
+		return entry, entry.Err != nil
 	}
 	if _, reached := g.ready[backend]; !reached {
 		g.putOff[m.ref] = entry // the backend comes later, so waiting here would be for ever
-		return report.Entry{Ref: m.ref, Action: report.Skipped}
+		return report.Entry{Ref: m.ref, Action: report.Skipped}, true
 	}
 	g.held = append(g.held, m)
-	return entry
+	return entry, true
 }
 
 // After notes which workloads are ready. It needs the entries as the apply or the
@@ -145,46 +142,6 @@ func (g *Guard) CatchUp(ctx context.Context, apply func(context.Context, client.
 			entry = apply(ctx, m.obj)
 		}
 		g.putOff[m.ref] = entry
-	}
-}
-
-// Observe returns apply followed by [Guard.After].
-func (g *Guard) Observe(apply Step) Step {
-	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
-		entries, err := apply(ctx, objs)
-		g.After(entries)
-		return entries, err
-	}
-}
-
-// Hold is Observe for the objects that [Guard.Before] lets through.
-func (g *Guard) Hold(apply Step) Step {
-	apply = g.Observe(apply)
-	if len(g.configurations) == 0 {
-		return apply
-	}
-	return func(ctx context.Context, objs []client.Object) (report.Entries, error) {
-		entries := make(report.Entries, len(objs))
-		var free []client.Object
-		for i, obj := range objs {
-			entries[i] = g.Before(ctx, obj)
-			if entries[i].Action == "" {
-				free = append(free, obj)
-			}
-		}
-		if len(free) == 0 {
-			return entries, entries.Err()
-		}
-		applied, err := apply(ctx, free)
-		if len(applied) != len(free) {
-			return nil, err
-		}
-		for i := range entries {
-			if entries[i].Action == "" {
-				entries[i], applied = applied[0], applied[1:]
-			}
-		}
-		return entries, entries.Err()
 	}
 }
 

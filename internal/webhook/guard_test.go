@@ -141,7 +141,7 @@ func TestWhichConfigurationsWaitForTheirBackend(t *testing.T) {
 			c.live = append(c.live, with(backend, c.state))
 			g := c.live.guard(service, backend, hooks)
 			g.After(report.Entries{starting(backend)})
-			got := g.Before(t.Context(), hooks)
+			got := before(t, g, hooks)
 			if c.want == free && got.Action != "" || c.want != free && !(got.Waiting && strings.Contains(got.Message, "ns/web "+c.want)) {
 				t.Errorf("got %+v, want %q", got, c.want)
 			}
@@ -156,7 +156,7 @@ func TestOnlyTheCustomResourcesThatAHeldConfigurationReviewsWaitWithIt(t *testin
 	g.After(report.Entries{starting(web)})
 	var got []bool
 	for _, obj := range []client.Object{hooks, widget, other, service} {
-		got = append(got, g.Before(t.Context(), obj).Waiting)
+		got = append(got, before(t, g, obj).Waiting)
 	}
 	if fmt.Sprint(got) != "[true true false false]" {
 		t.Errorf("got %v", got)
@@ -167,7 +167,7 @@ func TestAFailedReadFailsTheConfiguration(t *testing.T) {
 	hooks, down := configuration(hook("web", "CREATE", "", "pods", "")), errors.New("down")
 	g := webhook.NewGuard(runtime.NewScheme(), []client.Object{service, web, hooks},
 		func(context.Context, report.Ref, string) (*unstructured.Unstructured, error) { return nil, down })
-	if got := g.Before(t.Context(), hooks); got.Action != report.Failed || !errors.Is(got.Err, down) {
+	if got := before(t, g, hooks); got.Action != report.Failed || !errors.Is(got.Err, down) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -176,7 +176,7 @@ func TestAConfigurationAheadOfItsBackendLetsTheWalkGoOn(t *testing.T) {
 	for state, want := range map[string]report.Action{`status: {}`: report.Pending, `status: {replicas: 1}`: report.Created} {
 		hooks, live, writes := configuration(hook("web", "CREATE", "", "pods", "")), cluster{}, 0
 		g := live.guard(hooks, service, web)
-		entries := report.Entries{g.Before(t.Context(), hooks), {Ref: refOf(service), Action: report.Created}, starting(web)}
+		entries := report.Entries{before(t, g, hooks), {Ref: refOf(service), Action: report.Created}, starting(web)}
 		if entries[0].Action != report.Skipped || entries[0].Waiting {
 			t.Fatalf("the walk got %+v", entries[0])
 		}
@@ -271,4 +271,14 @@ func TestWhichWebhooksAreDead(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
+}
+
+// before returns the zero entry for an object that the guard lets through.
+func before(t *testing.T, g *Guard, obj client.Object) report.Entry {
+	t.Helper()
+	entry, held := g.Before(t.Context(), obj)
+	if held != (entry.Action != "") {
+		t.Fatalf("held is %t for %v", held, entry)
+	}
+	return entry
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -14,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/internal/body"
+	"github.com/reconcilekit/reconcilekit/internal/confine"
+	"github.com/reconcilekit/reconcilekit/internal/converge"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 )
 
@@ -37,17 +36,23 @@ type API interface {
 	List(ctx context.Context, q Query, visit func(client.Object)) (string, error)
 	// Watch follows the metadata of what q selects.
 	Watch(ctx context.Context, q Query) (watch.Interface, error)
-	// Apply is a server-side apply, repeated without any nulls that are refused. It returns the object as it then is.
-	Apply(ctx context.Context, obj *unstructured.Unstructured, opts ...client.PatchOption) (*unstructured.Unstructured, error)
 	// Patch patches the object that obj names, and returns it as it then is.
 	Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) (*unstructured.Unstructured, error)
 	// ValidateNew asks whether obj could be created if its name were free.
 	ValidateNew(ctx context.Context, obj *unstructured.Unstructured) error
 }
 
-// ErrNotServed is the server's own word that there is no such kind. A failed
+// ErrNotServed means that the server has said that there is no such kind. A failed
 // discovery request is never turned into it.
 var ErrNotServed = errors.New("the server has no such kind")
+
+// IgnoreNotServed returns nil for [ErrNotServed], and any other error as it is.
+func IgnoreNotServed(err error) error {
+	if errors.Is(err, ErrNotServed) {
+		return nil
+	}
+	return err
+}
 
 // Resource is a kind at one version, as the server has it.
 type Resource struct {
@@ -74,7 +79,7 @@ type Query struct {
 	Whole bool
 }
 
-// pageSize is also for whole objects, which can be 1 MB each: those are decoded one at a time.
+// pageSize suits even whole objects of 1 MB each, since those are decoded one at a time.
 const pageSize = 500
 
 // reader is where kinds and objects are read from.
@@ -82,9 +87,9 @@ type reader interface {
 	Find(ctx context.Context, gvk schema.GroupVersionKind) (Resource, error)
 	FindPlural(ctx context.Context, name schema.GroupResource) (Resource, error)
 	Kinds(ctx context.Context) (all []Resource, unknown []string, err error)
-	// forget has a kind discovered anew.
+	// forget drops what is known of a kind, so that the next Find asks the server.
 	forget(gk schema.GroupKind)
-	// prefer makes a version that was found the one for when any will do.
+	// prefer makes this version the answer to a Find that names none.
 	prefer(gvk schema.GroupVersionKind)
 	get(ctx context.Context, res Resource, namespace, name string) (*unstructured.Unstructured, error)
 	page(ctx context.Context, res Resource, q Query, visit func(client.Object)) (metav1.ListMeta, error)
@@ -93,21 +98,12 @@ type reader interface {
 
 type api struct {
 	reader
-	writer client.Client
-	// namespaces are the only ones that may be asked about, unless there are none.
-	namespaces []string
-}
-
-// allow refuses, as the server would without the permission, a request outside the namespaces.
-func (a api) allow(res Resource, namespace string) error {
-	if len(a.namespaces) == 0 || !res.Namespaced || slices.Contains(a.namespaces, namespace) {
-		return nil
-	}
-	return apierrors.NewForbidden(res.GVR().GroupResource(), "", fmt.Errorf("the namespace %q is not in Config.Namespaces", namespace))
+	writer     client.Client
+	namespaces confine.Namespaces
 }
 
 func (a api) Get(ctx context.Context, res Resource, namespace, name string) (*unstructured.Unstructured, error) {
-	if err := a.allow(res, namespace); err != nil {
+	if err := a.namespaces.CheckMember(res.GVR().GroupResource(), res.Namespaced, namespace); err != nil {
 		return nil, err
 	}
 	live, err := a.get(ctx, res, namespace, name)
@@ -144,7 +140,7 @@ func (a api) list(ctx context.Context, q Query, visit func(client.Object)) (stri
 	if !res.Namespaced && q.Namespace != "" {
 		return "", ErrNotServed // there is no namespaced kind of that name
 	}
-	if err := a.allow(res, q.Namespace); err != nil {
+	if err := a.namespaces.CheckMember(res.GVR().GroupResource(), res.Namespaced, q.Namespace); err != nil {
 		return "", err
 	}
 	// Each object is visited as it arrives, so the pager gets empty pages.
@@ -179,51 +175,21 @@ func (a api) Watch(ctx context.Context, q Query) (watch.Interface, error) {
 	return a.watch(ctx, res, q)
 }
 
-func (a api) Apply(ctx context.Context, obj *unstructured.Unstructured, opts ...client.PatchOption) (*unstructured.Unstructured, error) {
-	for {
-		data, err := body.Encode(obj.Object)
-		if err != nil {
-			return nil, err
-		}
-		live, err := a.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, data), opts...)
-		causes := fail.Causes(err)
-		if causes == nil {
-			return live, err
-		}
-		if obj = obj.DeepCopy(); !body.DropRefusedNulls(obj.Object, causes) {
-			return nil, err
-		}
-	}
-}
-
-func (a api) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) (*unstructured.Unstructured, error) {
-	gvk := obj.GetObjectKind().GroupVersionKind()
-	// The client overwrites its argument. A wrapper of the caller's sees as much of the object as we have.
-	live := &unstructured.Unstructured{}
-	if whole, ok := obj.(*unstructured.Unstructured); ok {
-		live = whole.DeepCopy()
-	}
-	live.SetGroupVersionKind(gvk)
-	live.SetNamespace(obj.GetNamespace())
-	live.SetName(obj.GetName())
-	if err := a.writer.Patch(ctx, live, patch, opts...); err != nil {
-		return nil, a.explain(ctx, gvk, err)
+func (a api) Patch(
+	ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption,
+) (*unstructured.Unstructured, error) {
+	live, err := converge.ForClient(a.writer).Patch(ctx, obj, patch, opts...)
+	if err != nil {
+		return nil, a.explain(ctx, obj.GetObjectKind().GroupVersionKind(), err)
 	}
 	return live, nil
-}
-
-// IsNoResource tells a 404 for the whole resource from one for a namespace or an object.
-func IsNoResource(err error) bool {
-	var status apierrors.APIStatus
-	return apierrors.IsNotFound(err) && errors.As(err, &status) &&
-		(apierrors.IsUnexpectedServerError(err) || status.Status().Details == nil || status.Status().Details.Name == "")
 }
 
 // explain looks into a failed write that may have gone to a resource that is no more.
 func (a api) explain(ctx context.Context, gvk schema.GroupVersionKind, err error) error {
 	var status apierrors.APIStatus
 	answered := errors.As(err, &status)
-	if answered && !IsNoResource(err) {
+	if answered && !fail.IsNoResource(err) {
 		return err
 	}
 	res, errFind := a.Find(ctx, gvk)
@@ -232,16 +198,17 @@ func (a api) explain(ctx context.Context, gvk schema.GroupVersionKind, err error
 	}
 	mapping, errMap := a.writer.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
 	if errFind == nil && errMap == nil && (res.Plural != mapping.Resource.Resource || res.Namespaced != resourceOf(mapping).Namespaced) {
-		return fmt.Errorf("its kind was defined anew with another scope or plural, which a controller-runtime client learns only at a restart: %w", err)
+		return fmt.Errorf("its kind was defined anew with another scope or plural, "+
+			"which a controller-runtime client learns only at a restart: %w", err)
 	}
 	return err
 }
 
-// ValidateNew relies on the server, which validates and admits an object before it looks at the name.
 func (a api) ValidateNew(ctx context.Context, obj *unstructured.Unstructured) error {
-	return client.IgnoreAlreadyExists(a.writer.Create(ctx, obj.DeepCopy(), client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict)))
+	return converge.ForClient(a.writer).ValidateNew(ctx, obj)
 }
 
 func resourceOf(m *meta.RESTMapping) Resource {
-	return Resource{GroupVersionKind: m.GroupVersionKind, Plural: m.Resource.Resource, Namespaced: m.Scope.Name() == meta.RESTScopeNameNamespace}
+	namespaced := m.Scope.Name() == meta.RESTScopeNameNamespace
+	return Resource{GroupVersionKind: m.GroupVersionKind, Plural: m.Resource.Resource, Namespaced: namespaced}
 }

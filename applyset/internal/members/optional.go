@@ -90,7 +90,7 @@ func (m *Member) Skipped() (report.Entry, bool) {
 	switch {
 	case m.absence != notAbsent && m.AwaitsCRD():
 		return m.absence.entry(m), true
-	case m.optional && kube.IsNoResource(m.Err):
+	case m.optional && fail.IsNoResource(m.Err):
 		return polled.entry(m), true // its CRD is going away just now
 	}
 	return report.Entry{}, false
@@ -102,7 +102,7 @@ func (l *List) SkippedAfter(ctx context.Context, m *Member, err error) (report.E
 	case !m.optional:
 	case fail.IsCRDTerminating(err):
 		return polled.entry(m), true
-	case kube.IsNoResource(err):
+	case fail.IsNoResource(err):
 		if _, err := l.opts.Kinds.Find(ctx, m.GVK); err == nil {
 			return polled.entry(m), true // discovery lags behind
 		}

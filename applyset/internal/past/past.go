@@ -216,5 +216,5 @@ func (r *Reader) IsAbandoned(ctx context.Context, marker keys.Marker) (bool, err
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 		return false, fmt.Errorf("looking for %s: %w", marker.Parent, err)
 	}
-	return apierrors.IsNotFound(err) && !kube.IsNoResource(err), nil
+	return apierrors.IsNotFound(err) && !fail.IsNoResource(err), nil
 }
