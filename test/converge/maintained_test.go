@@ -25,6 +25,7 @@ func TestWhatKubernetesMaintainsIsNotFoughtOver(t *testing.T) {
 	c := newCase(t)
 	web, daemons, role := exported(c)
 	c.Converge(web, daemons, role)
+	rig.Equal(t, "the revision of a new Deployment", c.Get(web).GetAnnotations()[revision], "")
 	// These two writes stand for the controllers'. The DaemonSet's annotation is the API server's own work.
 	c.PatchStatus(web, `metadata: {annotations: {%s: "1"}}`, revision)
 	c.Patch(role, `rules: null`)
