@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/reconcilekit/reconcilekit/internal/confine"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 )

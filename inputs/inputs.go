@@ -112,6 +112,13 @@ func (t *Tracker) Sweep(parent client.Object) {
 	}
 }
 
+// Versions returns the resourceVersion of each object that parent has read, as
+// it was last read. It sends no request. It is for applyset.Options.InputVersions.
+func (t *Tracker) Versions(parent client.Object) map[report.Ref]string {
+	p, _ := t.identify(parent) // one that cannot be identified has read nothing
+	return t.store.versions(p)
+}
+
 // Invalidate makes the next read of an object a live one, and wakes the parents that
 // have read it. Call it after writing the object, if a read must not wait for the watch to tell of that.
 func (t *Tracker) Invalidate(ref report.Ref) {

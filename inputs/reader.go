@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
@@ -93,6 +92,7 @@ func (r reader) read(ctx context.Context, into runtime.Object, req request) erro
 		// The watch comes first, so that no change falls between it and the read.
 		watched := r.watches.cover(ctx, q.scope, mapping.Resource)
 		held = fetch(into, req)
+		r.store.noteAnswer(q, held)
 		if watched && (held.err == nil || apierrors.IsNotFound(held.err)) {
 			held = r.store.hold(q, seen, held)
 		} else {
@@ -125,12 +125,14 @@ func fetch(like runtime.Object, req request) *answer {
 		return a
 	}
 	a.version, a.err = meta.NewAccessor().ResourceVersion(a.value)
-	if a.err == nil && req.name == "" {
-		a.items = sets.New[client.ObjectKey]()
+	a.items = map[client.ObjectKey]string{}
+	if req.name != "" {
+		a.items[client.ObjectKey{Namespace: req.namespace, Name: req.name}] = a.version
+	} else if a.err == nil {
 		a.err = meta.EachListItem(a.value, func(item runtime.Object) error {
 			obj, err := meta.Accessor(item)
 			if err == nil {
-				a.items.Insert(client.ObjectKey{Namespace: obj.GetNamespace(), Name: obj.GetName()})
+				a.items[client.ObjectKey{Namespace: obj.GetNamespace(), Name: obj.GetName()}] = obj.GetResourceVersion()
 			}
 			return err
 		})

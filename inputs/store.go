@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconcilekit/reconcilekit/report"
 )
 
 // longestPass is how long a Reconcile may go on reading for a parent that has been deleted.
@@ -57,8 +59,8 @@ type answer struct {
 	value   runtime.Object
 	err     error
 	version string
-	// items are those of a list.
-	items sets.Set[client.ObjectKey]
+	// items has the resourceVersion of the object, or of each one in a list.
+	items map[client.ObjectKey]string
 }
 
 // input is a query that some parents depend on.
@@ -68,6 +70,8 @@ type input struct {
 	selector labels.Selector
 	// held is nil unless a watch will tell when it is out of date.
 	held *answer
+	// last has the items of the last answer, held or not.
+	last map[client.ObjectKey]string
 	// seen is the store's clock at the last change. An answer that was asked for before it is not held.
 	seen uint64
 }
@@ -153,6 +157,27 @@ func (s *store) hold(q query, seen uint64, a *answer) *answer {
 	return in.held
 }
 
+// noteAnswer is for each answer that the server has given.
+func (s *store) noteAnswer(q query, a *answer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if in := s.inputs[q.target][q]; in != nil {
+		in.last = a.items
+	}
+}
+
+func (s *store) versions(p parent) map[report.Ref]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := map[report.Ref]string{}
+	for q := range s.reads[p] {
+		for key, version := range s.inputs[q.target][q].last {
+			all[report.Ref{Group: q.kind.Group, Kind: q.kind.Kind, Namespace: key.Namespace, Name: key.Name}] = version
+		}
+	}
+	return all
+}
+
 // sweep reports whether it dropped anything.
 func (s *store) sweep(p parent) (dropped bool) {
 	s.mu.Lock()
@@ -212,7 +237,7 @@ func (in *input) affectedBy(obj *metav1.PartialObjectMetadata) bool {
 	if order, err := resourceversion.CompareResourceVersion(obj.ResourceVersion, in.held.version); err == nil && order <= 0 {
 		return false
 	}
-	return in.selector == nil || in.selector.Matches(labels.Set(obj.Labels)) || in.held.items.Has(client.ObjectKeyFromObject(obj))
+	return in.selector == nil || in.selector.Matches(labels.Set(obj.Labels)) || in.held.items[client.ObjectKeyFromObject(obj)] != ""
 }
 
 func (s *store) invalidate(obj target) {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 )
@@ -145,7 +146,7 @@ func (c claim) grow(ctx context.Context, cl client.Client, seal string, opts ...
 	}
 	data, err := json.Marshal(change)
 	if err == nil {
-		err = cl.Patch(ctx, c.DeepCopy(), client.RawPatch(types.MergePatchType, data), opts...)
+		err = cl.Patch(ctx, c.DeepCopy(), client.RawPatch(types.MergePatchType, data), append(opts, direct.NoInformer)...)
 	}
 	if err != nil {
 		class := ptr.Deref(c.Spec.StorageClassName, "")

@@ -15,12 +15,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/consent"
+	"github.com/reconcilekit/reconcilekit/internal/converge"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
@@ -120,11 +119,9 @@ func (r *resize) compare(live, desired client.Object) (err error) {
 	if object.IsNil(r.parent) || object.IsNil(desired) || desired.GetName() != r.ref.Name {
 		return fail.Permanent(r.ref, "growing it takes a parent, and a desired object of its name")
 	}
-	r.desired = &unstructured.Unstructured{}
-	if r.desired.Object, err = body.Of(desired, object.StatefulSet); err != nil {
+	if r.desired, err = converge.Sendable(desired, r.live.GroupVersionKind()); err != nil {
 		return fail.Permanent(r.ref, "%w", err)
 	}
-	r.desired.SetGroupVersionKind(r.live.GroupVersionKind())
 	r.desired.SetNamespace(r.ref.Namespace)
 	have, errHave := sizesOf(r.live)
 	want, errWant := sizesOf(r.desired)
@@ -158,7 +155,7 @@ func (r *resize) dryRun(ctx context.Context, saved saved, claims []claim, seal s
 	if err := r.checkDesired(ctx, dry); err != nil {
 		return report.Entry{}, err
 	}
-	if err := client.IgnoreAlreadyExists(dry.Create(ctx, saved.fresh(r.parent), r.manager())); err != nil {
+	if err := client.IgnoreAlreadyExists(dry.Create(ctx, saved.fresh(r.parent), r.manager(), direct.NoInformer)); err != nil {
 		return report.Entry{}, fmt.Errorf("its volumes cannot grow, as it could not be created again: %w", err)
 	}
 	for _, c := range claims {
@@ -182,16 +179,13 @@ func (r *resize) dryRun(ctx context.Context, saved saved, claims []claim, seal s
 // checkDesired asks the server whether the rest of the desired object could follow as an update.
 func (r *resize) checkDesired(ctx context.Context, dry client.Client) error {
 	rest := withSizes(r.desired, r.from)
-	data, err := body.Encode(rest.Object)
-	if err == nil {
-		err = dry.Patch(ctx, rest, client.RawPatch(types.ApplyPatchType, data), client.FieldOwner(r.Name), client.ForceOwnership)
-	}
+	_, err := converge.Apply(ctx, converge.ForClient(dry), rest, client.FieldOwner(r.Name), client.ForceOwnership)
 	if fail.IsValidationFailure(err) {
 		if fail.IsImmutable(err) {
 			return fail.Permanent(r.ref, "its volumes cannot grow while another immutable field changes too%s", r.immutableChanges())
 		}
 		// Only its merge with the live object may be at fault, which an update can mend.
-		err = client.IgnoreAlreadyExists(dry.Create(ctx, r.desired.DeepCopy(), r.manager()))
+		err = client.IgnoreAlreadyExists(dry.Create(ctx, r.desired.DeepCopy(), r.manager(), direct.NoInformer))
 	}
 	if err != nil {
 		return fmt.Errorf("its volumes cannot grow, as the desired object is refused: %w", err)

@@ -95,6 +95,18 @@ func (f *Form) tracked(content map[string]any) map[string]any {
 	return content
 }
 
+// Sendable returns what an apply of obj sends for a caller that has no marks, owner or ignored fields.
+func Sendable(obj client.Object, gvk schema.GroupVersionKind) (*unstructured.Unstructured, error) {
+	content, err := body.Of(obj, gvk.GroupKind())
+	if err != nil {
+		return nil, err
+	}
+	body.MakeSendable(content, gvk.GroupKind())
+	u := &unstructured.Unstructured{Object: content}
+	u.SetGroupVersionKind(gvk)
+	return u, nil
+}
+
 // OwnershipOf reads the annotation.
 func OwnershipOf(obj client.Object) (decide.Ownership, error) {
 	value, err := object.Choice(obj, keys.Ownership, string(decide.Shared), string(decide.External))

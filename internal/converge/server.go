@@ -2,6 +2,7 @@ package converge
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -11,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
+	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 )
 
@@ -30,9 +32,8 @@ func ForClient(c client.Client) Server { return clientServer{c} }
 type clientServer struct{ client client.Client }
 
 func (s clientServer) Read(ctx context.Context, gvk schema.GroupVersionKind, key client.ObjectKey) (*unstructured.Unstructured, error) {
-	live := &unstructured.Unstructured{}
-	live.SetGroupVersionKind(gvk)
-	if err := s.client.Get(ctx, key, live); err != nil {
+	live, err := direct.Get(ctx, s.client, gvk, key)
+	if err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return live, nil
@@ -49,7 +50,7 @@ func (s clientServer) Patch(
 	live.SetGroupVersionKind(obj.GetObjectKind().GroupVersionKind())
 	live.SetNamespace(obj.GetNamespace())
 	live.SetName(obj.GetName())
-	if err := s.client.Patch(ctx, live, patch, opts...); err != nil {
+	if err := s.client.Patch(ctx, live, patch, append(slices.Clip(opts), direct.NoInformer)...); err != nil {
 		return nil, err
 	}
 	return live, nil
@@ -58,7 +59,7 @@ func (s clientServer) Patch(
 // ValidateNew relies on the server, which validates and admits an object before it looks at the name.
 func (s clientServer) ValidateNew(ctx context.Context, obj *unstructured.Unstructured) error {
 	strict := client.FieldValidation(metav1.FieldValidationStrict)
-	return client.IgnoreAlreadyExists(s.client.Create(ctx, obj.DeepCopy(), client.DryRunAll, strict))
+	return client.IgnoreAlreadyExists(s.client.Create(ctx, obj.DeepCopy(), client.DryRunAll, strict, direct.NoInformer))
 }
 
 // Apply is a server-side apply, repeated without any nulls that are refused. It returns the object as it then is.

@@ -274,7 +274,7 @@ func TestWhichWebhooksAreDead(t *testing.T) {
 }
 
 // before returns the zero entry for an object that the guard lets through.
-func before(t *testing.T, g *Guard, obj client.Object) report.Entry {
+func before(t *testing.T, g *webhook.Guard, obj client.Object) report.Entry {
 	t.Helper()
 	entry, held := g.Before(t.Context(), obj)
 	if held != (entry.Action != "") {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -90,18 +91,17 @@ func recordBaseline(ctx context.Context, restarter workloads.Restarter, live *un
 	return restarter.Sync(ctx, live)
 }
 
-// holdInput returns the zero entry unless obj is about to change under a workload that lacks a baseline.
-func (r *Restarts) holdInput(ctx context.Context, obj client.Object) report.Entry {
+// HoldInput answers for an object that is about to change under a workload that lacks a baseline.
+func (r *Restarts) HoldInput(ctx context.Context, obj client.Object) (report.Entry, bool) {
 	ref, _, _ := object.Identify(obj, r.Client.Scheme())
 	user, held := r.unrecorded[ref]
 	if !held {
-		return report.Entry{}
+		return report.Entry{}, false
 	}
-	if planned, _ := r.pass.set.Preview(ctx, []client.Object{obj}); planned != nil && planned[0].Action == report.Unchanged {
-		return report.Entry{}
+	if planned, _ := r.Set.Preview(ctx, []client.Object{obj}); planned != nil && planned[0].Action == report.Unchanged {
+		return report.Entry{}, false
 	}
-	return report.Entry{Ref: ref, Action: report.Pending, Waiting: true, RetryAfter: staleDelay,
-		Message: "it changes once " + user.String() + " has a note of the data that its Pods run with"}
+	return pending(ref, "it changes once "+user.String()+" has a note of the data that its Pods run with", 250*time.Millisecond), true
 }
 
 // inputsOf names the inputs of a workload. It goes by the desired one if the live one could not be read.
