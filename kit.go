@@ -47,9 +47,8 @@ type Config struct {
 	Set string
 	// Remote puts the members in another cluster than the parent.
 	Remote *applyset.Remote
-	// Namespaces confines the Kit: it reads, writes and watches members and inputs in no
-	// others of the members' cluster, and refuses a member there. With none, all are allowed.
-	// Cluster-scoped kinds and the parents are not affected.
+	// Namespaces, if any, are the only ones of the members' cluster that may hold a member or an
+	// input. Before it deletes a CRD or a PersistentVolume, the Kit still looks for their users in all.
 	Namespaces []string
 	// Concurrency bounds the applies in flight in one call. 0 means 16.
 	Concurrency int

@@ -108,3 +108,15 @@ func TestAWatchEndsWithTheLastMemberOfItsKind(t *testing.T) {
 	b.wantDropped(set, "")
 	rig.Must(t, b.remembers(1, 1))
 }
+
+// Without the source, nothing tells that these parents are gone.
+func TestWhatIsKeptOfParentsThatGoUnheardIsBounded(t *testing.T) {
+	b := newBench(t, applyset.Config{})
+	collected := applyset.Options{OwnerRefIf: func(client.Object) bool { return true }}
+	for i := range 2000 {
+		gone := rig.Set(rig.Set(b.parent, "metadata.name", fmt.Sprint("gone-", i)), "metadata.uid", fmt.Sprint(i))
+		_, err := b.tracker.Open(t.Context(), gone, nil, collected)
+		rig.Must(t, err)
+	}
+	rig.Must(t, b.remembers(1024, 0))
+}

@@ -26,8 +26,8 @@ import (
 const (
 	workers = 4
 	// quiet is how long an operator must do nothing to count as settled. It is
-	// longer than the library's requeue for a stale parent.
-	quiet = 300 * time.Millisecond
+	// longer than the library waits before it wakes a parent once more after a burst.
+	quiet = 1200 * time.Millisecond
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]

@@ -1,7 +1,7 @@
 package main
 
 func init() {
-	const set, index, pruner = "applyset/internal/cache/set.go", "applyset/internal/cache/index.go", "applyset/pruner.go"
+	const set, index, pruner = "applyset/internal/cache/set.go", "applyset/internal/cache/index.go", "applyset/internal/inventory/pruner.go"
 	mutants = append(mutants,
 		mutant{"a watch that has not shown our write names nothing", set,
 			`if !index.hasShown(e, index.member(at, ref.Name)) {`, `if _, _ = ref, e; false {`, "SilentWatchNamesNothing"},
@@ -10,12 +10,12 @@ func init() {
 		mutant{"a watch that misses members is not taken as complete", index,
 			` && !x.incomplete.Has(at)`, ``, "WatchCannotSee"},
 		mutant{"the finalizer goes only after a live list", pruner,
-			`proveAbsence && len(l.members) == 0 && !g.wanted() {`, `proveAbsence && func() bool { l.live = true; return false }() {`, "DoesNotLetTheFinalizerGo"},
+			`proveAbsence && len(l.members) == 0 && !g.Wanted() {`, `proveAbsence && func() bool { l.live = true; return false }() {`, "DoesNotLetTheFinalizerGo"},
 		mutant{"a delete from the watch confirms the parent", pruner,
 			`return obj.GetResourceVersion() != "" &&`, `return false &&`, "StaleParentPrunesNothing"},
 		mutant{"deleting a Namespace takes live lists of the whole scope", pruner,
 			`everything = everything || l.Kind == object.Namespace || l.Kind == object.CRD`, ``, "NamespaceIsNotDeletedOnAWatchsWord"},
-		mutant{"a summary hides no drift", "applyset/summary.go",
+		mutant{"a summary hides no drift", "applyset/internal/notes/summary.go",
 			`if !s.Fields.Matches(`, `if false && !s.Fields.Matches(`, "RestartCostsTheSame"},
 		mutant{"a watch that outlasts its stream is given up", "internal/stream/stream.go",
 			`context.WithTimeout(ctx, l.Limits.Stream+l.Limits.Stream/10)`, `context.WithCancel(ctx)`, "./applyset SilentWatch/when_it"},

@@ -67,7 +67,6 @@ func TestAManagersDryRunRepairsRecreatesAndAdoptsNothing(t *testing.T) {
 	underManager(c, ctrl.Options{Client: client.Options{DryRun: ptr.To(true)}})
 	c.Recorder.Reset()
 
-	// The preview comes first, since the Kit takes a Sync's writes as stored.
 	res, err := c.Kit.Preview(t.Context(), c.Get(c.Parent), kitrig.Objects(desired...), c.Options)
 	rig.Must(t, err)
 	entry(t, res, report.Configured, web)
@@ -76,8 +75,10 @@ func TestAManagersDryRunRepairsRecreatesAndAdoptsNothing(t *testing.T) {
 	previewed := len(c.Recorder.Requests())
 
 	for range 2 {
-		_, err := c.Sync(desired...)
-		rig.WantError(t, err, "/frozen") // its successor finds it still there
+		res := pass(t, c.Syncing(desired...))
+		entry(t, res, report.Configured, web)
+		entry(t, res, report.Deleted, frozen)
+		entry(t, res, report.Configured, stranger)
 	}
 	wantNone(t, c.Recorder.Writes())
 	rig.WantText(t, fmt.Sprint(c.Recorder.Requests()[previewed:]),

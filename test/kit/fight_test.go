@@ -1,18 +1,21 @@
 package kit_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
 	"github.com/reconcilekit/reconcilekit/report"
+	"github.com/reconcilekit/reconcilekit/waves"
 )
 
 // untilThrottled has provoke and a pass take turns, and returns the first result that is throttled.
@@ -100,5 +103,75 @@ func TestRealChangesInARowAreNotSlowed(t *testing.T) {
 		if i >= 14 {
 			wantIdle(t, c, config) // as the watch would have it
 		}
+	}
+}
+
+func TestChangesOfATrackedInputInARowAreNotSlowed(t *testing.T) {
+	c := kitrig.New(t)
+	input := c.Create(rig.ConfigMap("input"))
+	for i := range 20 {
+		c.Patch(input, `data: {key: "%d"}`, i)
+		var read corev1.ConfigMap
+		rig.Eventually(t, func() error {
+			rig.Must(t, c.Kit.Inputs(c.Parent).Get(t.Context(), client.ObjectKeyFromObject(input), &read))
+			if read.Data["key"] != fmt.Sprint(i) {
+				return errors.New("the change has not arrived")
+			}
+			return nil
+		})
+		rig.Must(t, kitrig.Done(pass(t, c.Syncing(rig.Set(rig.ConfigMap("config"), "data.key", read.Data["key"])))))
+	}
+}
+
+func TestChangesOfAParentWithNoGenerationAreNotSlowed(t *testing.T) {
+	c := kitrig.New(t, func(c *kitrig.Case) { c.Parent = rig.ConfigMap("parent") })
+	for i := range 20 {
+		c.Patch(c.Parent, `data: {step: "%d"}`, i)
+		rig.Must(t, kitrig.Done(pass(t, c.Syncing(rig.Set(rig.Secret("secret"), "stringData.key", fmt.Sprint(i))))))
+	}
+}
+
+// With waves, each pass writes the digest of its desired objects to the parent.
+func TestOurOwnWritesToAParentWithNoGenerationAreNoRealChange(t *testing.T) {
+	c := kitrig.New(t, func(c *kitrig.Case) { c.Parent = rig.ConfigMap("parent") })
+	calls := 0
+	render := func() (kitResult, error) {
+		calls++
+		rig.Must(t, c.Kit.Inputs(c.Parent).Get(t.Context(), client.ObjectKeyFromObject(c.Parent), &corev1.ConfigMap{}))
+		return c.Sync(rig.Secret("first"), rig.Set(rig.Secret("clock", "wave=1"), "stringData."+fmt.Sprint(calls), "x"))
+	}
+	rig.WantText(t, untilThrottled(t, c, render, func() {}).Condition().Message, "differs on each pass")
+}
+
+func TestAThrottledRepairHoldsALaterWaveOnlyIfTheMemberIsMissingOrUnready(t *testing.T) {
+	edit := func(c *kitrig.Case, obj *rig.Object) { c.Patch(obj, `data: {key: theirs}`) }
+	for name, tc := range map[string]struct {
+		provoke func(*kitrig.Case, *rig.Object)
+		ready   bool
+		want    report.Action
+	}{
+		"ready":   {edit, true, report.Configured},
+		"unready": {edit, false, report.Held},
+		"missing": {func(c *kitrig.Case, obj *rig.Object) { c.Delete(obj) }, true, report.Held},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t, func(c *kitrig.Case) {
+				c.Config.Checks = waves.Checks{{Kind: "ConfigMap"}: func(_ context.Context, live *rig.Object) (report.Status, error) {
+					return report.Status{Done: tc.ready || rig.Field(live, "data.key") == "value"}, nil
+				}}
+			})
+			contested, later := rig.ConfigMap("contested"), rig.Secret("later", "wave=1")
+			c.Converge(contested, later)
+			// A slow machine can let the throttle lapse before the next pass. It then gets longer.
+			var res kitResult
+			for i := 0; len(res.Entries) == 0 || res.Entries[0].Action != report.Throttled; i++ {
+				untilThrottled(t, c, c.Syncing(contested, later), func() { tc.provoke(c, contested) })
+				c.Patch(c.Parent, `spec: {step: %d}`, i)
+				later = rig.Set(later, "stringData.step"+fmt.Sprint(i), "x")
+				res = pass(t, c.Syncing(contested, later))
+			}
+			entry(t, res, tc.want, later)
+			rig.WantText(t, res.Condition().Message, "its writes are slowed")
+		})
 	}
 }

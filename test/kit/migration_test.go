@@ -148,6 +148,31 @@ func TestAPodTemplateKeepsItsLeftoversUntilTheDesiredOneChanges(t *testing.T) {
 	}
 }
 
+func TestLeftoversGoWithTheNextRolloutAfterTheOperatorIsRenamed(t *testing.T) {
+	for name, takeoverStays := range map[string]bool{"with the takeover still set": true, "with it taken out": false} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t, migrating)
+			c.Options.Apply.Takeover.KeepPodTemplates = true
+			web := rig.Deployment("web")
+			template := rig.Field(oldOperator(c).Create(stamped(web)), "spec.template")
+			c.Converge(web)
+
+			c.Options.Apply.Takeover, c.Name = applyset.Takeover{Tool: c.Name}, c.Name+"-renamed"
+			c.Restart()
+			c.Converge(web)
+			c.WantField(web, "spec.template", template)
+			if !takeoverStays {
+				c.Options.Apply.Takeover = applyset.Takeover{}
+			}
+			next := withContainer(web, `{name: app, image: "web:2"}`)
+			before := c.Get(web).GetGeneration()
+			c.Converge(next)
+			c.WantField(web, "metadata.generation", before+1)
+			c.WantField(web, "spec.template", rig.Field(c.Create(rig.Set(next, "metadata.name", "fresh")), "spec.template"))
+		})
+	}
+}
+
 func TestAKeptPodTemplateStillGetsAChangeThatWasAskedForBeforeTheTakeover(t *testing.T) {
 	c := kitrig.New(t, migrating)
 	c.Options.Apply.Takeover.KeepPodTemplates = true
