@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -12,10 +13,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
+	"github.com/reconcilekit/reconcilekit/internal/perparent"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -149,5 +152,19 @@ func TestAParentWithoutItsCopyIsRefused(t *testing.T) {
 		if err := s.finisher().WriteStatus(t.Context(), read, parent, condition("Ready"), true); !report.IsPermanent(err) || s.requests != nil {
 			t.Errorf("%s: got %v after %v", name, err, s.requests)
 		}
+	}
+}
+
+// A deletion makes the pass in flight stale, and its event can come before that pass ends.
+func TestParentsThatAreFoundStaleAfterTheyWentAreNotKeptForEver(t *testing.T) {
+	f := New(nil)
+	for i := range 2000 {
+		parent := parentAt("10", "")
+		parent.UID = types.UID(strconv.Itoa(i))
+		f.Forget(parent)
+		f.Delay(parent, true)
+	}
+	if got := f.stale.Len(); got > perparent.MaxUnheard {
+		t.Fatalf("%d parents are remembered, want at most %d", got, perparent.MaxUnheard)
 	}
 }

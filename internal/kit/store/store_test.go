@@ -139,3 +139,18 @@ func TestARolloutIsNotedOnlyIfAllIsAppliedAndAWaveCanBeHeld(t *testing.T) {
 		}
 	}
 }
+
+func TestProgressThatADryRunHasNotStoredIsNotPutBack(t *testing.T) {
+	s, _ := storeOf(nil)
+	s.Client = client.NewDryRunClient(s.Client)
+	next := *s
+	next.Parent = s.Parent.(*corev1.ConfigMap).DeepCopy()
+	s.Progress.Receipts = map[string]progress.Receipt{"/Secret/ns/password": {For: "v1"}}
+	if err := s.Save(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	s.BackUp(true)
+	if err := next.Load(t.Context(), true); err != nil || len(next.Progress.Receipts) > 0 {
+		t.Fatalf("the next pass has the receipts %v, %v", next.Progress.Receipts, err)
+	}
+}
