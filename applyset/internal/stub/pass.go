@@ -100,7 +100,9 @@ func (p *Parts) Desired(objs ...client.Object) *members.List {
 // View returns one that is yet to observe.
 func (p *Parts) View(desired ...client.Object) *observe.View {
 	p.t.Helper()
-	return &observe.View{API: p.API, Memory: p.Memory, Notes: p.Notes, Record: p.Parent.Record, Desired: p.Desired(desired...), Concurrency: 1}
+	return &observe.View{
+		API: p.API, Memory: p.Memory, Notes: p.Notes, Record: p.Parent.Record, Desired: p.Desired(desired...), Concurrency: 1,
+	}
 }
 
 // Observed returns a view that has observed, and forgets the requests that this took.
@@ -177,5 +179,7 @@ func Scope(kinds ...string) record.Scope {
 
 // Owners returns one reference, to the ConfigMap of that name as a controller. The parent's name is "parent".
 func Owners(name string) []metav1.OwnerReference {
-	return []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: name, UID: types.UID(name + "-uid"), Controller: ptr.To(true)}}
+	return []metav1.OwnerReference{
+		{APIVersion: "v1", Kind: "ConfigMap", Name: name, UID: types.UID(name + "-uid"), Controller: ptr.To(true)},
+	}
 }
