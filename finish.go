@@ -32,10 +32,10 @@ func (k *Kit) Finish(ctx context.Context, read, parent client.Object, res Result
 	}
 	end := newEnding(res, err)
 	if !end.stale {
-		end.afterWrite(k.finisher.WriteStatus(ctx, read, parent, end.Condition(), k.orphans.Running()))
+		end.afterWrite(k.finisher.WriteStatus(ctx, read, parent, end.Condition()))
 	}
 	if end.stale && !res.stale {
-		end.staleDelay = k.finisher.Delay(parent, k.orphans.Running())
+		end.staleDelay = k.finisher.Delay(parent)
 	}
 	result, err := end.outcome()
 	if err == nil && end.err != nil {

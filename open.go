@@ -52,7 +52,8 @@ func (p *pass) open(ctx context.Context, desired []client.Object) (err error) {
 			return err
 		}
 	}
-	if p.plan, err = waves.Sort(scheme, p.set.Desired(), waves.Options{Stages: p.opts.Order.Stages, NoWait: p.opts.Order.NoWait}); err != nil {
+	order := waves.Options{Stages: p.opts.Order.Stages, NoWait: p.opts.Order.NoWait}
+	if p.plan, err = waves.Sort(scheme, p.set.Desired(), order); err != nil {
 		return err
 	}
 	if err := p.receipts.CheckRoom(); err != nil {

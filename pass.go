@@ -121,7 +121,7 @@ func (p *pass) conclude(res *Result) {
 	res.unchecked = p.opts.Order.NoWait || slices.ContainsFunc(p.given, isNotWaitedFor)
 	// A cache that lags behind our own last write is no failure.
 	if errors.Is(res.err, report.ErrStale) {
-		res.stale, res.err, res.staleDelay = true, res.Entries.Err(), k.finisher.Delay(p.parent, res.watching)
+		res.stale, res.err, res.staleDelay = true, res.Entries.Err(), k.finisher.Delay(p.parent)
 	}
 	if res.copied = copied.Explain(k.members.Scheme(), p.parent, p.given, res.Entries, res.err); res.copied != "" {
 		res.err = fmt.Errorf("%w; %s", res.err, res.copied)
@@ -136,7 +136,7 @@ func (p *pass) conclude(res *Result) {
 	if p.op == tearingDown && res.Done() {
 		k.backups.Forget(p.parent.GetUID())
 	} else {
-		p.store.BackUp(res.watching)
+		p.store.BackUp(k.orphans.Hears(p.ref))
 	}
 }
 

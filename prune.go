@@ -120,7 +120,8 @@ func (p *pass) replace(ctx context.Context, desired, live client.Object, dryRun 
 		return report.Entry{}
 	}
 	if how == "" && !p.opts.Recreate && !p.receipts.IsJob(ref) && !object.HoldsData(object.GroupKind(ref)) {
-		return fail.Entry(ref, fail.Permanent(ref, `to have it deleted and created anew, give it the annotation %s: "true"`, RecreateAnnotation))
+		advice := fail.Permanent(ref, `to have it deleted and created anew, give it the annotation %s: "true"`, RecreateAnnotation)
+		return fail.Entry(ref, advice)
 	}
 	gate := p.gate()
 	gate.Confirm = p.set.Confirm

@@ -110,7 +110,7 @@ func (r Result) summary() (reason, message string) {
 	if r.op == tearingDown {
 		reason = "Deleting"
 	}
-	heldPrunes := few("prune held back: ", r.heldPrunes)
+	heldPrunes := text.Listed("prune held back: ", r.heldPrunes)
 	switch {
 	case r.err != nil:
 		// The prunes held back may be the very cause, so the cap must not cut them off.
@@ -132,8 +132,8 @@ func (r Result) summary() (reason, message string) {
 		if r.unchecked {
 			all = status.AllAre + "applied"
 		}
-		all = text.Clauses(all, few("skipped: ", r.with(report.Skipped)))
-		return "Ready", text.Clauses(all, few("kept while in use: ", r.with(report.InUse)))
+		all = text.Clauses(all, text.Listed("skipped: ", r.with(report.Skipped)))
+		return "Ready", text.Clauses(all, text.Listed("kept while in use: ", r.with(report.InUse)))
 	case r.has(report.Stuck):
 		reason = "DeletionStuck"
 	case r.has(report.Paused):
@@ -151,16 +151,4 @@ func (r Result) with(action report.Action) (refs []report.Ref) {
 		}
 	}
 	return refs
-}
-
-// few names the first few, and counts the others.
-func few(prefix string, refs []report.Ref) string {
-	if len(refs) == 0 {
-		return ""
-	}
-	names := make([]string, len(refs))
-	for i, ref := range refs {
-		names[i] = ref.String()
-	}
-	return prefix + text.Few(names, 3, ", ")
 }

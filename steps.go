@@ -98,9 +98,9 @@ func (w walker) walk(m mode) waves.Func {
 				continue
 			}
 			if err := s.run(ctx, batch); err != nil {
-				return nil, err
+				return batch.Result(err)
 			}
 		}
-		return batch.Entries, batch.Entries.Err()
+		return batch.Result(nil)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -92,19 +91,16 @@ func (p *pass) record(ctx context.Context) error {
 	if !p.opts.RestartOnChange && !p.opts.Incomplete {
 		rollout.EndEpoch(&p.store.Progress)
 	}
-	// One write has both: only a missing or foreign record tells that the progress needed revising.
+	// The progress goes in the same write as the record. Once the record is there, nothing shows that the progress was lost.
 	p.set.Annotations = p.store.Progress.Annotations(p.kit.setName)
 	return p.set.Record(ctx)
 }
 
-// takesOverSet reports whether the parent may have the ApplySet of Takeover.Tool. Its members have no
-// ownerRefs yet, so under Collect too the parent is held until the set is no longer that tool's.
+// takesOverSet reports whether the parent may have the ApplySet of Takeover.Tool, and has to be held for the takeover.
 func (p *pass) takesOverSet() bool {
 	tool := p.opts.Apply.Takeover.Tool
-	if tool == "" || !p.kit.kubectlsSet || !object.HasAnnotation(p.parent, keys.Tooling) {
-		return false
-	}
-	return !p.opts.Collect || strings.HasPrefix(object.Annotation(p.parent, keys.Tooling)+"/", tool+"/")
+	hasSet := tool != "" && p.kit.kubectlsSet && object.HasAnnotation(p.parent, keys.Tooling)
+	return hasSet && (p.collector == nil || p.collector.AwaitsTakeover(tool))
 }
 
 func (p *pass) recordBaselines(ctx context.Context) error {

@@ -97,8 +97,8 @@ func (p *pass) openForTeardown(ctx context.Context) (err error) {
 	return err
 }
 
-// noteOrphaning takes in whether the parent was deleted with the orphan policy. seen is the watch's word. The
-// progress keeps that for a parent whose managedFields do not, and for a release that does not read those.
+// noteOrphaning takes in whether the parent was deleted with the orphan policy. seen says that an informer has shown
+// that. It is stored in the progress, as managedFields may lack it and an earlier release does not read those.
 func (p *pass) noteOrphaning(ctx context.Context, seen bool) error {
 	id, err := p.kit.ID(p.parent)
 	orphaned := seen || witness.Orphaned(p.parent, id)

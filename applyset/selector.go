@@ -26,7 +26,7 @@ func (s *Set) checkSelector(ctx context.Context, live, next *unstructured.Unstru
 	service := object.RefOf(object.Service, live)
 	for _, m := range s.desired.All {
 		isWorkload := object.IsWorkload(m.GVK.GroupKind()) && m.Ownership == decide.Member
-		if !isWorkload || m.Ref.Namespace != service.Namespace || m.Err != nil || m.Settled {
+		if !isWorkload || m.Ref.Namespace != service.Namespace || m.Err != nil || m.AtRest {
 			continue
 		}
 		if refusal := s.refusalOf(ctx, m, selector.AsSelector()); report.IsPermanent(refusal) {

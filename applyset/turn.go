@@ -77,7 +77,7 @@ func (s *Set) converge(ctx context.Context, m *members.Member, turn decide.Turn,
 	wasKnown := m.Cached != nil
 	out, err := s.engine.Run(ctx, req)
 	m.Listed = nil
-	s.notes.Writes(m, out)
+	s.notes.NoteWrites(m, out)
 	if err != nil {
 		m.Fresh = false
 		entry := s.failureEntry(ctx, m, err, dryRun)

@@ -24,7 +24,7 @@ func init() {
 		mutant{"a changed input is a real change", "applyset/internal/brake/brake.go",
 			`if inputs == nil {`, `if true {`, "TrackedInputInARow"},
 		mutant{"a parent's content stands in for its generation", "applyset/internal/brake/brake.go",
-			`if parent.GetGeneration() != 0 {`, `if true {`, "NoGenerationAreNotSlowed"},
+			`return h.Join(sum, h.Value(content))`, `return h.Join(sum, h.Value(parent.GetGeneration()))`, "NoGenerationAreNotSlowed"},
 		mutant{"our keys on a parent are no real change", "applyset/internal/brake/brake.go",
 			`if keys.Copyable(key) {`, `if true || keys.Copyable(key) {`, "AreNoRealChange"},
 		mutant{"a throttled repair holds no later wave", "waves/forward.go",
@@ -50,6 +50,12 @@ func init() {
 		mutant{"a rewritten Secret is not recreated", "internal/converge/decide/decide.go",
 			`case l.MayBeRewritten:`, `case false:`, "ImmutableSecretThatAWebhook"},
 		mutant{"what is remembered of unheard parents is bounded", "applyset/internal/memory/memory.go",
-			`if !heard && uid != "" {`, `if false {`, "./applyset ParentsThatGoUnheard"},
+			`if !deletionHeard && uid != "" {`, `if false {`, "./applyset ParentsThatGoUnheard"},
+		mutant{"a parent does not show what a dry run has not stored", "internal/patch/patch.go",
+			`if dry.Saw() {`, `if false {`, "NoReceiptIsTakenForStored"},
+		mutant{"a protection that was a dry run is not cached", "applyset/internal/protect/protect.go",
+			`return written, !dry.Saw(), nil`, `return written, true, nil`, "./applyset/internal/protect OnlyADryRun"},
+		mutant{"an incomplete pass keeps the entries of later stages", "applyset/internal/observe/observe.go",
+			`return v.Incomplete || v.Desired.Has(ref)`, `return v.Desired.Has(ref)`, "./applyset/internal/observe ForgetsNothing"},
 	)
 }

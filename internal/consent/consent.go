@@ -49,17 +49,22 @@ func Once(before Func, mu *sync.Mutex) Func {
 	if before == nil {
 		return nil
 	}
-	agreed := map[types.UID][]string{}
+	type identity struct {
+		ref report.Ref
+		uid types.UID
+	}
+	agreed := map[identity][]string{}
 	return func(ctx context.Context, change report.Change) (report.Status, error) {
 		mu.Lock()
 		defer mu.Unlock()
-		uid, diff := change.Live.GetUID(), slices.Clone(change.Diff)
-		if last, asked := agreed[uid]; asked && slices.Equal(last, diff) {
+		live, diff := change.Live, slices.Clone(change.Diff)
+		id := identity{object.RefOf(live.GroupVersionKind().GroupKind(), live), live.GetUID()}
+		if last, asked := agreed[id]; asked && slices.Equal(last, diff) {
 			return report.Status{Done: true}, nil
 		}
 		status, err := before(ctx, change)
 		if err == nil && status.Done {
-			agreed[uid] = diff
+			agreed[id] = diff
 		}
 		return status, err
 	}

@@ -44,7 +44,7 @@ func (t *task) metadataFacts(d decide.Desired) decide.Live {
 		Paused:      keys.IsPaused(live),
 		Rejected:    t.rejection != nil,
 	}
-	if !t.marked {
+	if !t.ownerRefsDone {
 		_, l.OldOwnerRef = withoutOwner(live, t.claim.FormerOwner)
 		// Where an apply is to come, that adds the reference.
 		noApplyFollows := !d.Update || t.rechecked

@@ -67,8 +67,8 @@ type reading struct {
 	agreed bool
 	// updateAllowed is set once BeforeUpdate has passed.
 	updateAllowed bool
-	// marked is set once a Mark has dealt with the ownerRefs.
-	marked bool
+	// ownerRefsDone is set once a Mark has dealt with the ownerRefs.
+	ownerRefsDone bool
 }
 
 func (e *Engine) newTask(req Request) *task {

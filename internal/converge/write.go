@@ -130,7 +130,7 @@ func (t *task) send(ctx context.Context, obj *unstructured.Unstructured, uid typ
 
 // mark patches only the metadata. After a change of the ownerRefs, there is more to decide.
 func (t *task) mark(ctx context.Context, why decide.Reason) error {
-	t.marked = true
+	t.ownerRefsDone = true
 	t.patched = t.patched || why == decide.WrongOwnerRef
 	ownerRefsOnly := why == decide.FromOtherSet || why == decide.WrongOwnerRef
 	if t.req.DryRun {
@@ -183,6 +183,7 @@ func (k *takenOver) note(e *Engine, live *unstructured.Unstructured) {
 
 func (k *takenOver) log(ctx context.Context, entry report.Entry) {
 	if entry.Diff != nil {
-		log.FromContext(ctx).Info("Fields taken over", "object", entry.Ref.String(), "from", k.from, "changed", fields.DiffPaths(entry.Diff))
+		log.FromContext(ctx).Info("Fields taken over",
+			"object", entry.Ref.String(), "from", k.from, "changed", fields.DiffPaths(entry.Diff))
 	}
 }

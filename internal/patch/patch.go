@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/dryrun"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -85,12 +86,16 @@ func send(ctx context.Context, c client.Client, obj client.Object, m Meta, patch
 	}
 	reply := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}}
 	reply.SetGroupVersionKind(gvk)
-	err = c.Patch(ctx, reply, patch, direct.NoInformer)
+	var dry dryrun.Witness
+	err = c.Patch(ctx, reply, patch, direct.NoInformer, &dry)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		err = report.ErrStale
 	}
 	if err != nil {
 		return fail.On(ref, err)
+	}
+	if dry.Saw() {
+		return nil // obj must go on showing what the server has
 	}
 	obj.SetResourceVersion(reply.ResourceVersion)
 	obj.SetGeneration(reply.Generation)

@@ -21,3 +21,15 @@ func Clauses(first, second string) string {
 	}
 	return first + "; " + second
 }
+
+// Listed returns the prefix with the first three items and a count of the others, or "" if there are none.
+func Listed[T fmt.Stringer](prefix string, items []T) string {
+	if len(items) == 0 {
+		return ""
+	}
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = item.String()
+	}
+	return prefix + Few(names, 3, ", ")
+}

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -76,4 +77,19 @@ func TestAPreviewThatFailsDoesNotBlockThePrune(t *testing.T) {
 	left, err := set.Dropped(t.Context())
 	rig.Must(t, err)
 	rig.Equal(t, "the dropped members", rig.Names(left), "dropped")
+}
+
+func TestUnderAManagersDryRunNoReceiptIsTakenForStored(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	c.Options.Generate = func(context.Context, client.Object) (map[string][]byte, error) {
+		return map[string][]byte{"password": []byte("x")}, nil
+	}
+	underManager(c, ctrl.Options{Client: client.Options{DryRun: ptr.To(true)}})
+	password, job := rig.Secret("password", "generate=1"), rig.Job("migrate", "migrate:1", "run-once=true")
+	for range 3 {
+		res := pass(t, c.Syncing(password, job))
+		entry(t, res, report.Created, password)
+		entry(t, res, report.Created, job)
+	}
+	wantNone(t, c.Recorder.Writes())
 }

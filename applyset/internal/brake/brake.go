@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,7 +17,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/members"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/notes"
 	"github.com/reconcilekit/reconcilekit/internal/body"
-	"github.com/reconcilekit/reconcilekit/internal/converge/decide"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -46,7 +46,7 @@ func New(keeper *notes.Keeper, parent client.Object, desired *members.List, inpu
 		}
 		for ref, version := range inputs() {
 			// Our own writes change the parent and the members.
-			if ref != keeper.Marks.Owner.Ref && (!desired.Has(ref) || desired.Get(ref).Ownership != decide.Member) {
+			if ref != keeper.Marks.Owner.Ref && !desired.IsLocalMember(ref) {
 				sum += h.Join(h.Value(ref.String()), h.Value(version))
 			}
 		}
@@ -59,7 +59,7 @@ func New(keeper *notes.Keeper, parent client.Object, desired *members.List, inpu
 
 // hashOfParent covers what a user can change, and nothing that we or another tool keep there.
 func hashOfParent(h body.Hasher, parent client.Object) uint64 {
-	sum := h.Value(parent.GetGeneration())
+	var sum uint64
 	for i, section := range []map[string]string{parent.GetLabels(), parent.GetAnnotations()} {
 		for key, value := range section {
 			if keys.Copyable(key) {
@@ -67,8 +67,9 @@ func hashOfParent(h body.Hasher, parent client.Object) uint64 {
 			}
 		}
 	}
-	if parent.GetGeneration() != 0 {
-		return sum
+	// The generation will do only if there is nothing else. Some kinds have none, and our annotations raise that of others.
+	if _, metadataOnly := parent.(*metav1.PartialObjectMetadata); metadataOnly {
+		return h.Join(sum, h.Value(parent.GetGeneration()))
 	}
 	content, _ := object.Content(parent) // it came from the server
 	for _, field := range []string{"apiVersion", "kind", "metadata", "status"} {

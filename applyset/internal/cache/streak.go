@@ -23,7 +23,8 @@ type Streak struct {
 	Desired, Cause uint64
 	// Steady means that a later render gave the same hash, so that another one is a real change.
 	Steady bool
-	// MidRender means that it was written in an incomplete pass, and no complete one has followed. Those in between have the same render.
+	// MidRender is set from a write in an incomplete pass until the next complete one. Those passes are
+	// stages of one render, so the same hash in them does not show that the render is steady.
 	MidRender bool
 	// Fight is what was found to differ since the last write, or nil.
 	Fight *report.Fight

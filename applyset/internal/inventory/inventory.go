@@ -143,7 +143,7 @@ func membersOf(all []*listing) map[report.Ref]client.Object {
 	return found
 }
 
-// Sorted returns the objects in the order of their names.
+// Sorted returns the objects in the order of their refs.
 func Sorted(byRef map[report.Ref]client.Object) (objs []client.Object) {
 	for _, ref := range slices.SortedFunc(maps.Keys(byRef), report.Ref.Compare) {
 		objs = append(objs, byRef[ref])

@@ -187,7 +187,13 @@ func (l *List) expect(ctx context.Context, t *Type) (namespaced bool) {
 // Has reports whether ref is desired.
 func (l *List) Has(ref report.Ref) bool { return l.byRef[ref] != nil }
 
-// Get returns nil if it is not.
+// IsLocalMember reports whether ref, in the parent's cluster, is desired as a member.
+func (l *List) IsLocalMember(ref report.Ref) bool {
+	m := l.byRef[ref]
+	return m != nil && m.Ownership == decide.Member && !l.opts.Remote
+}
+
+// Get returns the desired object of that name, or nil.
 func (l *List) Get(ref report.Ref) *Member { return l.byRef[ref] }
 
 // CRD returns the desired CRD that defines the kind, or nil.

@@ -49,8 +49,8 @@ type Member struct {
 	Hash      uint64
 	Ownership decide.Ownership
 	Paused    bool
-	// Settled means that it was there in its desired form when the pass began. It is known only for a workload.
-	Settled bool
+	// AtRest means that it was there in its desired form when the pass began. It is known only for a workload.
+	AtRest bool
 	// Protected is set once this pass has written to it in order to protect it.
 	Protected bool
 
@@ -85,7 +85,7 @@ func (m *Member) DropForm() {
 	}
 }
 
-// States returns their states.
+// States returns the cache's state of each member, for the cache to fill in.
 func States(all []*Member) iter.Seq[*cache.State] {
 	return func(yield func(*cache.State) bool) {
 		for _, m := range all {

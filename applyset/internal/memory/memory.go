@@ -20,34 +20,51 @@ type Memory struct {
 	Sets    cache.Store
 	Watches *watch.Pool
 	Absent  absent.Kinds
-	// Unjudged has the kinds that were not served, and whose CRD could not be read.
-	Unjudged sync.Map
+	// UnreadableCRDs has the kinds that were not served, and whose CRD could not be read.
+	UnreadableCRDs sync.Map
 
-	// unheard has the UID of each parent whose deletion will not be heard of, by its set's ID.
+	// unheard has the parents whose deletion will not be heard of. The value says whether an eviction is to free the set.
 	unheard *lru.Cache
+}
+
+type parentKey struct {
+	set string
+	uid types.UID
 }
 
 // New returns a Memory with these watches. It asks api about absent kinds, and wakes parents as the watches do.
 func New(api kube.API, watches *watch.Pool) *Memory {
 	m := &Memory{Watches: watches}
 	m.Absent.API, m.Absent.Wake = api, watches.Wake
-	m.unheard = lru.NewWithEvictionFunc(perparent.MaxUnheard, func(id lru.Key, uid any) { m.Forget(id.(string), uid.(types.UID)) })
+	m.unheard = lru.NewWithEvictionFunc(perparent.MaxUnheard, func(key lru.Key, frees any) {
+		if frees.(bool) {
+			m.free(key.(parentKey))
+		}
+	})
 	return m
 }
 
-// Open returns the cache of a parent's set. heard says that Forget is called when the
-// parent goes. Of the others, the one that was opened longest ago makes room.
-func (m *Memory) Open(id string, parent report.Ref, uid types.UID, heard bool) *cache.Set {
-	if !heard && uid != "" {
-		m.unheard.Add(id, uid)
+// Open returns the cache of a parent's set. deletionHeard says that Forget is called when
+// the parent goes. Of the others, the one that was opened longest ago makes room.
+func (m *Memory) Open(id string, parent report.Ref, uid types.UID, deletionHeard bool) *cache.Set {
+	key := parentKey{id, uid}
+	if !deletionHeard && uid != "" {
+		m.unheard.Add(key, true)
+	} else if _, wasUnheard := m.unheard.Get(key); wasUnheard {
+		m.unheard.Add(key, false)
 	}
 	return m.Sets.Open(id, parent, uid)
 }
 
 // Forget frees the cache and the watches of a parent's set.
 func (m *Memory) Forget(id string, uid types.UID) {
-	m.Sets.Forget(id, uid, func() {
-		m.Watches.Release(id, nil, nil)
-		m.Absent.Forget(id)
+	m.unheard.Remove(parentKey{id, uid})
+	m.free(parentKey{id, uid})
+}
+
+func (m *Memory) free(key parentKey) {
+	m.Sets.Forget(key.set, key.uid, func() {
+		m.Watches.Release(key.set, nil, nil)
+		m.Absent.Forget(key.set)
 	})
 }

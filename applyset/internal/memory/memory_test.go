@@ -40,3 +40,22 @@ func TestALateDeletionLeavesTheSuccessorsCache(t *testing.T) {
 		}
 	}
 }
+
+func TestParentsThatWereForgottenOrAreHeardOfNowEvictNothing(t *testing.T) {
+	m := memory.New(nil, &watch.Pool{})
+	idle := m.Open("idle", report.Ref{}, "uid", false)
+	for i := range 2 * perparent.MaxUnheard {
+		m.Open(strconv.Itoa(i), report.Ref{}, "uid", false)
+		m.Forget(strconv.Itoa(i), "uid")
+	}
+	if !m.Sets.Holds(idle) {
+		t.Fatal("parents that are gone have pushed out one that is there")
+	}
+	m.Open("idle", report.Ref{}, "uid", true)
+	for i := range 2 * perparent.MaxUnheard {
+		m.Open(strconv.Itoa(i), report.Ref{}, "uid", false)
+	}
+	if !m.Sets.Holds(idle) {
+		t.Fatal("a parent whose deletion is now heard of was pushed out")
+	}
+}

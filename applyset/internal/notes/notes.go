@@ -33,9 +33,8 @@ type Keeper struct {
 	Ready Ready
 }
 
-// Known returns what the cache says of m. All but the comparison of a changed object works without m's form.
-// leftMissing says that a hook may still leave m missing.
-func (k *Keeper) Known(m *members.Member, leftMissing bool) converge.Known {
+// Known returns what the cache says of m. Without m's form, it does not tell that the desired object has changed.
+func (k *Keeper) Known(m *members.Member, hasOnCreate bool) converge.Known {
 	known, e := converge.Known{Cached: decide.Cached{Exists: m.Exists}}, m.Cached
 	if e == nil {
 		return known
@@ -45,7 +44,7 @@ func (k *Keeper) Known(m *members.Member, leftMissing bool) converge.Known {
 	case e.Desired == m.Hash:
 		known.Applied, known.ServerDrift = !e.Outdated, e.ServerDrift
 		// OnCreate left it missing, and has no say any more.
-		due := e.Version == "" && m.Ownership == decide.Member && !leftMissing
+		due := e.Version == "" && m.Ownership == decide.Member && !hasOnCreate
 		due = due || e.LacksIDLabel && k.Engine.IDLabel.Sent()
 		known.Unchanged = m.Fresh && e.Final && !due && (e.RecheckAt.IsZero() || time.Now().Before(e.RecheckAt))
 	case m.Fresh && e.Member && m.Ownership == decide.Member && m.Form != nil:
@@ -129,8 +128,8 @@ func (k *Keeper) Readiness(ctx context.Context, ref report.Ref, live *unstructur
 	return Result(ref, &e)
 }
 
-// Writes caches what a run has done on its way, whatever became of it.
-func (k *Keeper) Writes(m *members.Member, out converge.Outcome) {
+// NoteWrites caches what a run has done on its way, whatever became of it.
+func (k *Keeper) NoteWrites(m *members.Member, out converge.Outcome) {
 	if old := out.Replaced; old != nil {
 		k.Cache.Put(&m.State, &cache.Entry{
 			UID: old.GetUID(), Version: old.GetResourceVersion(), Member: true, Desired: m.Hash, Applied: m.Form.Digest,

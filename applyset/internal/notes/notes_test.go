@@ -54,7 +54,7 @@ func prepared(p *stub.Parts, desired client.Object) *members.Member {
 func TestAWriteThatMayHaveLandedLeavesAMemberToLookFor(t *testing.T) {
 	for _, landed := range []bool{false, true} {
 		p := stub.New(t)
-		p.Notes.Writes(prepared(p, stub.Object("Secret", "a")), converge.Outcome{MayBeMarked: landed})
+		p.Notes.NoteWrites(prepared(p, stub.Object("Secret", "a")), converge.Outcome{MayBeMarked: landed})
 		undesired := p.Parent.Cache.Undesired(0, func(report.Ref) bool { return false })
 		if got := undesired[stub.Ref("Secret", "a")] != nil; got != landed {
 			t.Errorf("MayBeMarked is %v, and it is cached as a member: %v", landed, got)

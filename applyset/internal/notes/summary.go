@@ -63,7 +63,10 @@ func (k *Keeper) UpToDate(m *members.Member, s *cache.Summary) *cache.Entry {
 	if owner := k.Engine.Owner; owner.Refer {
 		content, err := object.Content(k.Cache.Metadata(m.Ref, m.Index))
 		live := &unstructured.Unstructured{Object: content}
-		if err != nil || content == nil || owner.Wants(m.Ref, m.Object, live) != owner.Wants(m.Ref, m.Object, nil) || owner.Wrong(m.Form, live) {
+		if err != nil || content == nil {
+			return nil
+		}
+		if owner.Wants(m.Ref, m.Object, live) != owner.Wants(m.Ref, m.Object, nil) || owner.Wrong(m.Form, live) {
 			return nil
 		}
 		owner.KeepAsItIs(want, m.Form, live)

@@ -114,6 +114,9 @@ func (v *View) Add(ctx context.Context, pair record.Pair) *Group {
 	return v.Groups[pair]
 }
 
+// mayBeDesired is true of any object while the list is incomplete.
+func (v *View) mayBeDesired(ref report.Ref) bool { return v.Incomplete || v.Desired.Has(ref) }
+
 // CachedUndesired returns the entries of the members that are not desired.
 func (v *View) CachedUndesired() map[report.Ref]*cache.Entry {
 	return v.cache.Undesired(v.cached, v.Desired.Has)
@@ -184,14 +187,14 @@ func (v *View) observeUnowned(ctx context.Context, m *members.Member) {
 
 // knownUnserved reports whether an earlier pass found the kind unserved and its CRD unreadable, and the kind has not come back since.
 func (v *View) knownUnserved(gk schema.GroupKind) bool {
-	_, unjudged := v.Memory.Unjudged.Load(gk)
+	_, unjudged := v.Memory.UnreadableCRDs.Load(gk)
 	return unjudged && v.Memory.Absent.Known(gk, v.marks.ID)
 }
 
 // NoteUnserved has this pass and later ones pass over the group until its kind comes back.
 func (v *View) NoteUnserved(g *Group) {
 	g.Unserved = true
-	v.Memory.Unjudged.Store(g.Kind, true)
+	v.Memory.UnreadableCRDs.Store(g.Kind, true)
 	v.Memory.Absent.Note(g.Kind, v.marks.ID)
 }
 
@@ -219,7 +222,7 @@ func (v *View) observeGroup(ctx context.Context, g *Group) {
 		}
 	} else if object.IsWorkload(g.Kind) {
 		for _, m := range g.Members {
-			m.Settled = m.Fresh && m.Cached.Desired == m.Hash && !m.Cached.Outdated
+			m.AtRest = m.Fresh && m.Cached.Desired == m.Hash && !m.Cached.Outdated
 		}
 	}
 }
@@ -244,7 +247,7 @@ func (v *View) useSummaries(g *Group, summaries map[string]*cache.Summary) bool 
 			undesired[g.Ref(name)] = ptr.To(s.Entry)
 		}
 	}
-	v.cache.Found(undesired, v.Desired.Has)
+	v.cache.Found(undesired, v.mayBeDesired)
 	return unknown <= maxReads
 }
 
@@ -287,7 +290,7 @@ func (v *View) list(ctx context.Context, g *Group) error {
 	if err != nil {
 		return fmt.Errorf("listing %s: %w", g.Pair, err)
 	}
-	v.cache.Found(found, v.Desired.Has)
+	v.cache.Found(found, v.mayBeDesired)
 	v.cache.Listed(g.Pair, g.Index)
 	return nil
 }

@@ -120,7 +120,9 @@ func (p *Parent) Write(ctx context.Context, scope record.Scope, finalizer string
 	if written {
 		p.noteCurrent() // the write was pinned, which proves as much
 	}
-	p.Cache.SetScope(scope, written)
+	if written || p.Record.Present { // else the client has sent only a dry run
+		p.Cache.SetScope(scope, written)
+	}
 	return nil
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/internal/converge"
 	"github.com/reconcilekit/reconcilekit/internal/converge/decide"
+	"github.com/reconcilekit/reconcilekit/internal/dryrun"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/parallel"
@@ -96,12 +97,15 @@ func (p Protector) protectDesired(ctx context.Context, m *members.Member) error 
 		if p.Notes.Marks.Owner.If == nil && !p.Recorded && !keys.MayBeKept(m.Object) {
 			due = false // it is only to lose its ownerRef, and the finalizer has to be there first
 		}
+		stored := true
 		if due {
-			live, err = p.write(ctx, m.Ref, live, change)
+			live, stored, err = p.write(ctx, m.Ref, live, change)
 			m.Protected = err == nil
 		}
 		if err == nil {
-			p.noteProtected(m, live)
+			if stored {
+				p.noteProtected(m, live)
+			}
 			return nil
 		}
 		if !fail.IsRace(err) || races == converge.MaxRaces {
@@ -111,12 +115,17 @@ func (p Protector) protectDesired(ctx context.Context, m *members.Member) error 
 	}
 }
 
-func (p Protector) write(ctx context.Context, ref report.Ref, live client.Object, change patch.Meta) (*unstructured.Unstructured, error) {
-	written, err := p.Notes.Engine.PatchMeta(ctx, live, change)
-	if err == nil {
-		log.FromContext(ctx).Info("Member protected", "action", "protected", "object", ref.String())
+// write also reports whether the change was stored, which it is not if the client sends only dry runs.
+func (p Protector) write(
+	ctx context.Context, ref report.Ref, live client.Object, change patch.Meta,
+) (_ *unstructured.Unstructured, stored bool, _ error) {
+	var dry dryrun.Witness
+	written, err := p.Notes.Engine.PatchMeta(ctx, live, change, &dry)
+	if err != nil {
+		return nil, false, err
 	}
-	return written, err
+	log.FromContext(ctx).Info("Member protected", "action", "protected", "object", ref.String())
+	return written, !dry.Saw(), nil
 }
 
 // noteProtected spares the next pass the look, or else the member's apply a read.
@@ -151,7 +160,7 @@ func (p Protector) protectDropped(ctx context.Context) report.Entries {
 		if refs == nil || p.View.Desired.Has(ref) {
 			continue
 		}
-		if live, err := p.write(ctx, ref, obj, patch.Meta{OwnerReferences: refs}); err == nil {
+		if live, stored, err := p.write(ctx, ref, obj, patch.Meta{OwnerReferences: refs}); stored {
 			p.Notes.Cache.Put(&cache.State{Ref: ref}, set.Entry(live, p.View.Groups[record.PairOf(ref)].Index))
 		} else if client.IgnoreNotFound(err) != nil {
 			failures = append(failures, failure(ref, err))

@@ -120,7 +120,7 @@ func (t *Takeover) searchedBefore() bool {
 	return !t.ownsAll() && (t.Parent.Record.Present || object.Annotation(t.Parent.Object, t.searchedKey()) == t.Marks.ID)
 }
 
-// appliedBefore is the same for a parent that has lost its annotations.
+// appliedBefore looks for other signs of an earlier sync, for a parent that has lost its annotations.
 func (t *Takeover) appliedBefore(ctx context.Context) (bool, error) {
 	pairs := sets.KeySet(t.View.Groups)
 	for _, gk := range t.Options.Kinds {

@@ -4,6 +4,7 @@ package collect
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -72,6 +73,12 @@ func (c Collector) obstacle(obj client.Object) string {
 
 func (c Collector) isHeld() bool {
 	return slices.Contains(c.Parent.GetFinalizers(), keys.Finalizer(c.Set))
+}
+
+// AwaitsTakeover reports whether the parent's set is still that tool's. Until it is
+// taken over, its members have no ownerRefs, so the parent is held as in the other mode.
+func (c Collector) AwaitsTakeover(tool string) bool {
+	return strings.HasPrefix(object.Annotation(c.Parent, keys.Tooling)+"/", tool+"/")
 }
 
 // TearsDown reports whether the parent's teardown is the garbage collector's.

@@ -28,7 +28,8 @@ const (
 	maxDelay   = 30 * time.Second
 )
 
-// Finisher is safe for concurrent use on different parents.
+// Finisher is safe for concurrent use on different parents. What it notes of one matters only
+// for a short time, and may be noted after the parent has gone, so it keeps only the latest.
 type Finisher struct {
 	client client.Client
 	stale  perparent.Map[staleVersion]
@@ -53,15 +54,15 @@ func New(c client.Client) *Finisher {
 	return &Finisher{client: c, stale: perparent.New[staleVersion](), writes: perparent.New[statusWrite]()}
 }
 
-// Forget takes a parent that is gone.
+// Forget drops what was noted of a parent that is gone.
 func (f *Finisher) Forget(parent client.Object) {
 	f.stale.Forget(parent.GetUID())
 	f.writes.Forget(parent.GetUID())
 }
 
 // Delay notes that parent is stale, and returns when to look again. That grows while the
-// same version keeps coming. heard says that Forget is called when the parent goes.
-func (f *Finisher) Delay(parent client.Object, heard bool) time.Duration {
+// same version keeps coming.
+func (f *Finisher) Delay(parent client.Object) time.Duration {
 	if object.IsNil(parent) {
 		return FirstDelay
 	}
@@ -70,13 +71,13 @@ func (f *Finisher) Delay(parent client.Object, heard bool) time.Duration {
 		last = staleVersion{version: parent.GetResourceVersion()}
 	}
 	last.times++
-	f.stale.Put(parent.GetUID(), last, heard)
+	f.stale.Put(parent.GetUID(), last, false)
 	doublings := min(max(last.times-quickTries, 0), 10)
 	return min(FirstDelay<<doublings, maxDelay)
 }
 
 // WriteStatus patches the status if that, with the condition set, differs from read's. It gives report.ErrStale for a conflict.
-func (f *Finisher) WriteStatus(ctx context.Context, read, parent client.Object, ready metav1.Condition, heard bool) error {
+func (f *Finisher) WriteStatus(ctx context.Context, read, parent client.Object, ready metav1.Condition) error {
 	ref, gvk, err := object.Identify(parent, f.client.Scheme())
 	if err != nil {
 		return err
@@ -93,10 +94,11 @@ func (f *Finisher) WriteStatus(ctx context.Context, read, parent client.Object, 
 		return f.client.Status().Patch(ctx, parent, client.RawPatch(types.MergePatchType, patch))
 	})
 	switch {
+	case err == nil && parent.GetUID() == "": // as with a fake client, where it could not be told from another
 	case err == nil && sent:
-		f.writes.Put(parent.GetUID(), statusWrite{version: parent.GetResourceVersion()}, heard)
+		f.writes.Put(parent.GetUID(), statusWrite{version: parent.GetResourceVersion()}, false)
 	case err == nil:
-		err = f.checkCurrent(ctx, gvk, parent, heard)
+		err = f.checkCurrent(ctx, gvk, parent)
 	case apierrors.IsNotFound(err):
 		err = f.explainNotFound(ctx, gvk, parent)
 	}
@@ -112,7 +114,7 @@ func (f *Finisher) WriteStatus(ctx context.Context, read, parent client.Object, 
 
 // checkCurrent is for a status that needs no write. If the parent in hand is from before our last
 // write, the server has another status, and no event may come that would have it put right.
-func (f *Finisher) checkCurrent(ctx context.Context, gvk schema.GroupVersionKind, parent client.Object, heard bool) error {
+func (f *Finisher) checkCurrent(ctx context.Context, gvk schema.GroupVersionKind, parent client.Object) error {
 	last, wrote := f.writes.Get(parent.GetUID())
 	if !wrote {
 		return nil
@@ -122,7 +124,7 @@ func (f *Finisher) checkCurrent(ctx context.Context, gvk schema.GroupVersionKind
 		return nil
 	}
 	if !last.awaited {
-		f.writes.Put(parent.GetUID(), statusWrite{version: last.version, awaited: true}, heard)
+		f.writes.Put(parent.GetUID(), statusWrite{version: last.version, awaited: true}, false)
 		return report.ErrStale
 	}
 	// After a restore of etcd, the earlier version is the current one.

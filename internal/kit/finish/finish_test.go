@@ -63,14 +63,14 @@ func (s *server) finisher() *Finisher {
 }
 
 func write(t *testing.T, f *Finisher, read *policyv1.PodDisruptionBudget, reason string) error {
-	return f.WriteStatus(t.Context(), read, read.DeepCopy(), condition(reason), true)
+	return f.WriteStatus(t.Context(), read, read.DeepCopy(), condition(reason))
 }
 
 func TestTheDelayGrowsWhileTheSameVersionKeepsComing(t *testing.T) {
 	f := New(nil)
 	want := []time.Duration{250, 250, 250, 250, 500, 1000, 2000, 4000, 8000, 16000, 30000}
 	for i := range 100 {
-		if got, want := f.Delay(parentAt("10", ""), true), want[min(i, len(want)-1)]*time.Millisecond; got != want {
+		if got, want := f.Delay(parentAt("10", "")), want[min(i, len(want)-1)]*time.Millisecond; got != want {
 			t.Fatalf("pass %d: got %v, want %v", i, got, want)
 		}
 	}
@@ -90,12 +90,12 @@ func TestTheDelayStartsOver(t *testing.T) {
 	} {
 		f := New(nil)
 		for range 10 {
-			f.Delay(parentAt("10", ""), true)
+			f.Delay(parentAt("10", ""))
 		}
 		if c.forget {
 			f.Forget(c.parent)
 		}
-		if got := f.Delay(c.parent, true); got != FirstDelay {
+		if got := f.Delay(c.parent); got != FirstDelay {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}
@@ -149,7 +149,7 @@ func TestAParentWithoutItsCopyIsRefused(t *testing.T) {
 	parent, other, s := parentAt("10", "Failed"), parentAt("10", "Failed"), &server{}
 	other.UID = "2"
 	for name, read := range map[string]client.Object{"none": nil, "itself": parent, "another": other} {
-		if err := s.finisher().WriteStatus(t.Context(), read, parent, condition("Ready"), true); !report.IsPermanent(err) || s.requests != nil {
+		if err := s.finisher().WriteStatus(t.Context(), read, parent, condition("Ready")); !report.IsPermanent(err) || s.requests != nil {
 			t.Errorf("%s: got %v after %v", name, err, s.requests)
 		}
 	}
@@ -162,7 +162,7 @@ func TestParentsThatAreFoundStaleAfterTheyWentAreNotKeptForEver(t *testing.T) {
 		parent := parentAt("10", "")
 		parent.UID = types.UID(strconv.Itoa(i))
 		f.Forget(parent)
-		f.Delay(parent, true)
+		f.Delay(parent)
 	}
 	if got := f.stale.Len(); got > perparent.MaxUnheard {
 		t.Fatalf("%d parents are remembered, want at most %d", got, perparent.MaxUnheard)

@@ -87,7 +87,8 @@ type Set interface {
 func (l Objects) Any() bool { return len(l.refs) > 0 }
 
 // Release lets go of members that have become local. That comes ahead of the prune, since a teardown could come
-// first and would not know of them. It returns only what it released: the prune reports on the rest. It changes gate.
+// first and would not know of them. It returns only what it released: the prune reports on the rest.
+// It sets the gate's options.
 func (l Objects) Release(ctx context.Context, set Set, gate *prune.Gate, order waves.Options) report.Entries {
 	if !slices.ContainsFunc(set.Undesired(), l.names) {
 		return nil

@@ -86,8 +86,9 @@ func (rs *Receipts) DoubtJobs(ctx context.Context, set Getter, incomplete bool) 
 			return err
 		}
 		if err != nil || live.GetDeletionTimestamp() != nil {
-			rs.write(ref, `it may have run already, as the parent's annotations were erased. To run it, change its annotation `+keys.Revision+
-				`. To count it as done, remove "failed" from its receipt in the parent's annotation `+progress.Key(rs.Set))
+			rs.write(ref, `it may have run already, as the parent's annotations were erased. `+
+				`To run it, change its annotation `+keys.Revision+`. `+
+				`To count it as done, remove "failed" from its receipt in the parent's annotation `+progress.Key(rs.Set))
 		}
 	}
 	rs.Progress.Erased = incomplete

@@ -132,8 +132,9 @@ func (rs *Receipts) CheckRoom() error {
 	maps.Copy(due, later.Receipts)
 	later.Receipts = due
 	if short := spare - later.Room(rs.Parent, rs.Set); short > 0 {
-		return fail.Permanent(rs.Ref, "the receipts for %d run-once Jobs and generated Secrets would not fit in its annotations, by %d bytes; "+
-			"give them shorter names, or spread them over several parents", len(due), short)
+		return fail.Permanent(rs.Ref,
+			"the receipts for %d run-once Jobs and generated Secrets would not fit in its annotations, by %d bytes; "+
+				"give them shorter names, or spread them over several parents", len(due), short)
 	}
 	return nil
 }
@@ -152,7 +153,8 @@ func (rs *Receipts) OnCreate() map[report.Ref]func(context.Context, *unstructure
 				return false, nil
 			case done:
 				return false, fail.Permanent(ref,
-					"it was generated once and is now missing; restore it, or change the value of %s to have it generated anew", keys.Generate)
+					"it was generated once and is now missing; restore it, or change the value of %s to have it generated anew",
+					keys.Generate)
 			case dryRun:
 				delete(obj.Object, "type") // which may require the keys that are yet to be generated
 				return true, nil

@@ -52,6 +52,13 @@ func (o *Watch) Running() bool {
 	return len(o.kinds) > 0
 }
 
+// Hears reports whether an informer feeds it with parents of that one's kind.
+func (o *Watch) Hears(parent report.Ref) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.kinds.Has(object.GroupKind(parent))
+}
+
 // Saw takes an event, and reports whether it is news.
 func (o *Watch) Saw(parent client.Object) bool {
 	if parent.GetDeletionTimestamp() == nil {
@@ -64,7 +71,7 @@ func (o *Watch) Saw(parent client.Object) bool {
 	return !known || o.deleting[parent.GetUID()] != was
 }
 
-// Forget takes a parent that is gone.
+// Forget drops what was seen of a parent that is gone.
 func (o *Watch) Forget(parent client.Object) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

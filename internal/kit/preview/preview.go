@@ -62,7 +62,8 @@ func (p *Prerequisites) Excuse(ctx context.Context, objs []client.Object, entrie
 		}
 		needed, _ := object.Needs(e.Ref, objs[i])
 		if p.created.Has(needed) && fail.Lacks(e.Err, needed.Name) && apierrors.IsNotFound(p.set.Get(ctx, object.Named(e.Ref, "v1"))) {
-			entries[i] = report.Entry{Ref: e.Ref, Action: report.Created, Message: "not validated, as " + needed.String() + " is yet to be created"}
+			message := "not validated, as " + needed.String() + " is yet to be created"
+			entries[i] = report.Entry{Ref: e.Ref, Action: report.Created, Message: message}
 		}
 	}
 }

@@ -71,7 +71,7 @@ func (r *Restarts) recordFor(ctx context.Context, w updatable) error {
 	if err == nil && outcome.Waiting {
 		outcome, err = attempt() // the set's view of it was behind
 	}
-	if live != nil && baseline.Of(live, r.Progress.RestartEpoch).Data != nil && !isPassing(err) {
+	if live != nil && baseline.Of(live, r.Progress.RestartEpoch).Data != nil && !isTransient(err) {
 		err = nil // it has a baseline, and its own step tells of what no retry mends
 	}
 	if err != nil || outcome.Waiting {
@@ -108,7 +108,7 @@ func (r *Restarts) HoldInput(ctx context.Context, obj client.Object) (report.Ent
 func (r *Restarts) inputsOf(ctx context.Context, w updatable, live *unstructured.Unstructured) []report.Ref {
 	if live == nil {
 		if live, _ = r.Set.Body(w.desired, nil); live == nil {
-			return nil
+			return slices.Collect(maps.Keys(r.config.members)) // it is of a later stage, and may use any of them
 		}
 		live.SetResourceVersion("unread")
 	}

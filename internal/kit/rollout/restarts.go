@@ -89,8 +89,8 @@ func (r *Restarts) StartEpoch() {
 // EndEpoch is for a pass with the whole desired list, and with the option off.
 func EndEpoch(p *progress.Progress) { p.RestartEpoch, p.Unrecorded = "", false }
 
-// isPassing reports whether a retry alone may mend err.
-func isPassing(err error) bool {
+// isTransient reports whether a retry alone may mend err.
+func isTransient(err error) bool {
 	return err != nil && !report.IsPermanent(err) && !apierrors.IsForbidden(err)
 }
 
@@ -114,6 +114,9 @@ func (r *Restarts) Preview(ctx context.Context, entries report.Entries) error {
 }
 
 func (r *Restarts) preview(ctx context.Context, live *unstructured.Unstructured, entry report.Entry) (report.Entry, error) {
+	if entry.Action == report.Recreated {
+		return entry, nil // its own entry says whether that restarts Pods
+	}
 	r.config.asDesired = false
 	live, err := r.withBaseline(ctx, live)
 	if err != nil {
@@ -121,7 +124,7 @@ func (r *Restarts) preview(ctx context.Context, live *unstructured.Unstructured,
 	}
 	r.config.asDesired = true
 	why, err := r.restarter().Due(ctx, live)
-	if why != "" && entry.Action != report.Recreated {
+	if why != "" {
 		entry.Action, entry.RestartReason = report.Configured, reasons(entry.RestartReason, why)
 	}
 	return entry, err
@@ -160,7 +163,7 @@ func (r *Restarts) Expect(ctx context.Context, obj client.Object) (report.Entry,
 	}
 	wait, err := r.expect(ctx, w)
 	// What no retry mends is reported after the apply, which may be just what mends it.
-	if isPassing(err) {
+	if isTransient(err) {
 		return fail.Entry(ref, err), true
 	}
 	return wait, wait.Waiting || wait.Err != nil

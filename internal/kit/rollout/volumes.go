@@ -31,8 +31,10 @@ type Volumes struct {
 // Grow answers for a StatefulSet whose claim templates grow, in place of its apply.
 func (v Volumes) Grow(ctx context.Context, obj client.Object) (report.Entry, bool) {
 	set, live, err := v.statefulSet(ctx, obj)
-	if live == nil {
-		return fail.Entry(set.ref, err), err != nil
+	if err != nil {
+		return fail.Entry(set.ref, err), true
+	} else if live == nil {
+		return report.Entry{}, false
 	}
 	return v.grow(ctx, set, live, v.consent)
 }
@@ -40,8 +42,10 @@ func (v Volumes) Grow(ctx context.Context, obj client.Object) (report.Entry, boo
 // Preview lets the Grower go as far as its dry runs.
 func (v Volumes) Preview(ctx context.Context, obj client.Object) (report.Entry, bool) {
 	set, live, err := v.statefulSet(ctx, obj)
-	if live == nil {
-		return fail.Entry(set.ref, err), err != nil
+	if err != nil {
+		return fail.Entry(set.ref, err), true
+	} else if live == nil {
+		return report.Entry{}, false
 	}
 	return v.rehearse(ctx, set, live)
 }

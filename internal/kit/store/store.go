@@ -32,15 +32,15 @@ type Store struct {
 	Progress progress.Progress
 }
 
-// isLacking reports whether the parent has no progress, and nothing to show that this is right.
-func (s *Store) isLacking() bool {
+// lacksProgress reports whether the parent has no progress, and nothing to show that this is right.
+func (s *Store) lacksProgress() bool {
 	return !object.HasAnnotation(s.Parent, progress.Key(s.Set)) &&
 		(!object.HasAnnotation(s.Parent, keys.OnParent("set", s.Set)) || object.HasAnnotation(s.Parent, keys.HasReceipts(s.Set)))
 }
 
 // backup returns the progress of a parent that has lost it, if this process knows it.
 func (s *Store) backup() (text string, known bool) {
-	if !s.isLacking() {
+	if !s.lacksProgress() {
 		return "", false
 	}
 	return s.Backups.Get(s.Parent.GetUID())
@@ -68,10 +68,10 @@ func (s *Store) Save(ctx context.Context) error {
 	return patch.Send(ctx, s.Client, s.Parent, patch.Meta{Annotations: patch.Values(s.Progress.Annotations(s.Set))})
 }
 
-// BackUp is for the end of a pass. heard says that the parent's deletion will be heard of.
-func (s *Store) BackUp(heard bool) {
-	if !s.isLacking() {
-		s.Backups.Put(s.Parent.GetUID(), object.Annotation(s.Parent, progress.Key(s.Set)), heard)
+// BackUp is for the end of a pass. deletionHeard says that the backup is dropped when the parent goes.
+func (s *Store) BackUp(deletionHeard bool) {
+	if !s.lacksProgress() {
+		s.Backups.Put(s.Parent.GetUID(), object.Annotation(s.Parent, progress.Key(s.Set)), deletionHeard)
 	}
 }
 
@@ -79,7 +79,7 @@ func (s *Store) BackUp(heard bool) {
 // desired. It reports whether the desired objects, which depend on the progress, have to be gone through again.
 func (s *Store) Revise(past applyset.Past, hasJobs bool) (revised bool) {
 	_, restored := s.backup()
-	lost := s.isLacking() && !restored && (past.Erased || object.HasAnnotation(s.Parent, keys.HasReceipts(s.Set)))
+	lost := s.lacksProgress() && !restored && (past.Erased || object.HasAnnotation(s.Parent, keys.HasReceipts(s.Set)))
 	if past.Copied {
 		s.Progress = progress.Progress{Receipts: carryOver(s.Progress.Receipts, past.RestoredFrom, s.Ref)}
 		lost, revised = past.Erased, true

@@ -100,7 +100,7 @@ func register[C prometheus.Collector](registry prometheus.Registerer, c C) (C, e
 // Enabled reports whether Report does anything.
 func (r *Reporter) Enabled() bool { return r.recorder != nil || r.calls != nil }
 
-// Report takes a parent that may be nil.
+// Report counts the call, and records its Events on parent unless that is nil.
 func (r *Reporter) Report(parent client.Object, call Call) {
 	if r.calls != nil {
 		r.count(call)

@@ -26,7 +26,7 @@ type Set interface {
 
 // Guard returns the guard for one walk through the set. It reads members through the set, and their Namespaces through c.
 func Guard(c client.Client, set Set) *webhook.Guard {
-	return webhook.NewGuard(c.Scheme(), set.Desired(), func(ctx context.Context, ref report.Ref, version string) (*unstructured.Unstructured, error) {
+	read := func(ctx context.Context, ref report.Ref, version string) (*unstructured.Unstructured, error) {
 		live := object.Named(ref, version)
 		var err error
 		if object.GroupKind(ref) != object.Namespace {
@@ -38,7 +38,8 @@ func Guard(c client.Client, set Set) *webhook.Guard {
 			return nil, client.IgnoreNotFound(err)
 		}
 		return live, nil
-	})
+	}
+	return webhook.NewGuard(c.Scheme(), set.Desired(), read)
 }
 
 // Teardown finds the webhook configurations that hold up a teardown by not answering.
