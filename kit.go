@@ -34,7 +34,7 @@ const (
 	// That is the default for a Job with a TTL or a Helm or Argo CD hook annotation.
 	RunOnceAnnotation = "reconcilekit.io/run-once"
 	// GenerateAnnotation on a Secret, with any value, has Options.Generate make its
-	// data. If the Secret is lost, it is made again only under another value.
+	// data. If the Secret or a key is lost, it is made again only under another value.
 	GenerateAnnotation = "reconcilekit.io/generate"
 	// ManagedKeysAnnotation on a Secret with [GenerateAnnotation] lists, with commas,
 	// the keys that follow the desired Secret. Every other key stays as it is.
@@ -94,8 +94,9 @@ type Options struct {
 	Collect bool
 	// Paused stops Sync and Teardown from touching any member.
 	Paused bool
-	// Generate returns the data for a Secret with [GenerateAnnotation]. It may be
-	// called again if the creation fails, and for several Secrets at once.
+	// Generate returns the data for a Secret with [GenerateAnnotation]. It may be called again if the
+	// write fails, and for several Secrets at once. If the annotation's value changes, it is given the
+	// live Secret, unstructured, and only the keys that are missing or empty there are written.
 	Generate func(ctx context.Context, secret client.Object) (map[string][]byte, error)
 }
 

@@ -62,6 +62,7 @@ func (p *pass) open(ctx context.Context, desired []client.Object) (err error) {
 	if err := p.receipts.DoubtJobs(ctx, p.set, p.opts.Incomplete); err != nil {
 		return err
 	}
+	p.receipts.LearnKeys(ctx, p.set)
 	p.set.Replace, p.set.OnCreate = p.replace, p.receipts.OnCreate()
 	return p.openRollout()
 }
@@ -98,7 +99,7 @@ func (p *pass) openSet(ctx context.Context, desired []client.Object) (err error)
 func (p *pass) applyOptions() applyset.Options {
 	apply := p.opts.Apply
 	apply.SendIDLabel = apply.SendIDLabel || p.store.Progress.IDLabel
-	apply.Incomplete, apply.OwnerRefIf = p.opts.Incomplete, nil
+	apply.Incomplete, apply.OwnerRefIf, apply.Verify = p.opts.Incomplete, nil, p.receipts.Verify(apply.Verify)
 	if apply.InputVersions == nil {
 		apply.InputVersions = p.kit.inputs.Versions(p.parent)
 	}

@@ -67,6 +67,8 @@ func (p *pass) steps() walker {
 			prerequisites.Excuse(ctx, b.Objects, b.Entries)
 			return nil
 		}},
+		// A generated Secret gets the keys that it lacks, or fails. That comes before restarts, so that no Pod starts without a password.
+		{writing, p.receipts.Any(), func(ctx context.Context, b *step.Batch) error { return p.receipts.Fill(ctx, p.set, b.Entries) }},
 		// Restarts must see the data that was just written, and must know which inputs are yet to change.
 		{writing, restarts, func(_ context.Context, b *step.Batch) error {
 			p.kit.inputs.Wrote(b.Entries)

@@ -98,7 +98,7 @@ func (s *Set) setUp(obj client.Object, ref report.Ref, kind schema.GroupVersionK
 			Seen:   &s.parent.Cache.SendsIDLabel,
 		},
 	}
-	s.notes = &notes.Keeper{Engine: s.engine, Marks: s.marks, Cache: s.parent.Cache, Ready: t.config.Ready}
+	s.notes = &notes.Keeper{Engine: s.engine, Marks: s.marks, Cache: s.parent.Cache, Ready: t.config.Ready, Verify: opts.Verify}
 }
 
 // read makes the other parts. The record comes first, as it says where to look.

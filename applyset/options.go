@@ -100,6 +100,9 @@ type Options struct {
 	// InputVersions, if set, returns the resourceVersion of each object that the desired ones were made
 	// from, other than the parent. A change that comes with one of theirs is never throttled.
 	InputVersions func() map[report.Ref]string
+	// Verify has functions for some of the desired objects. One sees its live object, concurrently, whenever that or the
+	// desired one has changed, and before Config.Ready does. Its error is that member's, and it must not modify live.
+	Verify map[report.Ref]func(live *unstructured.Unstructured) error
 	// BeforeChange is asked before an existing member is updated, repaired or
 	// recreated, and can put that off: any status but Done is a wait. It is called for
 	// one object at a time, once in a pass for each change, and not in a preview.

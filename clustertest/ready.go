@@ -28,6 +28,7 @@ func workloadKinds() []workloadKind {
 		{"StatefulSet", apps.WithResource("statefulsets"), &appsv1.StatefulSet{}},
 		{"DaemonSet", apps.WithResource("daemonsets"), &appsv1.DaemonSet{}},
 		{"ReplicaSet", apps.WithResource("replicasets"), &appsv1.ReplicaSet{}},
+		{"ReplicationController", core.WithResource("replicationcontrollers"), &corev1.ReplicationController{}},
 		{"Job", batch.WithResource("jobs"), &batchv1.Job{}},
 		{"Pod", core.WithResource("pods"), &corev1.Pod{}},
 		{"PersistentVolumeClaim", core.WithResource("persistentvolumeclaims"), &corev1.PersistentVolumeClaim{}},
@@ -35,8 +36,8 @@ func workloadKinds() []workloadKind {
 }
 
 // MarkReady stands in for the nodes that the cluster lacks. It makes the current
-// spec of a Deployment, StatefulSet, DaemonSet or ReplicaSet fully rolled out, a
-// Job complete, a Pod ready (with no address) or a PersistentVolumeClaim bound.
+// spec of a Deployment, StatefulSet, DaemonSet, ReplicaSet or ReplicationController fully
+// rolled out, a Job complete, a Pod ready (with no address) or a PersistentVolumeClaim bound.
 //
 // obj may be typed or unstructured. It only names the object, and is not changed.
 // Any other kind is an error, as is a Job that has failed or a Pod that has ended.

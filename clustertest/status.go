@@ -49,6 +49,12 @@ func setReady(obj client.Object) error {
 			ObservedGeneration: o.Generation,
 			Replicas:           n, FullyLabeledReplicas: n, ReadyReplicas: n, AvailableReplicas: n,
 		}
+	case *corev1.ReplicationController:
+		n := ptr.Deref(o.Spec.Replicas, 1)
+		o.Status = corev1.ReplicationControllerStatus{
+			ObservedGeneration: o.Generation,
+			Replicas:           n, FullyLabeledReplicas: n, ReadyReplicas: n, AvailableReplicas: n,
+		}
 	case *batchv1.Job:
 		return completeJob(o, now)
 	case *corev1.Pod:
@@ -95,8 +101,10 @@ func runPod(pod *corev1.Pod, now metav1.Time) error {
 	pod.Status.ObservedGeneration = pod.Generation
 	pod.Status.StartTime = ptr.To(ptr.Deref(pod.Status.StartTime, now))
 	pod.Status.Conditions, pod.Status.ContainerStatuses = nil, nil
+	since := metav1.NewTime(pod.Status.StartTime.AddDate(0, 0, -1)) // so that no controller waits for minReadySeconds
 	for _, kind := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodInitialized, corev1.ContainersReady, corev1.PodReady} {
-		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue})
+		met := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: since}
+		pod.Status.Conditions = append(pod.Status.Conditions, met)
 	}
 	for _, container := range pod.Spec.Containers {
 		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{

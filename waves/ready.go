@@ -24,6 +24,10 @@ type Checks map[schema.GroupKind]func(ctx context.Context, live *unstructured.Un
 // kinds on a nil Checks, get kstatus with these corrections:
 //
 //   - A Job must have completed, and a failed Job or Pod is an error.
+//   - A Pod that should run for ever is not ready once it has stopped.
+//   - A StatefulSet's Pods must have been ready for its minReadySeconds.
+//   - A paused Deployment is ready if it has nothing left to roll out.
+//   - A ReplicationController is judged as a ReplicaSet is.
 //   - A CRD must be Established, and an APIService Available.
 //   - An OnDelete StatefulSet or DaemonSet needs its Pods ready, of whatever template.
 //   - A claim that nothing has begun to bind is ready, as it may wait for its first
@@ -89,11 +93,15 @@ func builtIn(gk schema.GroupKind, live *unstructured.Unstructured) (report.Statu
 		}
 		return waiting("the Job has not completed"), nil
 	case object.Deployment:
-		status, err := generic(gk, live)
-		if err == nil && !status.Done && flag(live, "spec", "paused") {
-			status.Message = "its rollout is paused: " + status.Message
+		return deployment(live)
+	case object.StatefulSet:
+		return statefulSet(live)
+	case object.DaemonSet:
+		if isOnDelete(live) {
+			return counted(live, count(live, "desiredNumberScheduled"), "numberAvailable"), nil
 		}
-		return status, err
+	case replicationController:
+		return allAvailable(live), nil
 	case object.CRD:
 		if c := conditionOf(live, "NamesAccepted"); c.status == "False" {
 			return report.Status{}, fmt.Errorf("its names are not accepted: %s", c)
@@ -106,13 +114,13 @@ func builtIn(gk schema.GroupKind, live *unstructured.Unstructured) (report.Statu
 			cause := condition{reason: text(live, "status", "reason"), message: text(live, "status", "message")}
 			return report.Status{}, fmt.Errorf("the Pod failed: %s", cause)
 		}
+		// The kubelet leaves a Pod so if its containers exit with 0 while their node shuts down.
+		if text(live, "status", "phase") == "Succeeded" && text(live, "spec", "restartPolicy") == "Always" {
+			return waiting("the Pod has stopped, and does not start again until it is deleted"), nil
+		}
 	case object.PVC:
 		if awaitsConsumer(live) {
 			return ready, nil
-		}
-	case object.StatefulSet, object.DaemonSet:
-		if text(live, "spec", "updateStrategy", "type") == "OnDelete" {
-			return onDelete(gk, live), nil
 		}
 	}
 	if isGatewayAPI(gk.Group) {
@@ -152,25 +160,6 @@ func compute(live *unstructured.Unstructured) (result *kstatus.Result, err error
 		}
 	}()
 	return kstatus.Compute(live)
-}
-
-func onDelete(gk schema.GroupKind, set *unstructured.Unstructured) report.Status {
-	if seen, _ := number(set, "status", "observedGeneration"); seen < set.GetGeneration() {
-		return waiting("its controller has not seen generation %d yet", set.GetGeneration())
-	}
-	want, ok := number(set, "spec", "replicas")
-	if !ok {
-		want = 1
-	}
-	have, _ := number(set, "status", "readyReplicas")
-	if gk == object.DaemonSet {
-		want, _ = number(set, "status", "desiredNumberScheduled")
-		have, _ = number(set, "status", "numberAvailable")
-	}
-	if have < want {
-		return waiting("Ready: %d/%d", have, want)
-	}
-	return ready
 }
 
 func requireCondition(live *unstructured.Unstructured, conditionType string) report.Status {

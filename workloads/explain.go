@@ -32,7 +32,8 @@ const (
 
 // Explain returns readiness checks for Deployments, StatefulSets, DaemonSets and
 // Jobs. They judge as the built-in ones do, but name the cause of a wait or a
-// failure: "Pod db-0: ImagePullBackOff for db:9".
+// failure: "Pod db-0: ImagePullBackOff for db:9". They also say if a Pod is of an
+// earlier revision and has to be deleted, which is left to a person.
 //
 // A ready workload costs no request. r should be uncached, as the manager's
 // GetAPIReader is. If it lacks a permission, the message is only less detailed.
@@ -77,7 +78,12 @@ func (e explainer) cause(ctx context.Context, workload *unstructured.Unstructure
 		if !lookedInto && (trouble == "" && isBeingSetUp(&pod) || strings.Contains(trouble, "PersistentVolumeClaim")) {
 			trouble, lookedInto = cmp.Or(e.missingVolumeSource(ctx, &pod), trouble), true
 		}
-		if trouble != "" {
+		switch stuck := isStuck(workload, &pod); {
+		case stuck && trouble == "":
+			return "Pod " + pod.Name + " is of an earlier revision and has to be deleted, unless it becomes ready", nil
+		case stuck:
+			return "Pod " + pod.Name + " is of an earlier revision and has to be deleted: " + trouble, nil
+		case trouble != "":
 			return "Pod " + pod.Name + ": " + trouble, nil
 		}
 	}
@@ -125,7 +131,7 @@ func (e explainer) pods(ctx context.Context, workload *unstructured.Unstructured
 
 // missingVolumeSource names a claim, ConfigMap or Secret that the Pod waits for, which the Pod's status does not.
 func (e explainer) missingVolumeSource(ctx context.Context, pod *corev1.Pod) string {
-	for _, v := range pod.Spec.Volumes {
+	for _, v := range pod.Spec.Volumes { // the scheduler waits for a claim even if no container mounts it
 		if v.PersistentVolumeClaim == nil {
 			continue
 		}
@@ -138,7 +144,8 @@ func (e explainer) missingVolumeSource(ctx context.Context, pod *corev1.Pod) str
 		}
 	}
 	// Check only volumes: the kubelet itself reports a missing source of an environment variable.
-	all, looked := usesOf(&corev1.PodSpec{Volumes: pod.Spec.Volumes}), map[input]bool{}
+	all, looked := uses{}, map[input]bool{}
+	all.addVolumes(&pod.Spec)
 	for _, u := range all.sorted() {
 		if !all[u].required || looked[u.input] {
 			continue

@@ -65,8 +65,9 @@ func TestEachStateOfOneTroubleGivesTheSameWords(t *testing.T) {
 
 func TestAMissingVolumeIsNamedAndANeighboursPodIsNot(t *testing.T) {
 	f := newFixture(t)
-	const spec = `{containers: [{name: app, image: web}], volumes: [{name: a, configMap: {name: extra, optional: true}}, {name: b, secret: {secretName: tls}}]}`
-	f.Create(withPod(rig.Set(rig.Deployment("a"), "spec.replicas", int64(1)), `{containers: [{name: app, image: web}], volumes: [{name: a, configMap: {name: theirs}}]}`))
+	const spec = `{containers: [{name: app, image: web, volumeMounts: [{name: a, mountPath: /a}, {name: b, mountPath: /b}]}],
+  volumes: [{name: a, configMap: {name: extra, optional: true}}, {name: b, secret: {secretName: tls}}, {name: c, configMap: {name: unmounted}}]}`
+	f.Create(withPod(rig.Set(rig.Deployment("a"), "spec.replicas", int64(1)), `{containers: [{name: app, image: web, volumeMounts: [{name: a, mountPath: /a}]}], volumes: [{name: a, configMap: {name: theirs}}]}`))
 	web := f.Create(withPod(rig.Set(rig.Deployment("web"), "spec.replicas", int64(1)), spec))
 	f.awaitPods(2)
 	f.wantExplained(web, "Pod "+f.All("Pod")[1].GetName()+": Secret tls does not exist")

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,8 +27,9 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// RestartIgnoreAnnotation on a workload lists the inputs that it reloads by itself,
-// as in "ConfigMap/settings,Secret/tls". "*" stands for all.
+// RestartIgnoreAnnotation on a workload lists the data whose change restarts nothing, with
+// commas: an input as in "Secret/tls", one of its keys as in "ConfigMap/settings/size", all
+// of a kind as in "Secret/*", or "*" for all. A change of the list restarts nothing.
 const RestartIgnoreAnnotation = "restart.reconcilekit.io/ignore"
 
 // Restarter rolls a Deployment, StatefulSet or DaemonSet when the data that its
@@ -38,6 +38,10 @@ const RestartIgnoreAnnotation = "restart.reconcilekit.io/ignore"
 // Digests of that data are kept in an annotation of the workload. The template
 // is written only when they differ, so the first call restarts nothing.
 // Each method takes the workload as it was read from the cluster.
+//
+// A Kit stores the digests before it writes any input. Alone, call Sync before you first change
+// an input, or that change is missed. Do so too after a key has joined [RestartIgnoreAnnotation]:
+// if it changes before that call, it cannot be told from the other keys, and the Pods roll once.
 type Restarter struct {
 	// Client is required, and must not read from a cache. With Inputs set, a Sync
 	// that has nothing to do sends nothing through it.
@@ -108,7 +112,7 @@ func (r Restarter) awaitRequired(ctx context.Context, ref report.Ref, v verdict)
 			}
 			found[u.input] = c
 		}
-		if c.digest(u.key) == absent && (c != nil || u.key == "") {
+		if c.digest(u.key, coverage{textOnly: v.uses[u].asVariable}) == absent && (c != nil || u.key == "") {
 			missing = append(missing, u.id())
 			if _, tracked := v.found[u.input]; !tracked {
 				retry = lookAgain
@@ -268,24 +272,6 @@ func (r Restarter) examine(ctx context.Context, from client.Reader, ref report.R
 	return judge(baseline.Of(workload, r.Epoch), digest("", template), all, found), nil
 }
 
-// leaveOut applies the value of [RestartIgnoreAnnotation]. The inputs in it restart nothing, but may still be required.
-func (all uses) leaveOut(list string) error {
-	for item := range strings.SplitSeq(list, ",") {
-		item = strings.TrimSpace(item)
-		kind, name, _ := strings.Cut(item, "/")
-		if item != "" && item != "*" && (kind != configMap && kind != secret || name == "" || strings.ContainsAny(name, "/ *")) {
-			return fmt.Errorf("annotation %s has %q, and takes ConfigMap/NAME, Secret/NAME or *",
-				RestartIgnoreAnnotation, object.Clip(item, 100))
-		}
-		for u, was := range all {
-			if item == "*" || u.input == (input{kind, name}) {
-				all[u] = role{required: was.required}
-			}
-		}
-	}
-	return nil
-}
-
 // readInput returns nil for an input that does not exist.
 func readInput(ctx context.Context, from client.Reader, namespace string, in input) (*contents, error) {
 	key, c := client.ObjectKey{Namespace: namespace, Name: in.name}, &contents{data: map[string][]byte{}}
@@ -305,6 +291,7 @@ func readInput(ctx context.Context, from client.Reader, namespace string, in inp
 		return nil, client.IgnoreNotFound(err)
 	}
 	for key, value := range m.BinaryData {
+		c.binary = append(c.binary, key)
 		c.data[key] = append([]byte{}, value...)
 	}
 	for key, value := range m.Data {

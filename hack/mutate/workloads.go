@@ -3,7 +3,7 @@ package main
 func init() {
 	mutants = append(mutants, []mutant{
 		{"data that a workload newly uses is no change", "workloads/baseline.go",
-			`case was != "" && was != now:`, `case was != now:`, "./workloads UsingOtherKeys"},
+			`case was.digest == "", was.digest == now.digest:`, `case was.digest == now.digest:`, "./workloads UsingOtherKeys"},
 		{"a restart rests on live reads", "workloads/restart.go",
 			`switch v, err = r.examine(ctx, r.Client, ref, live); {`, `switch v, err = r.examine(ctx, r.inputs(), ref, live); {`, "./workloads LaggingReader"},
 		{"turning restarts on again restarts nothing", "sync.go",

@@ -14,7 +14,8 @@ import (
 type Record struct {
 	// Epoch changes each time restarts are turned on again, so that digests from before do not count.
 	Epoch string `json:"epoch,omitempty"`
-	// Data has a digest for each use. Data that the template starts to use has none yet, and so causes no restart.
+	// Data has a digest for each use, under an ID that says what it covers.
+	// Data that the template starts to use has none yet, and so causes no restart.
 	Data map[string]string `json:"data"`
 	// Next replaces Data once the Pod template's digest is no longer Template:
 	// the Pods of any later template start with that data.

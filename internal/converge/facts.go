@@ -73,8 +73,11 @@ func (t *task) addContentFacts(l *decide.Live) {
 
 	l.NoPatch, l.Inconvertible = t.noPatch, t.inconvertible(t.rejection)
 	l.Lingers = !sameDigest && t.change(desired).Lingers()
+	if t.change(desired).Strays() != nil {
+		l.Differs, l.Lingers = true, true
+	}
 	was, is := object.Annotation(live, keys.Revision), object.Annotation(t.form.Object, keys.Revision)
-	l.NewRevision = was != is && was != "" && is != ""
+	l.NewRevision = was != is && was != "" && is != "" && was != object.Annotation(t.form.Object, keys.SameRevision)
 	if l.Differs {
 		l.Leftovers = t.leftoverState()
 	}

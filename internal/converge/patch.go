@@ -135,7 +135,7 @@ func (t *task) sendPatch(ctx context.Context, found inplace.Patch) error {
 	}
 	if len(found.Removed) > 0 {
 		t.removed = append(t.removed, found.Removed...)
-		log.FromContext(ctx).Info("Fields removed, as the server refused the object with them",
+		log.FromContext(ctx).Info("Fields removed, as they were in the way",
 			"object", t.form.Ref.String(), "removed", found.Removed)
 	}
 	t.patched = t.patched || !reflect.DeepEqual(t.live.Object, before.Object)

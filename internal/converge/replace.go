@@ -14,7 +14,7 @@ import (
 
 // replace hands an object that no update can reach to the hook Replace, once its successor is known to be valid.
 func (t *task) replace(ctx context.Context, why decide.Reason) error {
-	ref, refusal := t.form.Ref, t.rejection
+	ref, refusal := t.form.Ref, t.change(t.body()).Explain(t.rejection)
 	if why == decide.NewRevision {
 		refusal = fail.Permanent(ref, "%s", why)
 	}

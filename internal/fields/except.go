@@ -24,6 +24,11 @@ func parseExceptions(path Path, text string) (rest string, err error) {
 	return text, nil
 }
 
+// HasExceptions reports whether p names all but some keys of that top-level map.
+func (p Path) HasExceptions(field string) bool {
+	return len(p) == 1 && p[0].key == field && p[0].except != ""
+}
+
 // restoreExceptions sets the excepted keys back to their desired values, after the rest of the map was ignored.
 func (s segment) restoreExceptions(parent map[string]any, desired any) {
 	if s.except == "" || parent == nil {

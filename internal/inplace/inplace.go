@@ -62,6 +62,13 @@ func (c Change) Find(dryRun DryRun, create func(*unstructured.Unstructured) erro
 	if err := c.checkClusterIP(own); err != nil {
 		return Patch{}, err
 	}
+	var strays []string
+	for _, key := range c.Strays() {
+		if c.NoForce {
+			return Patch{}, fail.Permanent(c.Ref, "its key %s is not desired, but another manager has set it, and NoForce is on", key)
+		}
+		strays = append(strays, "data."+key)
+	}
 	root, dropped := c.merged(own)
 	entries, err := c.disown(dropped)
 	if err != nil {
@@ -89,6 +96,7 @@ func (c Change) Find(dryRun DryRun, create func(*unstructured.Unstructured) erro
 	if found.err != nil {
 		return Patch{}, found.err
 	}
+	found.patch.Removed = strays
 	return permit{change: c, search: s, create: create, gone: gone, overLimit: overLimit, byWebhook: byWebhook}.check(found.patch)
 }
 
@@ -96,7 +104,7 @@ func (c Change) Find(dryRun DryRun, create func(*unstructured.Unstructured) erro
 func (c Change) merged(own owners) (*node, *fieldpath.Set) {
 	m := merger{dropped: &fieldpath.Set{}}
 	desired, _ := c.spelledOut(own)
-	root := m.merge(&node{owners: own, desired: true}, desired, c.Live.Object)
+	root := m.merge(&node{owners: own, desired: true}, desired, c.withoutStrays())
 	if len(c.Ignored) > 0 {
 		rest := runtime.DeepCopyJSON(root.render(nil).(map[string]any))
 		fields.Leave(c.Ignored, rest, nil, "")

@@ -46,6 +46,8 @@ type Receipt struct {
 	For string `json:"for"`
 	// Failed is why the Job failed.
 	Failed string `json:"failed,omitempty"`
+	// Keys has the names of a Secret's generated keys, with commas. If it is lost, they are told from the live Secret.
+	Keys string `json:"keys,omitempty"`
 }
 
 // Key returns the annotation that holds a set's progress.

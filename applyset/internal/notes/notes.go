@@ -31,6 +31,22 @@ type Keeper struct {
 	Cache  *cache.Set
 	// Ready may be nil, which finds all ready.
 	Ready Ready
+	// Verify comes before Ready, for the members that it has.
+	Verify map[report.Ref]func(live *unstructured.Unstructured) error
+}
+
+// readyFor returns all that judges one member.
+func (k *Keeper) readyFor(ref report.Ref) Ready {
+	verify := k.Verify[ref]
+	if verify == nil {
+		return k.Ready
+	}
+	return func(ctx context.Context, live *unstructured.Unstructured) (report.Status, error) {
+		if err := verify(live); err != nil || k.Ready == nil {
+			return report.Status{Done: err == nil}, err
+		}
+		return k.Ready(ctx, live)
+	}
 }
 
 // Known returns what the cache says of m. Without m's form, it does not tell that the desired object has changed.
@@ -112,7 +128,7 @@ func (k *Keeper) Settled(ctx context.Context, m *members.Member, live *unstructu
 	e := k.Final(m, live)
 	e.ServerDrift, e.Writable = serverDrift, e.Member && k.Engine.Predictable(live)
 	e.Traits = inplace.TraitsOf(live.Object, m.GVK.GroupKind())
-	Judge(ctx, k.Ready, m.Ref, live, e)
+	Judge(ctx, k.readyFor(m.Ref), m.Ref, live, e)
 	// The time is never extended, as the server's clock may be far ahead of ours.
 	if old := m.Cached; old != nil && old.UID == e.UID && old.ProvisionalUntil != nil && e.ProvisionalUntil != nil {
 		e.ProvisionalUntil = old.ProvisionalUntil
@@ -124,7 +140,7 @@ func (k *Keeper) Settled(ctx context.Context, m *members.Member, live *unstructu
 // Readiness is Settled for an object that must not be taken for as desired later on. It caches nothing.
 func (k *Keeper) Readiness(ctx context.Context, ref report.Ref, live *unstructured.Unstructured) report.Entry {
 	var e cache.Entry
-	Judge(ctx, k.Ready, ref, live.DeepCopy(), &e)
+	Judge(ctx, k.readyFor(ref), ref, live.DeepCopy(), &e)
 	return Result(ref, &e)
 }
 

@@ -54,6 +54,9 @@ func (k *Keeper) UpToDate(m *members.Member, s *cache.Summary) *cache.Entry {
 	if s.APIVersion != m.GVK.Version || s.Entry.Applied != m.Form.Digest || hasAny(k.Engine.Folded()) {
 		return nil
 	}
+	if k.Verify[m.Ref] != nil || inplace.MayStray(m.GVK.GroupKind(), m.Form.Ignored) {
+		return nil // a summary says nothing of ignored fields, or of other managers'
+	}
 	e := s.Entry
 	e.Watch, e.Desired, e.Final, e.LacksIDLabel = m.Index.ID(), m.Hash, true, m.Form.LacksIDLabel
 	e.Writable = !hasAny(k.Engine.LeftoversManagers()) && !k.Engine.IDLabel.Among(s.IDLabels)

@@ -31,7 +31,7 @@ func (rs *Receipts) noteJob(ctx context.Context, ref report.Ref, obj client.Obje
 	if runOnce, err := object.Flag(obj, keys.RunOnce, byDefault); err != nil {
 		return nil, fail.Permanent(ref, "%w", err)
 	} else if !runOnce {
-		return obj, nil
+		return rs.notePlainJob(ctx, ref, obj, content)
 	}
 	if update, _ := object.Flag(obj, keys.Update, !rs.NoUpdate); !update {
 		// The Job of an earlier spec would pass for this one's run.
@@ -48,7 +48,24 @@ func (rs *Receipts) noteJob(ctx context.Context, ref report.Ref, obj client.Obje
 	}
 	rs.add(ref, o)
 	content["apiVersion"], content["kind"] = "batch/v1", object.Job.Kind
-	return object.Annotated(&unstructured.Unstructured{Object: content}, keys.Revision, revision), nil
+	job := object.Annotated(&unstructured.Unstructured{Object: content}, keys.Revision, revision)
+	// A Job from before it was run-once has the user's own revision, and must not run again only to get the digest.
+	if own := object.Annotation(obj, keys.Revision); own != "" {
+		job = object.Annotated(job, keys.SameRevision, own)
+	}
+	return job, nil
+}
+
+// notePlainJob spares a Job that was run-once, and so has a digest in the place of the user's own revision.
+func (rs *Receipts) notePlainJob(ctx context.Context, ref report.Ref, obj client.Object, content map[string]any) (client.Object, error) {
+	if object.Annotation(obj, keys.Revision) == "" {
+		return obj, nil
+	}
+	if _, ran := rs.Progress.Receipts[keys.Path(ref)]; !ran {
+		return object.Annotated(obj, keys.SameRevision, digestOfWork(content)), nil
+	}
+	revision, err := rs.revisionOf(ctx, ref, content)
+	return object.Annotated(obj, keys.SameRevision, revision), fail.On(ref, err)
 }
 
 // NotAskingAboutTTLs returns before, which may be nil, but for the edits by which we hold back a Job's TTL and then add it.

@@ -26,8 +26,9 @@ type Receipts struct {
 	Parent client.Object
 	Ref    report.Ref
 	Set    string
-	// Members reads in the members' cluster.
+	// Members is for the members' cluster, where Manager is the set's field manager.
 	Members  client.Client
+	Manager  string
 	Progress *progress.Progress
 	// IDLabel is as the render saw it, before any write to the parent.
 	IDLabel idlabel.Label
@@ -41,12 +42,15 @@ type Receipts struct {
 	once map[report.Ref]once
 	// volumesGo means that the desired objects have claims, and that none of those outlives the set.
 	volumesGo bool
+	// room is how many bytes the parent has left for the names of generated keys, or nil until that is known.
+	room *int
 }
 
 // once is a desired object that gets a receipt.
 type once struct {
 	revision string
-	secret   bool
+	// secret is nil for a Job.
+	secret *generated
 	// hasTTL is true of a Job that is desired with one. ttlWithheld means that it is
 	// applied without, so that it stays until its receipt is written.
 	hasTTL, ttlWithheld bool
@@ -61,11 +65,11 @@ func (rs *Receipts) HasJobs() bool { return len(rs.jobs()) > 0 }
 // IsJob reports whether ref is a run-once Job.
 func (rs *Receipts) IsJob(ref report.Ref) bool {
 	o, found := rs.once[ref]
-	return found && !o.secret
+	return found && o.secret == nil
 }
 
 // IsSecret reports whether ref is a generated Secret.
-func (rs *Receipts) IsSecret(ref report.Ref) bool { return rs.once[ref].secret }
+func (rs *Receipts) IsSecret(ref report.Ref) bool { return rs.once[ref].secret != nil }
 
 // jobs returns the run-once Jobs, sorted.
 func (rs *Receipts) jobs() []report.Ref {
@@ -90,6 +94,9 @@ func (rs *Receipts) write(ref report.Ref, failed string) progress.Receipt {
 		rs.Progress.Receipts = map[string]progress.Receipt{}
 	}
 	r := progress.Receipt{For: rs.once[ref].revision, Failed: failed}
+	if secret := rs.once[ref].secret; secret != nil {
+		r.Keys = rs.storable(secret.keys)
+	}
 	rs.Progress.Receipts[keys.Path(ref)] = r
 	delete(rs.Progress.Running, keys.Path(ref))
 	return r
@@ -131,7 +138,9 @@ func (rs *Receipts) CheckRoom() error {
 	later := *rs.Progress
 	maps.Copy(due, later.Receipts)
 	later.Receipts = due
-	if short := spare - later.Room(rs.Parent, rs.Set); short > 0 {
+	room := later.Room(rs.Parent, rs.Set) - spare
+	rs.room = &room
+	if short := -room; short > 0 {
 		return fail.Permanent(rs.Ref,
 			"the receipts for %d run-once Jobs and generated Secrets would not fit in its annotations, by %d bytes; "+
 				"give them shorter names, or spread them over several parents", len(due), short)
@@ -144,22 +153,20 @@ func (rs *Receipts) OnCreate() map[report.Ref]func(context.Context, *unstructure
 	hooks := map[report.Ref]func(context.Context, *unstructured.Unstructured, bool) (bool, error){}
 	for ref, o := range rs.once {
 		_, done := rs.find(ref, o)
-		if !o.secret && !done {
+		if o.secret == nil && !done {
 			continue
 		}
 		hooks[ref] = func(ctx context.Context, obj *unstructured.Unstructured, dryRun bool) (bool, error) {
 			switch {
-			case !o.secret:
+			case o.secret == nil:
 				return false, nil
 			case done:
-				return false, fail.Permanent(ref,
-					"it was generated once and is now missing; restore it, or change the value of %s to have it generated anew",
-					keys.Generate)
+				return false, lost(ref, "")
 			case dryRun:
 				delete(obj.Object, "type") // which may require the keys that are yet to be generated
 				return true, nil
 			}
-			return true, rs.generate(ctx, obj)
+			return true, rs.generate(ctx, o.secret, obj)
 		}
 	}
 	return hooks
@@ -182,20 +189,20 @@ func (rs *Receipts) settle(entry *report.Entry, o once) {
 		if !there {
 			return
 		}
-		if !o.secret && !finished {
+		if o.secret == nil && !finished {
 			// Another spec has begun to run, so a return to the earlier one is a change too.
 			delete(rs.Progress.Receipts, keys.Path(entry.Ref))
 			return
 		}
 		failed := ""
 		var failure *report.Error
-		if !o.secret && errors.As(entry.Err, &failure) {
+		if o.secret == nil && errors.As(entry.Err, &failure) {
 			failed = object.Clip(failure.Err.Error(), 200)
 		}
 		r = rs.write(entry.Ref, failed)
 	}
 	terminating := !entry.Since.IsZero()
-	if o.secret || !there && !terminating {
+	if o.secret != nil || !there && !terminating {
 		return
 	}
 	// From here on the receipt speaks for the Job.

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -19,20 +20,27 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
+// generated is a desired Secret whose data comes from Generate.
+type generated struct {
+	desired client.Object
+	// keys has the generated keys, once this pass has made or found them.
+	keys []string
+}
+
 func (rs *Receipts) noteSecret(ref report.Ref, obj client.Object) (client.Object, error) {
 	if rs.Generate == nil {
 		return nil, fail.Permanent(ref, "it has the annotation %s, but Options.Generate is not set", keys.Generate)
 	}
-	rs.add(ref, once{revision: object.Clip(object.Annotation(obj, keys.Generate), 64), secret: true})
-	generated, err := generatedData(obj)
+	rs.add(ref, once{revision: object.Clip(object.Annotation(obj, keys.Generate), 64), secret: &generated{desired: obj}})
+	path, err := generatedData(obj)
 	if err != nil {
 		return nil, fail.Permanent(ref, "%w", err)
 	}
-	ignored := strings.TrimSuffix(generated+","+object.Annotation(obj, keys.IgnoreFields), ",")
+	ignored := strings.TrimSuffix(path+","+object.Annotation(obj, keys.IgnoreFields), ",")
 	return object.Annotated(obj, keys.IgnoreFields, ignored), nil
 }
 
-func (rs *Receipts) generate(ctx context.Context, secret *unstructured.Unstructured) error {
+func (rs *Receipts) generate(ctx context.Context, g *generated, secret *unstructured.Unstructured) error {
 	data, err := rs.Generate(ctx, secret.DeepCopy())
 	if err == nil && len(data) == 0 {
 		err = errors.New("it returned no data")
@@ -47,6 +55,7 @@ func (rs *Receipts) generate(ctx context.Context, secret *unstructured.Unstructu
 	if err != nil {
 		return fmt.Errorf("generating it: %w", err)
 	}
+	g.keys = slices.Sorted(maps.Keys(data))
 	return nil
 }
 
@@ -69,8 +78,13 @@ func generatedData(secret client.Object) (string, error) {
 	return path, nil
 }
 
-// checkGenerated refuses a key that the next pass would overwrite.
+// checkGenerated refuses a key that the next pass would overwrite, or take for lost.
 func checkGenerated(secret client.Object, data map[string][]byte) error {
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		if len(data[key]) == 0 {
+			return fmt.Errorf("it returned no value for the key %s", key)
+		}
+	}
 	for _, key := range managedKeys(secret) {
 		if _, both := data[key]; both {
 			return fmt.Errorf("it returned the key %s, which %s lists", key, keys.ManagedKeys)

@@ -61,7 +61,8 @@ func (r *Restarts) recordFor(ctx context.Context, w updatable) error {
 		if live, err = r.liveWorkload(ctx, w); live == nil {
 			return report.Entry{Action: report.Unchanged}, err
 		}
-		return recordBaseline(ctx, r.restarter(), live)
+		restarter, listed := r.withDesiredList(r.restarter(), w, live)
+		return recordBaseline(ctx, restarter, listed)
 	}
 	outcome, err := attempt()
 	if err == nil && outcome.Action == report.Unchanged {
@@ -89,6 +90,46 @@ func recordBaseline(ctx context.Context, restarter workloads.Restarter, live *un
 	}
 	restarter.BeforeChange = func(context.Context, report.Change) (report.Status, error) { return report.Status{}, nil }
 	return restarter.Sync(ctx, live)
+}
+
+// withDesiredList shows the restarter a workload that also ignores what the desired one does. The digests then leave out
+// a newly listed key before it changes. Afterwards, its change could not be told from one of another key.
+func (r *Restarts) withDesiredList(
+	restarter workloads.Restarter, w updatable, live *unstructured.Unstructured,
+) (workloads.Restarter, *unstructured.Unstructured) {
+	const key = workloads.RestartIgnoreAnnotation
+	if list := object.Annotation(w.desired, key); list == "" || list == object.Annotation(live, key) {
+		return restarter, live
+	}
+	next, err := r.Set.Body(w.desired, live) // the annotation may be an ignored field
+	if err != nil {
+		return restarter, live // its apply reports that
+	}
+	listing := alsoIgnoring{Client: restarter.Client, list: object.Annotation(next, key)}
+	restarter.Client, live = listing, live.DeepCopy()
+	listing.extend(live)
+	return restarter, live
+}
+
+// alsoIgnoring adds to the list on the workload that is read through it. The stored list is not changed.
+type alsoIgnoring struct {
+	client.Client
+	list string
+}
+
+func (a alsoIgnoring) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	err := a.Client.Get(ctx, key, obj, opts...)
+	if workload, ok := obj.(*unstructured.Unstructured); ok && err == nil { // the inputs are typed
+		a.extend(workload)
+	}
+	return err
+}
+
+func (a alsoIgnoring) extend(workload *unstructured.Unstructured) {
+	annotations := map[string]string{}
+	maps.Copy(annotations, workload.GetAnnotations())
+	annotations[workloads.RestartIgnoreAnnotation] += "," + a.list
+	workload.SetAnnotations(annotations)
 }
 
 // HoldInput answers for an object that is about to change under a workload that lacks a baseline.
@@ -130,9 +171,9 @@ func (a *askedFor) Get(_ context.Context, key client.ObjectKey, obj client.Objec
 }
 
 // withBaseline returns the workload as RecordBaselines would leave it, for a preview.
-func (r *Restarts) withBaseline(ctx context.Context, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	dry := &rehearsal{Client: client.NewDryRunClient(r.Client), reply: live}
-	restarter := r.restarter()
+func (r *Restarts) withBaseline(ctx context.Context, w updatable, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	restarter, live := r.withDesiredList(r.restarter(), w, live)
+	dry := &rehearsal{Client: client.NewDryRunClient(restarter.Client), reply: live}
 	restarter.Client = dry
 	_, err := recordBaseline(ctx, restarter, live)
 	return dry.reply, err

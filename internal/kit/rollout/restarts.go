@@ -118,7 +118,7 @@ func (r *Restarts) preview(ctx context.Context, live *unstructured.Unstructured,
 		return entry, nil // its own entry says whether that restarts Pods
 	}
 	r.config.asDesired = false
-	live, err := r.withBaseline(ctx, live)
+	live, err := r.withBaseline(ctx, r.workloads[entry.Ref], live)
 	if err != nil {
 		return entry, err
 	}
