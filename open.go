@@ -144,6 +144,7 @@ func (p *pass) openRollout() error {
 		Inputs:       k.inputs.Members(p.parent, k.members),
 		Progress:     &p.store.Progress,
 		Incomplete:   opts.Incomplete,
+		Verify:       p.receipts.Verify(opts.Apply.Verify),
 		BeforeChange: opts.Apply.BeforeChange,
 	}
 	p.restarts.StartEpoch()

@@ -42,7 +42,6 @@ func TestAnEmptiedSecretFailsAsALostOneDoes(t *testing.T) {
 				if down {
 					c.Restart()
 				}
-				// A watch may tell of the edit late, so the restart must not depend on it.
 				res, err := c.Fails(c.Syncing(secret, user))
 				rig.WantError(t, err, "/credentials", "it was generated once and is now missing", "password", "restore it")
 				rig.Must(t, equal([]any{res.Done(), report.IsPermanent(err), strings.Contains(err.Error(), "admin-")}, []any{false, true, false}))
@@ -59,6 +58,19 @@ func TestAnEmptiedSecretFailsAsALostOneDoes(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestNoPodOfAnEarlierWaveRestartsOntoAnEmptyPassword(t *testing.T) {
+	c := kitrig.New(t, generatingPair, noWait, restarting)
+	secret := rig.With(credentials("", ``), "wave=1")
+	user := rig.Set(web, "spec.template.spec", rig.YAML(`containers: [{name: app, image: web, envFrom: [{secretRef: {name: credentials}}]}]`).Object)
+	r := countRolls(c, user)
+	rolled(c, r, 0, "the first rollout", secret, user)
+	c.Patch(secret, `data: {password: ""}`)
+	c.Restart()
+	_, err := c.Sync(secret, user)
+	rig.WantError(t, err, "missing a value for password")
+	r.want(0, "the loss")
 }
 
 func TestTheKeysOfASecretFromAnEarlierReleaseAreLearnt(t *testing.T) {

@@ -20,6 +20,7 @@ type configuration struct {
 	client.Reader
 	set     Members
 	members map[report.Ref]updatable
+	verify  map[report.Ref]func(live *unstructured.Unstructured) error
 	// unwritten is true for a member whose apply has failed or waits in this pass.
 	unwritten map[report.Ref]bool
 	// read has the members that were read since it was last emptied.
@@ -91,6 +92,9 @@ func (c *configuration) unsettled(ctx context.Context) (bool, error) {
 		live := object.Named(member.ref, "v1")
 		if err := c.set.Client.Get(ctx, client.ObjectKeyFromObject(live), live); err != nil {
 			return true, client.IgnoreNotFound(err)
+		}
+		if verify := c.verify[member.ref]; verify != nil && verify(live) != nil {
+			return true, nil // its own entry may come in a later wave, or from a watch that lags
 		}
 		want, owned, err := c.data(member, live.Object)
 		if err != nil {

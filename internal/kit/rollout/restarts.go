@@ -35,6 +35,8 @@ type Restarts struct {
 	// Incomplete means that a later stage may list more workloads.
 	Incomplete   bool
 	BeforeChange consent.Func
+	// Verify is as in the set's options. No Pod is restarted onto an input that fails it.
+	Verify map[report.Ref]func(live *unstructured.Unstructured) error
 
 	workloads map[report.Ref]updatable
 	// written has the workloads that were written to behind the set's back.
@@ -48,6 +50,7 @@ type Restarts struct {
 func (r *Restarts) Find() error {
 	r.workloads, r.written, r.unrecorded = map[report.Ref]updatable{}, sets.New[report.Ref](), map[report.Ref]report.Ref{}
 	r.config = &configuration{Reader: r.Inputs, set: r.Members, members: map[report.Ref]updatable{}, unwritten: map[report.Ref]bool{}}
+	r.config.verify = r.Verify
 	for _, obj := range r.Set.Desired() {
 		switch u, ok := r.updatable(obj); {
 		case ok && isConfiguration(u.ref):
