@@ -62,6 +62,7 @@ func (rs *Receipts) notePlainJob(ctx context.Context, ref report.Ref, obj client
 		return obj, nil
 	}
 	if _, ran := rs.Progress.Receipts[keys.Path(ref)]; !ran {
+		rs.IDLabel.LeaveOut(content, rs.Progress.IDLabel || rs.SendIDLabel)
 		return object.Annotated(obj, keys.SameRevision, digestOfWork(content)), nil
 	}
 	revision, err := rs.revisionOf(ctx, ref, content)

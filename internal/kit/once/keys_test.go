@@ -123,6 +123,7 @@ func TestAnEmptyValueIsNeverGenerated(t *testing.T) {
 func TestAJobsOwnRevisionAndItsDigestStandForEachOther(t *testing.T) {
 	runOnce := jobWithTTL()
 	runOnce.Annotations = data{keys.Revision: "1"}
+	runOnce.Spec.Template.Spec.Containers = []corev1.Container{{Name: "app", Image: "migrate:1"}}
 	plain := runOnce.DeepCopy()
 	plain.Spec.TTLSecondsAfterFinished = nil
 	_, forms := noted(t, &progress.Progress{}, runOnce, plain)
