@@ -132,7 +132,7 @@ func (r Result) summary() (reason, message string) {
 		if r.unchecked {
 			all = status.AllAre + "applied"
 		}
-		all = text.Clauses(all, text.Listed("skipped: ", r.with(report.Skipped)))
+		all = text.Clauses(text.Clauses(all, status.PutOff(r.Entries)), text.Listed("skipped: ", r.with(report.Skipped)))
 		return "Ready", text.Clauses(all, text.Listed("kept while in use: ", r.with(report.InUse)))
 	case r.has(report.Stuck):
 		reason = "DeletionStuck"
@@ -140,7 +140,7 @@ func (r Result) summary() (reason, message string) {
 		reason = "Paused"
 	}
 	waits := cmp.Or(r.Entries.Status().Message, "waiting for the rest of the desired objects")
-	return reason, text.Clauses(object.Clip(waits, maxMessage*3/4), heldPrunes)
+	return reason, text.Clauses(object.Clip(text.Clauses(waits, status.PutOff(r.Entries)), maxMessage*3/4), heldPrunes)
 }
 
 // with names the objects that have that action.

@@ -45,7 +45,8 @@ func (p *pass) steps() walker {
 		// A webhook that would shut out its own backend waits, and so does what it is to review. This
 		// comes first, so that no other step writes for an object that is not going to be applied.
 		{apply, guarded, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.guard.Before) }},
-		// A StatefulSet whose claims grow is replaced, not applied. Its restart and any other change follow in a later pass.
+		// A StatefulSet's claims grow before any other change to it, which may start a rollout. If it can be replaced now, its
+		// restart and those changes follow in a later pass. If that is put off, the write keeps its sizes as they are.
 		{apply, grows, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.volumes.Grow) }},
 		{dryRun, grows, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.volumes.Preview) }},
 		// A workload notes that its new template also brings the new data. Noted after the write, a crash would roll it twice.
@@ -76,6 +77,8 @@ func (p *pass) steps() walker {
 		// A workload whose data has changed, and whose template has not, is restarted. A repair rolls nothing out.
 		{apply, restarts, func(ctx context.Context, b *step.Batch) error { return p.restarts.Restart(ctx, b.Entries) }},
 		{dryRun, restarts, func(ctx context.Context, b *step.Batch) error { return p.restarts.Preview(ctx, b.Entries) }},
+		// A StatefulSet that was created, scaled or replaced may have claims that are too small. Only now is its scale known.
+		{apply, grows, func(ctx context.Context, b *step.Batch) error { return p.volumes.CheckClaims(ctx, b, p.store.Save) }},
 		// The guard learns which backends are up. That comes after the restart, which makes one unready.
 		{writing, guarded, func(_ context.Context, b *step.Batch) error {
 			p.guard.After(b.Entries)

@@ -43,7 +43,9 @@ func (p *pass) sync(ctx context.Context, desired []client.Object) (report.Entrie
 	resize, err := p.kit.grower.Resume(ctx, p.parent)
 	// 2. Read and check everything, and then put on the parent all that a teardown needs.
 	if err = cmp.Or(err, p.open(ctx, desired)); err == nil && resize == nil {
-		err = p.record(ctx)
+		if resize, err = p.volumes.Open(ctx, &p.store.Progress, p.set.Past().Erased, p.opts.Incomplete); err == nil {
+			err = p.record(ctx)
+		}
 	}
 	// 3. Protect. The parent can be deleted at any time, so nothing holds this back.
 	if errors.Is(err, report.ErrStale) {

@@ -26,6 +26,8 @@ type Set struct {
 	// object is known to be valid as a new one. It may delete live, as
 	// prune.Gate.Replace does. With a zero entry, the update's error is reported.
 	// After a pending entry, an object that is being adopted joins the set as it is.
+	// After one with PutOff, a StatefulSet is applied with its immutable fields as they
+	// are live, and Replace is called again once either form of it has changed.
 	Replace func(ctx context.Context, desired, live client.Object, dryRun bool) report.Entry
 	// Finalizer, if set, is put on the parent by Record, in the same write as the record.
 	Finalizer string

@@ -142,6 +142,9 @@ func (s *Set) entryOf(ctx context.Context, m *members.Member, out converge.Outco
 		entry = s.notes.Readiness(ctx, m.Ref, out.Live)
 	case converge.Settled:
 		entry = s.notes.Settled(ctx, m, out.Live, out.Drift)
+		if out.Entry.PutOff != "" {
+			entry = s.notes.PutOff(m, out.Entry)
+		}
 	}
 	entry.Action, entry.Diff = out.Entry.Action, out.Entry.Diff
 	return entry

@@ -64,7 +64,8 @@ func (g *Gate) Preview(ctx context.Context, objs []client.Object) (report.Entrie
 // Namespace, a CRD, a PersistentVolumeClaim, a PersistentVolume that has a claim and
 // anything with a keep marker; the last two stay children, but lose their native
 // ownerRef. If the Pods are to be left running, it refuses a workload whose successor in
-// Desired would not select them. With dryRun it only judges.
+// Desired would not select them. It puts off such a StatefulSet, with a pending entry that has
+// PutOff, while its successor would replace Pods unasked. With dryRun it writes nothing.
 func (g *Gate) Replace(ctx context.Context, live client.Object, dryRun bool) report.Entry {
 	found, err := identify(g.Client.Scheme(), []client.Object{live})
 	if err != nil {

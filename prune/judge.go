@@ -75,6 +75,9 @@ func (p *pass) decide(ctx context.Context, c *child) (report.Entry, error) {
 	if entry, err := p.judgeContents(ctx, c); err != nil || entry.Action != "" {
 		return entry, err
 	}
+	if entry, err := p.judgeHandOver(ctx, *c); err != nil || entry.Action != "" {
+		return entry, err
+	}
 	return p.ask(ctx, c)
 }
 

@@ -110,6 +110,9 @@ type Entry struct {
 	RestartReason string
 	// Orphans is set for a recreate that leaves the object's dependents, such as its Pods, running.
 	Orphans bool
+	// PutOff says why the object is not replaced yet, though only that can give it its desired
+	// immutable fields. By itself it holds nothing back: see Waiting.
+	PutOff string
 	// Fight is set with the action Throttled.
 	Fight *Fight
 	// Err is an [*Error]. With an action other than Failed, the write went

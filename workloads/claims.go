@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,87 +17,45 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
-	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/patch"
+	"github.com/reconcilekit/reconcilekit/internal/volumes"
 )
 
-var (
-	storagePath = []string{"spec", "resources", "requests", "storage"}
-	// longExponent matches a quantity that would take minutes to compare.
-	longExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
-)
-
-// sizes has the storage request of each claim template, by its name.
-type sizes map[string]resource.Quantity
-
-// claimTemplates returns the claim templates by name. They are not copies, so an edit changes set.
-func claimTemplates(set *unstructured.Unstructured) map[string]map[string]any {
-	field, _, _ := unstructured.NestedFieldNoCopy(set.Object, "spec", "volumeClaimTemplates")
-	list, _ := field.([]any)
-	all := map[string]map[string]any{}
-	for _, item := range list {
-		template, _ := item.(map[string]any)
-		if name, _, _ := unstructured.NestedString(template, "metadata", "name"); name != "" {
-			all[name] = template
-		}
-	}
-	return all
-}
-
-func sizesOf(set *unstructured.Unstructured) (sizes, error) {
-	all := sizes{}
-	for name, template := range claimTemplates(set) {
-		value, found, _ := unstructured.NestedFieldNoCopy(template, storagePath...)
-		if !found {
-			continue
-		}
-		text := fmt.Sprint(value)
-		bad := fmt.Errorf("claim template %s asks for %q, which is no size", name, object.Clip(text, 40))
-		if len(text) > 40 || longExponent.MatchString(text) {
-			return nil, bad
-		}
-		size, err := resource.ParseQuantity(text)
-		if err != nil {
-			return nil, bad
-		}
-		all[name] = size
-	}
-	return all, nil
-}
-
-// withSizes returns a copy of the StatefulSet whose claim templates have those sizes.
-func withSizes(set *unstructured.Unstructured, all sizes) *unstructured.Unstructured {
-	set = set.DeepCopy()
-	for name, template := range claimTemplates(set) {
-		if size, ok := all[name]; ok {
-			_ = unstructured.SetNestedField(template, size.String(), storagePath...) // the server refuses a template of another shape
-		}
-	}
-	return set
-}
-
-// claim is one of a StatefulSet's claims, with the size of its template.
+// claim is one of a StatefulSet's claims.
 type claim struct {
 	*corev1.PersistentVolumeClaim
+	template string
+	// inUse is false if the StatefulSet has no Pod of that ordinal, as after a scale-down.
+	inUse bool
+	// size is the request to make.
 	size resource.Quantity
 }
 
 // claimsOf finds a StatefulSet's claims by name, as its controller does, because a claim that was
-// restored from a snapshot has no labels. It includes those that a scale-down left behind.
-func claimsOf(ctx context.Context, c client.Reader, set client.Object, templates sizes) ([]claim, error) {
+// restored from a snapshot has no labels. Those that a scale-down left behind come last.
+func claimsOf(ctx context.Context, c client.Reader, set *unstructured.Unstructured) ([]claim, error) {
 	var list corev1.PersistentVolumeClaimList
 	if err := c.List(ctx, &list, client.InNamespace(set.GetNamespace())); err != nil {
 		return nil, fmt.Errorf("listing its PersistentVolumeClaims: %w", err)
 	}
-	var all []claim
-	for i, pvc := range list.Items {
-		for template, size := range templates {
+	var inUse, left []claim
+	first, end := volumes.Ordinals(set)
+	for _, template := range volumes.Names(set) {
+		for i, pvc := range list.Items {
 			ordinal, ours := strings.CutPrefix(pvc.Name, template+"-"+set.GetName()+"-")
 			if ours && isOrdinal(ordinal) && pvc.DeletionTimestamp == nil {
-				all = append(all, claim{&list.Items[i], size})
+				found := claim{PersistentVolumeClaim: &list.Items[i], template: template}
+				n, _ := strconv.ParseInt(ordinal, 10, 64)
+				found.inUse = first <= n && n < end
+				if found.inUse {
+					inUse = append(inUse, found)
+				} else {
+					left = append(left, found)
+				}
 			}
 		}
 	}
-	return all, nil
+	return append(inUse, left...), nil
 }
 
 // isOrdinal tells data-db-1, a claim of db, from data-db-1-0, a claim of db-1.
@@ -107,21 +64,33 @@ func isOrdinal(text string) bool {
 	return err == nil && strconv.FormatUint(n, 10) == text
 }
 
-func (c claim) tooSmall() bool { return c.Spec.Resources.Requests.Storage().Cmp(c.size) < 0 }
+func (c claim) request() *resource.Quantity { return c.Spec.Resources.Requests.Storage() }
+
+func (c claim) isBound() bool { return c.Status.Phase == corev1.ClaimBound }
+
+// tooSmall allows for a volume that is larger than was asked for.
+func (c claim) tooSmall() bool {
+	return c.request().Cmp(c.size) < 0 && c.Status.Capacity.Storage().Cmp(c.size) < 0
+}
+
+// requestNote is the value of the annotation keys.Requested.
+func requestNote(set types.UID, size *resource.Quantity) string {
+	return size.String() + " for " + string(set)
+}
 
 // totals adds up the growth of the claims that count against the same ResourceQuotas.
 // It returns one claim for each such group, with a size that includes the whole group's growth.
 func totals(claims []claim) (all []claim) {
 	for _, c := range claims {
 		// A ResourceQuota counts the request or the allocated size, whichever is larger.
-		counted := slices.MaxFunc([]*resource.Quantity{c.Spec.Resources.Requests.Storage(), c.Status.AllocatedResources.Storage()},
+		counted := slices.MaxFunc([]*resource.Quantity{c.request(), c.Status.AllocatedResources.Storage()},
 			func(a, b *resource.Quantity) int { return a.Cmp(*b) })
 		if counted.Cmp(c.size) >= 0 {
 			continue
 		}
 		i := slices.IndexFunc(all, c.sharesQuotas)
 		if i < 0 {
-			all = append(all, claim{c.PersistentVolumeClaim, c.size.DeepCopy()})
+			all = append(all, claim{PersistentVolumeClaim: c.PersistentVolumeClaim, size: c.size.DeepCopy()})
 			continue
 		}
 		all[i].size.Add(c.size)
@@ -135,22 +104,32 @@ func (c claim) sharesQuotas(other claim) bool {
 		ptr.Equal(c.Spec.VolumeAttributesClassName, other.Spec.VolumeAttributesClassName)
 }
 
-// grow raises the claim's request if it is too small. It also annotates the claim with seal; see [sealOf].
-func (c claim) grow(ctx context.Context, cl client.Client, seal string, opts ...client.PatchOption) error {
-	if !c.tooSmall() && c.Annotations[keys.Seal] == seal {
-		return nil
-	}
-	change := map[string]any{"metadata": map[string]any{"uid": c.UID, "annotations": map[string]string{keys.Seal: seal}}}
-	if c.tooSmall() {
-		_ = unstructured.SetNestedField(change, c.size.String(), storagePath...) // change has no spec yet, so this cannot fail
-	}
-	data, err := json.Marshal(change)
-	if err == nil {
-		err = cl.Patch(ctx, c.DeepCopy(), client.RawPatch(types.MergePatchType, data), append(opts, direct.NoInformer)...)
-	}
+// resize sets the claim's request, on behalf of that StatefulSet.
+func (c claim) resize(ctx context.Context, cl client.Client, set types.UID, manager client.FieldOwner) error {
+	err := c.patch(ctx, cl, manager, map[string]any{
+		"metadata": map[string]any{"uid": c.UID, "annotations": map[string]string{keys.Requested: requestNote(set, &c.size)}},
+		"spec":     map[string]any{"resources": map[string]any{"requests": map[string]string{"storage": c.size.String()}}},
+	})
 	if err != nil {
 		class := ptr.Deref(c.Spec.StorageClassName, "")
 		return fmt.Errorf("PersistentVolumeClaim %s, of StorageClass %q, cannot grow to %s: %w", c.Name, class, &c.size, err)
 	}
 	return nil
+}
+
+// annotate removes each key whose value is "".
+func (c claim) annotate(ctx context.Context, cl client.Client, manager client.FieldOwner, annotations map[string]string) error {
+	err := c.patch(ctx, cl, manager, map[string]any{"metadata": map[string]any{"uid": c.UID, "annotations": patch.Values(annotations)}})
+	if err != nil {
+		return fmt.Errorf("annotating PersistentVolumeClaim %s: %w", c.Name, err)
+	}
+	return nil
+}
+
+func (c claim) patch(ctx context.Context, cl client.Client, manager client.FieldOwner, change map[string]any) error {
+	data, err := json.Marshal(change)
+	if err != nil {
+		return err
+	}
+	return cl.Patch(ctx, c.DeepCopy(), client.RawPatch(types.MergePatchType, data), manager, direct.NoInformer)
 }

@@ -63,7 +63,12 @@ func TestVolumesGrowAndAllElseStays(t *testing.T) {
 		}
 		return equal([]any{status["replicas"], status["updatedReplicas"]}, []any{3, 3})
 	})
-	running, before := f.RunPods(3), f.Get(db)
+	running := f.RunPods(3)
+	rig.Eventually(t, func() error {
+		live := f.Get(db)
+		return equal(rig.Field(live, "status.currentRevision"), rig.Field(live, "status.updateRevision"))
+	})
+	before := f.Get(db)
 
 	f.recorder.Reset()
 	entry, err := f.grow(f.grower(), labelled("1024Mi"), workloads.GrowOptions{})
@@ -122,6 +127,7 @@ func TestAResizeIsRefusedBeforeAnyClaimGrows(t *testing.T) {
 				return equal(err != nil, true)
 			})
 			rig.WantError(t, err, "StatefulSet.apps "+f.NS+"/db", c.want)
+			rig.Must(t, equal(errors.Is(err, workloads.ErrShrink), name == "a shrink"))
 			f.wantNoWrite()
 		})
 	}
@@ -234,4 +240,34 @@ func TestAQuotaMustHaveRoomForAllClaims(t *testing.T) {
 			f.wantNoWrite()
 		})
 	}
+}
+
+func TestAProgramThatOnlyCallsGrowCanEndItsRollout(t *testing.T) {
+	f := newFixture(t)
+	f.Create(parent)
+	db := func(size, image string, partition int64) *rig.Object {
+		set := withPod(rig.Database("db", size), "containers: [{name: db, image: "+image+"}]")
+		return rig.Set(set, "spec.updateStrategy.rollingUpdate.partition", partition)
+	}
+	f.apply(db("1Gi", "old", 2))
+	running := f.RunPods(2)
+	f.apply(db("1Gi", "new", 2))
+	g, old := f.grower(), f.Get(db("", "", 0))
+	putOff := func(desired *rig.Object) {
+		t.Helper()
+		rig.Eventually(t, func() error {
+			entry, err := f.grow(g, desired, workloads.GrowOptions{})
+			rig.Must(t, err)
+			return equal([]any{entry.Action, entry.PutOff}, []any{report.Pending, "a rollout is under way"})
+		})
+	}
+	putOff(db("2Gi", "new", 2))
+	rig.Must(t, errors.Join(equal(f.ClaimSizes(), "[2Gi 2Gi]"), equal(f.Get(old).GetUID(), old.GetUID())))
+	f.recorder.Reset()
+	putOff(db("2Gi", "new", 2))
+	f.wantNoWrite()
+
+	f.begin(g, db("2Gi", "old", 2))
+	f.finish(g)
+	rig.Must(t, errors.Join(equal(f.Get(old).GetUID() == old.GetUID(), false), equal(f.PodsAndClaims(), running)))
 }

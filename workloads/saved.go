@@ -17,7 +17,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/converge"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/volumes"
+	"github.com/reconcilekit/reconcilekit/report"
 )
 
 // maxSaved is more than the server stores of any object.
@@ -29,20 +32,30 @@ type saved struct {
 	Parent types.UID `json:"parent"`
 	// Grown names the claim templates whose sizes are new.
 	Grown []string `json:"grown"`
+	// Owned has the UIDs of the claims that the old one owns, and that go when it is deleted.
+	Owned []types.UID `json:"owned,omitempty"`
 	// StatefulSet has the old one's UID and field managers.
 	StatefulSet *unstructured.Unstructured `json:"statefulSet"`
 }
 
-func save(parent client.Object, live *unstructured.Unstructured, to sizes) saved {
-	set := withSizes(live, to)
+func save(parent client.Object, live *unstructured.Unstructured, to volumes.Sizes, claims []claim) saved {
+	set := volumes.WithSizes(live, to)
 	delete(set.Object, "status")
 	for _, field := range []string{"resourceVersion", "generation", "creationTimestamp"} {
 		unstructured.RemoveNestedField(set.Object, "metadata", field)
 	}
 	isStatus := func(e metav1.ManagedFieldsEntry) bool { return e.Subresource == "status" }
 	set.SetManagedFields(slices.DeleteFunc(set.GetManagedFields(), isStatus))
-	return saved{Parent: parent.GetUID(), Grown: slices.Sorted(maps.Keys(to)), StatefulSet: set}
+	s := saved{Parent: parent.GetUID(), Grown: slices.Sorted(maps.Keys(to)), StatefulSet: set}
+	for _, c := range claims {
+		if converge.RefersTo(c, live.GetUID()) {
+			s.Owned = append(s.Owned, c.UID)
+		}
+	}
+	return s
 }
+
+func (s saved) ref() report.Ref { return object.RefOf(object.StatefulSet, s.StatefulSet) }
 
 // encode compresses, as all of a parent's annotations must fit in 256 KiB.
 func (s saved) encode() (string, error) {

@@ -15,7 +15,7 @@ func (t *task) ask(ctx context.Context) error {
 	req := t.req
 	req.Live, req.DryRun, req.Throttled = nil, true, false
 	preview := t.engine.newTask(req)
-	preview.reading, preview.rechecked = t.reading, t.rechecked
+	preview.reading, preview.form, preview.rechecked = t.reading, t.form, t.rechecked
 	if err := preview.run(ctx); err != nil {
 		return err
 	}
@@ -25,6 +25,9 @@ func (t *task) ask(ctx context.Context) error {
 		return nil
 	}
 	t.agreed = true
+	if preview.putOff.why != "" {
+		t.putOffReplacement(preview.putOff.why) // the question is about the rest, so the answer allows no more
+	}
 	if planned.Action != report.Recreated && (planned.Diff == nil || preview.changesOnlyOwner()) {
 		return nil // only our own marks, our ownerRef or the field managers change
 	}
@@ -33,7 +36,7 @@ func (t *task) ask(ctx context.Context) error {
 	}
 	wait, err := consent.Ask(ctx, t.engine.BeforeChange, t.form.Ref, report.Change{
 		Live:          preview.live,
-		Desired:       &unstructured.Unstructured{Object: t.form.Content},
+		Desired:       &unstructured.Unstructured{Object: t.req.Form.Content},
 		Diff:          planned.Diff,
 		RestartReason: planned.RestartReason,
 	})

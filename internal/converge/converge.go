@@ -70,6 +70,7 @@ type Request struct {
 	// OnCreate is called once a read has shown the object missing. It may edit obj, or return false to leave it missing.
 	OnCreate func(ctx context.Context, obj *unstructured.Unstructured, dryRun bool) (bool, error)
 	// Replace may delete an object that no update can reach. If its entry has no action, the server's refusal stands.
+	// If its entry has PutOff, the rest of a StatefulSet is applied.
 	Replace func(ctx context.Context, desired, live client.Object, dryRun bool) report.Entry
 }
 

@@ -43,6 +43,7 @@ func (t *task) metadataFacts(d decide.Desired) decide.Live {
 		Foreign:     t.claim.Refusal != nil,
 		Paused:      keys.IsPaused(live),
 		Rejected:    t.rejection != nil,
+		PutOff:      t.putOff.why != "",
 	}
 	if !t.ownerRefsDone {
 		_, l.OldOwnerRef = withoutOwner(live, t.claim.FormerOwner)
@@ -65,9 +66,9 @@ func (t *task) addContentFacts(l *decide.Live) {
 
 	// A Secret's digest leaves out its values, so one that differs while we own it is mostly a change of ours.
 	isSecret, sameDigest := t.form.GVK.GroupKind() == object.Secret, t.form.isAppliedTo(live)
-	l.Applied = sameDigest && (!isSecret || !t.drift.Owned)
+	l.Applied = sameDigest && (!isSecret || !t.drift.Owned) || l.PutOff || t.form.isPartlyAppliedTo(live)
 	l.MayBeRewritten = sameDigest && t.drift.Owned && isSecret && !t.secretProbed
-	t.rewritten = sameDigest && t.drift.Owned && (!isSecret || t.secretRewritten)
+	t.rewritten = sameDigest && t.drift.Owned && (!isSecret || t.secretRewritten) && !l.PutOff
 	l.Rewritten = t.rewritten
 	l.Edited = t.rewritten && t.noPatch && !t.triedAsRewritten && t.compare(t.bodyAsRewritten(), live).Sum != 0
 

@@ -9,6 +9,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/converge/decide"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/inplace"
+	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -44,6 +45,9 @@ func (t *task) replace(ctx context.Context, why decide.Reason) error {
 		return t.recreate(ctx, entry)
 	case entry.Err != nil:
 		return fail.Both(ref, refusal, entry.Err)
+	case entry.PutOff != "" && t.form.GVK.GroupKind() == object.StatefulSet:
+		t.putOffReplacement(entry.PutOff)
+		return nil
 	case entry.Action == report.Pending && !t.req.DryRun && !t.hasMarks(t.live):
 		return t.join(ctx, entry)
 	default:

@@ -69,6 +69,8 @@ type reading struct {
 	updateAllowed bool
 	// ownerRefsDone is set once a Mark has dealt with the ownerRefs.
 	ownerRefsDone bool
+	// putOff is set once the hook Replace has said that it is too early. The task's form is then the rest of the desired one.
+	putOff putOff
 }
 
 func (e *Engine) newTask(req Request) *task {
@@ -120,11 +122,12 @@ func (t *task) isRejection(step decide.Step, err error) bool {
 func (t *task) forgetReading() {
 	known := t.req.Known.Cached
 	t.req.Known.Cached = decide.Cached{Exists: known.Exists, Applied: known.Applied}
-	t.reading, t.req.ReadFirst, t.out.Raced = reading{}, true, true
+	t.reading, t.form, t.req.ReadFirst, t.out.Raced = reading{}, t.req.Form, true, true
 }
 
 // observe takes in a reading of the live object, which is nil if it is missing.
 func (t *task) observe(ctx context.Context, live *unstructured.Unstructured) {
+	t.form = t.req.Form
 	if live == nil {
 		t.reading = reading{state: decide.Absent}
 		return
@@ -183,6 +186,9 @@ func (t *task) carryOut(ctx context.Context, d decide.Decision) error {
 		return t.mark(ctx, d.Reason)
 	case decide.Replace:
 		return t.replace(ctx, d.Reason)
+	}
+	if d.Reason == decide.Rejected {
+		return t.rejection
 	}
 	return t.claim.Refusal
 }
@@ -246,6 +252,9 @@ func (t *task) conclude(ctx context.Context, err error) Outcome {
 	if out.Entry.Action == report.Configured && t.takenOver.before != nil && t.written != nil {
 		out.Entry.Diff = t.diff(t.takenOver.before, t.written)
 		t.takenOver.log(ctx, out.Entry)
+	}
+	if err == nil {
+		t.putOff.explain(&out.Entry)
 	}
 	named := fields.DiffPaths(out.Entry.Diff)
 	for _, path := range t.removed {

@@ -9,6 +9,10 @@ const (
 	RestartStamp    = "restart.reconcilekit.io/stamp"
 	// Seal is on a PersistentVolumeClaim. It holds the digest of the record under [Resize], to show that we wrote that.
 	Seal = "grown.reconcilekit.io/seal"
+	// RecordCopy is beside Seal while the StatefulSet is replaced. It holds the record itself, in case the parent loses it.
+	RecordCopy = "grown.reconcilekit.io/record"
+	// Requested is on a PersistentVolumeClaim. It has the request that we last made, and the UID of the StatefulSet that it was for.
+	Requested = "grown.reconcilekit.io/requested"
 )
 
 // Resize returns the key of a parent's annotation that holds a StatefulSet while it is replaced.

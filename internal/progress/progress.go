@@ -36,6 +36,8 @@ type Progress struct {
 	Unrecorded bool `json:"unrecorded,omitempty"`
 	// IDLabel is set once a set with run-once Jobs is known to send the parent's ID label.
 	IDLabel bool `json:"idLabel,omitempty"`
+	// Claims has, by keys.Path, a digest of each StatefulSet's identity, scale and sizes when its claims last needed nothing.
+	Claims map[string]string `json:"claims,omitempty"`
 	// Unanswered has, for each webhook of the set that holds up a teardown, since when it has not answered.
 	Unanswered map[string]metav1.Time `json:"unanswered,omitempty"`
 }

@@ -81,6 +81,29 @@ func TestCrashInARestart(t *testing.T) {
 	}
 }
 
+func TestCrashInAResizeThatIsPutOff(t *testing.T) {
+	crashEverywhere(t, func(t *testing.T) clustertest.Scenario {
+		c := inCanary(kitrig.NewSerial(t, unwatched, noWait, growing), partitioned("1Gi", "db:1", 1), partitioned("1Gi", "db:2", 1))
+		o, old, db0 := &operator{Case: c}, c.Get(database("")).GetUID(), c.Get(pod("db-0")).GetUID()
+		putOff := func() error {
+			return errors.Join(says("a rollout is under way")(o.last), equal(c.ClaimSizes(), "[2Gi 2Gi]"), equal(c.Get(database("")).GetUID(), old))
+		}
+		ending := false
+		replaced := func() error { kubelet(c); return hasSize(c, "2Gi") }
+		end := o.step("end the rollout", replaced, partitioned("2Gi", "db:2", 0))
+		change := end.Change
+		end.Change = func(ctx context.Context) error { ending = true; return change(ctx) }
+		return clustertest.Scenario{Reconciler: o.build,
+			Steps: []clustertest.Step{o.step("grow", putOff, partitioned("2Gi", "db:2", 1)), end},
+			Invariant: func(context.Context) error {
+				if ending {
+					return nil
+				}
+				return equal(c.Get(pod("db-0")).GetUID(), db0)
+			}}
+	})
+}
+
 func TestCrashInAResize(t *testing.T) {
 	crashEverywhere(t, func(t *testing.T) clustertest.Scenario {
 		u := newInUse(kitrig.NewSerial(t, unwatched, growing))

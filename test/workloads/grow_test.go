@@ -3,6 +3,7 @@ package workloads_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -13,7 +14,10 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-const recordKey = "resize.reconcilekit.io/StatefulSet"
+const (
+	recordKey = "resize.reconcilekit.io/StatefulSet"
+	copyKey   = "grown.reconcilekit.io/record"
+)
 
 func growing(c *kitrig.Case) { c.Options.GrowVolumes = true }
 
@@ -68,6 +72,7 @@ func (u *inUse) grown() error {
 		equal(rig.Field(live, "spec.replicas"), 5), equal(rig.Field(live, "status.readyReplicas"), 5),
 		equal(rig.Field(live, "spec.template"), u.template),
 		equal(rig.Field(&rig.Object{Object: rig.Field(live, "spec.volumeClaimTemplates").([]any)[0].(map[string]any)}, "spec.resources.requests.storage"), "2Gi"),
+		equal(u.Get(rig.PVC("data-db-0")).GetAnnotations()[copyKey], ""),
 		equal(u.Get(u.Parent).GetAnnotations()[recordKey], ""))
 }
 
@@ -76,11 +81,12 @@ func (u *inUse) tornDown() error {
 	return errors.Join(u.Are(rig.Gone, u.Parent, database("")), equal(len(u.All("Pod")), 1))
 }
 
-// The writes are the record, five claims, the delete, the create, its field managers, the record's erasure, the apply and the progress.
+// The writes are five claims, the record, two copies of it, the delete, the create, its field managers,
+// the erasure of the copies and of the record, the apply, and twice the progress.
 func TestACrashAtAnyWriteOfAResizeDisturbsNoPod(t *testing.T) {
-	for n := int32(1); n <= 12; n++ {
-		if n > 3 && n < 7 && !rig.Soak() {
-			continue // one claim is like another
+	for n := int32(1); n <= 17; n++ {
+		if slices.Contains([]int32{1, 3, 4, 5, 8, 13, 17}, n) && !rig.Soak() {
+			continue // it is like its neighbour
 		}
 		t.Run(fmt.Sprint("write ", n), func(t *testing.T) {
 			u := newInUse(kitrig.New(t, growing))

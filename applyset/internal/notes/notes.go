@@ -121,6 +121,22 @@ func (k *Keeper) Settled(ctx context.Context, m *members.Member, live *unstructu
 	return Result(m.Ref, e)
 }
 
+// PutOff comes after Settled if the engine's entry says that a replacement waits. It returns the result with that added.
+func (k *Keeper) PutOff(m *members.Member, reported report.Entry) report.Entry {
+	e := *m.Cached
+	result := report.Entry{Ref: m.Ref, Action: report.Unchanged}
+	if e.Result != nil {
+		result = *e.Result
+	}
+	result.PutOff = reported.PutOff
+	if reported.Waiting {
+		result.Waiting, result.Message = true, reported.Message
+	}
+	e.Result, e.Writable = &result, false
+	k.Cache.Put(&m.State, &e)
+	return Result(m.Ref, &e)
+}
+
 // Readiness is Settled for an object that must not be taken for as desired later on. It caches nothing.
 func (k *Keeper) Readiness(ctx context.Context, ref report.Ref, live *unstructured.Unstructured) report.Entry {
 	var e cache.Entry

@@ -136,7 +136,7 @@ func present(f Facts) Decision {
 		return Decision{Wait, NotItsTurn} // it is a change, and not drift
 	case f.MustAsk:
 		return Decision{Ask, Differs}
-	case l.NewRevision:
+	case l.NewRevision && !l.PutOff:
 		return Decision{Replace, NewRevision}
 	case l.Inconvertible:
 		return Decision{Restate, Inconvertible}
@@ -150,6 +150,8 @@ func present(f Facts) Decision {
 		return Decision{Apply, Differs}
 	case !l.NoPatch:
 		return Decision{Patch, BadMerge}
+	case l.PutOff:
+		return Decision{Refuse, Rejected}
 	case l.MayBeRewritten:
 		return Decision{Probe, Rewritten}
 	case l.Rewritten && l.Edited:

@@ -35,6 +35,9 @@ func TestNext(t *testing.T) {
 		"changed, with ignored fields":  {Facts{Desired: member, Cached: Cached{Exists: true, DesiredChanged: true}}, Read, Unknown},
 		"other options in a later wave": {Facts{Turn: Held, Desired: member, Cached: Cached{Exists: true, DesiredChanged: true, BodyKnown: true}}, Read, Unknown},
 
+		"a new revision, put off":  {on(Due, Live{Differs: true, NewRevision: true, PutOff: true}), Apply, Differs},
+		"the rest is rejected too": {on(Due, Live{Differs: true, Rejected: true, NoPatch: true, PutOff: true}), Refuse, Rejected},
+
 		"missing":                     {Facts{Desired: member, Live: missing}, Create, Missing},
 		"missing and shared":          {Facts{Desired: Desired{Ownership: Shared}, Live: missing}, Create, Missing},
 		"missing and external":        {Facts{Desired: Desired{Ownership: External}, Live: missing}, Wait, Missing},

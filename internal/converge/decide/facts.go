@@ -95,6 +95,8 @@ type Live struct {
 	// Applied means that its digest shows it to have been applied in its current form.
 	Applied     bool
 	NewRevision bool
+	// PutOff means that its replacement has to wait, so that the facts are about the rest of the desired object.
+	PutOff bool
 	// Rejected means that the server has just refused the Apply as invalid.
 	Rejected bool
 	// Inconvertible means that it did so over an API version in managedFields.

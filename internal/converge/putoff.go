@@ -1,0 +1,56 @@
+package converge
+
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/reconcilekit/reconcilekit/internal/fields"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
+	"github.com/reconcilekit/reconcilekit/report"
+)
+
+// This file is about a StatefulSet whose replacement has to wait. All that an update can do is done meanwhile.
+
+// partly ends the digest of a form of which only the rest was applied. With the whole form's
+// digest, this release and earlier ones would take the immutable fields for a webhook's work.
+const partly = "-partly"
+
+type putOff struct {
+	why string
+	// holdsTemplate means that the desired Pod template does not fit the live immutable fields, and waits too.
+	holdsTemplate bool
+}
+
+func (p putOff) explain(entry *report.Entry) {
+	if p.why == "" {
+		return
+	}
+	entry.PutOff = p.why
+	if p.holdsTemplate && !entry.Waiting {
+		entry.Waiting, entry.Message = true, "its new Pod template waits for its replacement"
+	}
+}
+
+// putOffReplacement has the next decision start anew, from a form that has the live immutable fields.
+func (t *task) putOffReplacement(why string) {
+	rest := *t.req.Form
+	rest.Content = runtime.DeepCopyJSON(rest.Content)
+	live := t.live.DeepCopy().Object
+	fits := podtemplate.KeepImmutable(rest.Content, live, fields.Applied(live, t.engine.Manager))
+	if revision := object.Annotation(t.live, keys.Revision); revision != "" && object.HasAnnotation(rest.Object, keys.Revision) {
+		setMeta(&unstructured.Unstructured{Object: rest.Content}, "annotations", keys.Revision, revision)
+	}
+	t.form, t.putOff, t.rejection, t.noPatch = &rest, putOff{why: why, holdsTemplate: !fits}, nil, false
+
+	// The digest alone is not worth a write, in which a webhook may change the Pod template.
+	rest.Digest = object.Annotation(t.live, keys.Applied)
+	if rest.Digest == "" || t.facts().Live.Differs {
+		rest.Digest = t.req.Form.Digest + partly
+	}
+}
+
+func (f *Form) isPartlyAppliedTo(live *unstructured.Unstructured) bool {
+	return object.Annotation(live, keys.Applied) == f.Digest+partly
+}
