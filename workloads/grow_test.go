@@ -271,3 +271,16 @@ func TestAProgramThatOnlyCallsGrowCanEndItsRollout(t *testing.T) {
 	f.finish(g)
 	rig.Must(t, errors.Join(equal(f.Get(old).GetUID() == old.GetUID(), false), equal(f.PodsAndClaims(), running)))
 }
+
+func TestResumePutsBackARecordThatTheParentHasLost(t *testing.T) {
+	f := newFixture(t)
+	f.Create(parent)
+	db := rig.Set(rig.Database("db", "1Gi"), "spec.replicas", int64(0))
+	f.apply(db)
+	g := f.grower()
+	f.begin(g, rig.Set(rig.Database("db", "2Gi"), "spec.replicas", int64(0)))
+	rig.Eventually(t, func() error { return f.Are(rig.Gone, db) })
+	f.Patch(parent, `metadata: {annotations: null}`)
+	f.finish(g)
+	f.Want(rig.Intact, db)
+}

@@ -12,7 +12,7 @@ func init() {
 			`early || err != nil {`, `err != nil {`, "./test/workloads EditThatIsUndone"},
 		{"a new template waits for its dry run", "internal/kit/rollout/restarts.go",
 			`return report.Entry{}, planned[0].Err //`, `return report.Entry{}, nil //`, "./test/workloads FailedDryRun"},
-		{"a resize leaves the Pods running", "workloads/grow.go",
+		{"a resize leaves the Pods running", "workloads/replace.go",
 			`metav1.DeletePropagationOrphan`, `metav1.DeletePropagationBackground`, "./workloads VolumesGrow"},
 		{"a resize spares a neighbour's claims", "workloads/claims.go",
 			`ours && isOrdinal(ordinal) &&`, `ours && ordinal != "" &&`, "./workloads VolumesGrow"},
