@@ -100,6 +100,7 @@ func (p *pass) applyOptions() applyset.Options {
 	apply := p.opts.Apply
 	apply.SendIDLabel = apply.SendIDLabel || p.store.Progress.IDLabel
 	apply.Incomplete, apply.OwnerRefIf, apply.Verify = p.opts.Incomplete, nil, p.receipts.Verify(apply.Verify)
+	apply.SameRevisions = p.receipts.SameRevisions(apply.SameRevisions)
 	if apply.InputVersions == nil {
 		apply.InputVersions = p.kit.inputs.Versions(p.parent)
 	}

@@ -16,10 +16,10 @@ import (
 type mode uint8
 
 const (
-	apply   mode = 1 << iota // the objects' turn has come
-	repair                   // it has not, so only drift is put back
-	dryRun                   // nothing is written
-	writing = apply | repair
+	applying   mode = 1 << iota // the objects' turn has come
+	repairing                   // it has not, so only drift is put back
+	dryRunning                  // nothing is written
+	writing    = applying | repairing
 )
 
 // walker takes the objects of a wave, as far as they can go together, through the list in [pass.steps].
@@ -44,27 +44,27 @@ func (p *pass) steps() walker {
 	return walker{
 		// A webhook that would shut out its own backend waits, and so does what it is to review. This
 		// comes first, so that no other step writes for an object that is not going to be applied.
-		{apply, guarded, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.guard.Before) }},
+		{applying, guarded, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.guard.Before) }},
 		// A StatefulSet's claims grow before any other change to it, which may start a rollout. If it can be replaced now, its
 		// restart and those changes follow in a later pass. If that is put off, the write keeps its sizes as they are.
-		{apply, grows, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.volumes.Grow) }},
-		{dryRun, grows, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.volumes.Preview) }},
+		{applying, grows, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.volumes.Grow) }},
+		{dryRunning, grows, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.volumes.Preview) }},
 		// A workload notes that its new template also brings the new data. Noted after the write, a crash would roll it twice.
-		{apply, restarts, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.restarts.Expect) }},
+		{applying, restarts, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.restarts.Expect) }},
 		// A ConfigMap or Secret does not change, even by a repair, while a workload lacks a note of its old data.
 		{writing, restarts, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.restarts.HoldInput) }},
 
 		// The write. All three go through one decision, in package converge.
-		{apply, true, func(ctx context.Context, b *step.Batch) error { return b.Complete(ctx, p.set.Apply) }},
-		{dryRun, true, func(ctx context.Context, b *step.Batch) error { return b.Complete(ctx, p.set.Preview) }},
-		{repair, true, func(ctx context.Context, b *step.Batch) error {
+		{applying, true, func(ctx context.Context, b *step.Batch) error { return b.Complete(ctx, p.set.Apply) }},
+		{dryRunning, true, func(ctx context.Context, b *step.Batch) error { return b.Complete(ctx, p.set.Preview) }},
+		{repairing, true, func(ctx context.Context, b *step.Batch) error {
 			return b.Complete(ctx, func(ctx context.Context, objs []client.Object) (report.Entries, error) {
 				return p.set.Repair(ctx, objs, rolledOut())
 			})
 		}},
 
 		// A dry run cannot build on an earlier one, so it misses the ServiceAccount that a Sync would have made.
-		{dryRun, true, func(ctx context.Context, b *step.Batch) error {
+		{dryRunning, true, func(ctx context.Context, b *step.Batch) error {
 			prerequisites.Excuse(ctx, b.Objects, b.Entries)
 			return nil
 		}},
@@ -77,10 +77,10 @@ func (p *pass) steps() walker {
 			return nil
 		}},
 		// A workload whose data has changed, and whose template has not, is restarted. A repair rolls nothing out.
-		{apply, restarts, func(ctx context.Context, b *step.Batch) error { return p.restarts.Restart(ctx, b.Entries) }},
-		{dryRun, restarts, func(ctx context.Context, b *step.Batch) error { return p.restarts.Preview(ctx, b.Entries) }},
+		{applying, restarts, func(ctx context.Context, b *step.Batch) error { return p.restarts.Restart(ctx, b.Entries) }},
+		{dryRunning, restarts, func(ctx context.Context, b *step.Batch) error { return p.restarts.Preview(ctx, b.Entries) }},
 		// A StatefulSet that was created, scaled or replaced may have claims that are too small. Only now is its scale known.
-		{apply, grows, func(ctx context.Context, b *step.Batch) error { return p.volumes.CheckClaims(ctx, b, p.store.Save) }},
+		{applying, grows, func(ctx context.Context, b *step.Batch) error { return p.volumes.CheckClaims(ctx, b, p.store.Save) }},
 		// The guard learns which backends are up. That comes after the restart, which makes one unready.
 		{writing, guarded, func(_ context.Context, b *step.Batch) error {
 			p.guard.After(b.Entries)

@@ -120,15 +120,15 @@ func (p *pass) recordBaselines(ctx context.Context) error {
 func (p *pass) applyAndPrune(ctx context.Context, unprotected error) (report.Entries, error) {
 	var pruned report.Entries
 	var pruneErr error
-	due := apply
+	due := applying
 	pruneFirst := p.opts.PruneFirst && !p.opts.Incomplete && unprotected == nil
 	if pruneFirst {
 		if pruned, pruneErr = p.prune(ctx); pruneErr != nil || slices.ContainsFunc(pruned, blocksApply) {
-			due = repair
+			due = repairing
 		}
 	}
 	steps := p.steps()
-	entries, err := p.plan.Forward(ctx, steps.walk(due), steps.walk(repair))
+	entries, err := p.plan.Forward(ctx, steps.walk(due), steps.walk(repairing))
 	if p.guard != nil {
 		entries, err = p.guard.Explain(entries, err)
 	}
@@ -190,7 +190,7 @@ func (p *pass) preview(ctx context.Context, desired []client.Object) (report.Ent
 	if err := p.open(ctx, desired); err != nil {
 		return nil, err
 	}
-	entries, err := preview.Walk(ctx, slices.All(p.plan.Steps()), p.steps().walk(dryRun))
+	entries, err := preview.Walk(ctx, slices.All(p.plan.Steps()), p.steps().walk(dryRunning))
 	var pruned report.Entries
 	if err == nil && !p.opts.Incomplete {
 		pruned, err = p.previewPrune(ctx, p.gate())

@@ -100,6 +100,9 @@ type Options struct {
 	// InputVersions, if set, returns the resourceVersion of each object that the desired ones were made
 	// from, other than the parent. A change that comes with one of theirs is never throttled.
 	InputVersions func() map[report.Ref]string
+	// SameRevisions has, for some desired objects, a second value of RevisionAnnotation that
+	// stands for the desired one. A member that has it is updated, and not replaced.
+	SameRevisions map[report.Ref]string
 	// Verify has functions for some of the desired objects. One sees its live object, concurrently, whenever that or the
 	// desired one has changed, and before Config.Ready does. Its error is that member's, and it must not modify live.
 	Verify map[report.Ref]func(live *unstructured.Unstructured) error

@@ -106,7 +106,7 @@ func (s *Set) converge(ctx context.Context, m *members.Member, turn decide.Turn,
 
 func (s *Set) request(m *members.Member, turn decide.Turn, dryRun bool) converge.Request {
 	req := converge.Request{Form: m.Form, Turn: turn, DryRun: dryRun, Live: m.Listed, OnCreate: s.OnCreate[m.Ref]}
-	req.Known = s.notes.Known(m, req.OnCreate != nil)
+	req.Known, req.SameRevision = s.notes.Known(m, req.OnCreate != nil), s.opts.SameRevisions[m.Ref]
 	req.Claim = func(ctx context.Context, live *unstructured.Unstructured) converge.Claim {
 		return s.takeover.Claim(ctx, m, live)
 	}

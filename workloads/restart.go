@@ -50,6 +50,8 @@ type Restarter struct {
 	Inputs client.Reader
 	// Name is the operator's. The field manager is Name + "-restart".
 	Name string
+	// Ignore adds to the [RestartIgnoreAnnotation] of each workload.
+	Ignore string
 	// Epoch is any text. Digests that were noted under another one do not count, so
 	// a new value does for all workloads what [Restarter.Reset] does for one.
 	Epoch string
@@ -258,7 +260,7 @@ func (r Restarter) examine(ctx context.Context, from client.Reader, ref report.R
 		return verdict{}, err
 	}
 	all := usesOf(&template.Spec)
-	if err := all.leaveOut(object.Annotation(workload, RestartIgnoreAnnotation)); err != nil {
+	if err := all.leaveOut(object.Annotation(workload, RestartIgnoreAnnotation) + "," + r.Ignore); err != nil {
 		return verdict{}, fail.Permanent(ref, "%w", err)
 	}
 	found := map[input]*contents{}

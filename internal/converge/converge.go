@@ -60,6 +60,8 @@ type Request struct {
 	// ReadFirst rules out a write before the object was read. Throttled rules out any.
 	ReadFirst, Throttled bool
 	Known                Known
+	// SameRevision is a second value of the revision annotation that calls for no replacement.
+	SameRevision string
 	// Live is the object, if the caller has just read it.
 	Live *unstructured.Unstructured
 

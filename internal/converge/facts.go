@@ -78,7 +78,7 @@ func (t *task) addContentFacts(l *decide.Live) {
 		l.Differs, l.Lingers = true, true
 	}
 	was, is := object.Annotation(live, keys.Revision), object.Annotation(t.form.Object, keys.Revision)
-	l.NewRevision = was != is && was != "" && is != "" && was != object.Annotation(t.form.Object, keys.SameRevision)
+	l.NewRevision = was != is && was != "" && is != "" && was != t.req.SameRevision
 	if l.Differs {
 		l.Leftovers = t.leftoverState()
 	}

@@ -128,7 +128,7 @@ func dropBookkeeping(ref report.Ref, obj *unstructured.Unstructured) {
 	for _, key := range labels {
 		unstructured.RemoveNestedField(obj.Object, "metadata", "labels", key)
 	}
-	for _, key := range []string{keys.Member, keys.CreatedBy, keys.Holds, keys.Applied, keys.SameRevision} {
+	for _, key := range []string{keys.Member, keys.CreatedBy, keys.Holds, keys.Applied} {
 		unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", key)
 	}
 	// An empty map must have the same digest as none.

@@ -35,10 +35,6 @@ const (
 	IgnoreFields = "reconcilekit.io/ignore-fields"
 )
 
-// SameRevision on a desired object names a second value of [Revision] that calls for no replacement.
-// It is never sent, and it is no valid key, so that no user's annotation is taken for it.
-const SameRevision = "reconcilekit:same-revision"
-
 // The KEP's keys for a parent's default set.
 const (
 	KEPPrefix = "applyset.kubernetes.io/"

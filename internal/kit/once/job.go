@@ -2,6 +2,7 @@ package once
 
 import (
 	"context"
+	"maps"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -31,7 +32,7 @@ func (rs *Receipts) noteJob(ctx context.Context, ref report.Ref, obj client.Obje
 	if runOnce, err := object.Flag(obj, keys.RunOnce, byDefault); err != nil {
 		return nil, fail.Permanent(ref, "%w", err)
 	} else if !runOnce {
-		return rs.notePlainJob(ctx, ref, obj, content)
+		return obj, rs.notePlainJob(ctx, ref, obj, content)
 	}
 	if update, _ := object.Flag(obj, keys.Update, !rs.NoUpdate); !update {
 		// The Job of an earlier spec would pass for this one's run.
@@ -48,25 +49,41 @@ func (rs *Receipts) noteJob(ctx context.Context, ref report.Ref, obj client.Obje
 	}
 	rs.add(ref, o)
 	content["apiVersion"], content["kind"] = "batch/v1", object.Job.Kind
-	job := object.Annotated(&unstructured.Unstructured{Object: content}, keys.Revision, revision)
 	// A Job from before it was run-once has the user's own revision, and must not run again only to get the digest.
-	if own := object.Annotation(obj, keys.Revision); own != "" {
-		job = object.Annotated(job, keys.SameRevision, own)
-	}
-	return job, nil
+	rs.noteSameRevision(ref, object.Annotation(obj, keys.Revision))
+	return object.Annotated(&unstructured.Unstructured{Object: content}, keys.Revision, revision), nil
 }
 
 // notePlainJob spares a Job that was run-once, and so has a digest in the place of the user's own revision.
-func (rs *Receipts) notePlainJob(ctx context.Context, ref report.Ref, obj client.Object, content map[string]any) (client.Object, error) {
+func (rs *Receipts) notePlainJob(ctx context.Context, ref report.Ref, obj client.Object, content map[string]any) error {
 	if object.Annotation(obj, keys.Revision) == "" {
-		return obj, nil
+		return nil
 	}
 	if _, ran := rs.Progress.Receipts[keys.Path(ref)]; !ran {
 		rs.IDLabel.LeaveOut(content, rs.Progress.IDLabel || rs.SendIDLabel)
-		return object.Annotated(obj, keys.SameRevision, digestOfWork(content)), nil
+		rs.noteSameRevision(ref, digestOfWork(content))
+		return nil
 	}
 	revision, err := rs.revisionOf(ctx, ref, content)
-	return object.Annotated(obj, keys.SameRevision, revision), fail.On(ref, err)
+	rs.noteSameRevision(ref, revision)
+	return fail.On(ref, err)
+}
+
+func (rs *Receipts) noteSameRevision(ref report.Ref, revision string) {
+	if rs.sameRevisions == nil {
+		rs.sameRevisions = map[report.Ref]string{}
+	}
+	rs.sameRevisions[ref] = revision
+}
+
+// SameRevisions returns the value for applyset.Options.SameRevisions: others, and the other revision that each Job may have.
+func (rs *Receipts) SameRevisions(others map[report.Ref]string) map[report.Ref]string {
+	if len(others) == 0 {
+		return rs.sameRevisions
+	}
+	all := maps.Clone(others)
+	maps.Copy(all, rs.sameRevisions)
+	return all
 }
 
 // NotAskingAboutTTLs returns before, which may be nil, but for the edits by which we hold back a Job's TTL and then add it.

@@ -186,9 +186,11 @@ func (rs *Receipts) fill(ctx context.Context, set Set, ref report.Ref, o once) (
 		return !there || r.Keys == "" && isBlank(before[key])
 	})
 	for key, value := range data {
-		_, there := before[key]
-		if there && len(value) == 0 {
-			continue // Generate may hand back all that it was given
+		if len(value) == 0 {
+			if _, there := before[key]; !there {
+				missing[key] = []byte{} // it is added, but has no value to lose
+			}
+			continue
 		}
 		if isBlank(before[key]) {
 			missing[key] = value

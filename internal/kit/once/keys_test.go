@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -109,14 +110,23 @@ func TestKeysAreLearntWhereThereIsRoom(t *testing.T) {
 	}
 }
 
-func TestAnEmptyValueIsNeverGenerated(t *testing.T) {
-	rs, _ := noted(t, &progress.Progress{}, secret("secret"))
-	rs.Generate = func(context.Context, client.Object) (map[string][]byte, error) {
-		return map[string][]byte{"user": []byte("admin"), "password": nil}, nil
-	}
-	_, err := rs.OnCreate()[secretRef](t.Context(), object.Named(secretRef, "v1"), false)
-	if !strings.Contains(fmt.Sprint(err), "no value for the key password") {
-		t.Errorf("got %v", err)
+func TestAValueThatIsGeneratedEmptyIsNotMissedLater(t *testing.T) {
+	for password, refused := range map[string]bool{"hunter2": false, "": true} {
+		rs, _ := noted(t, &progress.Progress{}, secret("secret"))
+		rs.Generate = func(context.Context, client.Object) (map[string][]byte, error) {
+			return map[string][]byte{"password": []byte(password), "ca.crt": nil}, nil
+		}
+		created := object.Named(secretRef, "v1")
+		if _, err := rs.OnCreate()[secretRef](t.Context(), created, false); (err != nil) != refused {
+			t.Fatalf("with the password %q: got %v", password, err)
+		}
+		if refused {
+			continue
+		}
+		rs.Settle(report.Entries{{Ref: secretRef, Action: report.Created}})
+		if err := rs.Verify(nil)[secretRef](created); err != nil {
+			t.Errorf("the Secret as it was generated: %v", err)
+		}
 	}
 }
 
@@ -126,9 +136,12 @@ func TestAJobsOwnRevisionAndItsDigestStandForEachOther(t *testing.T) {
 	runOnce.Spec.Template.Spec.Containers = []corev1.Container{{Name: "app", Image: "migrate:1"}}
 	plain := runOnce.DeepCopy()
 	plain.Spec.TTLSecondsAfterFinished = nil
-	_, forms := noted(t, &progress.Progress{}, runOnce, plain)
-	for i, form := range forms {
-		if got, want := object.Annotation(form, keys.SameRevision), object.Annotation(forms[1-i], keys.Revision); got != want {
+	given := []client.Object{runOnce, plain}
+	_, forms := noted(t, &progress.Progress{}, given...)
+	for i, job := range given {
+		rs, _ := noted(t, &progress.Progress{}, job)
+		got := slices.Collect(maps.Values(rs.SameRevisions(nil)))
+		if want := object.Annotation(forms[1-i], keys.Revision); !slices.Equal(got, []string{want}) {
 			t.Errorf("form %d: got %q, want %q", i, got, want)
 		}
 	}

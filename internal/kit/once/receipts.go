@@ -40,6 +40,8 @@ type Receipts struct {
 
 	// once has the desired objects that get a receipt.
 	once map[report.Ref]once
+	// sameRevisions has the revision that a Job had, or would have, if it changed between run-once and plain.
+	sameRevisions map[report.Ref]string
 	// volumesGo means that the desired objects have claims, and that none of those outlives the set.
 	volumesGo bool
 	// room is how many bytes the parent has left for the names of generated keys, or nil until that is known.

@@ -42,7 +42,9 @@ func (rs *Receipts) noteSecret(ref report.Ref, obj client.Object) (client.Object
 
 func (rs *Receipts) generate(ctx context.Context, g *generated, secret *unstructured.Unstructured) error {
 	data, err := rs.Generate(ctx, secret.DeepCopy())
-	if err == nil && len(data) == 0 {
+	// A key that is generated empty, such as an optional certificate, has no value to lose.
+	g.keys = slices.DeleteFunc(slices.Sorted(maps.Keys(data)), func(key string) bool { return len(data[key]) == 0 })
+	if err == nil && len(g.keys) == 0 {
 		err = errors.New("it returned no data")
 	} else if err == nil {
 		err = checkGenerated(secret, data)
@@ -55,7 +57,6 @@ func (rs *Receipts) generate(ctx context.Context, g *generated, secret *unstruct
 	if err != nil {
 		return fmt.Errorf("generating it: %w", err)
 	}
-	g.keys = slices.Sorted(maps.Keys(data))
 	return nil
 }
 
@@ -78,13 +79,8 @@ func generatedData(secret client.Object) (string, error) {
 	return path, nil
 }
 
-// checkGenerated refuses a key that the next pass would overwrite, or take for lost.
+// checkGenerated refuses a key that the next pass would overwrite.
 func checkGenerated(secret client.Object, data map[string][]byte) error {
-	for _, key := range slices.Sorted(maps.Keys(data)) {
-		if len(data[key]) == 0 {
-			return fmt.Errorf("it returned no value for the key %s", key)
-		}
-	}
 	for _, key := range managedKeys(secret) {
 		if _, both := data[key]; both {
 			return fmt.Errorf("it returned the key %s, which %s lists", key, keys.ManagedKeys)

@@ -61,8 +61,7 @@ func (r *Restarts) recordFor(ctx context.Context, w updatable) error {
 		if live, err = r.liveWorkload(ctx, w); live == nil {
 			return report.Entry{Action: report.Unchanged}, err
 		}
-		restarter, listed := r.withDesiredList(r.restarter(), w, live)
-		return recordBaseline(ctx, restarter, listed)
+		return recordBaseline(ctx, r.baselineWriter(w, live), live)
 	}
 	outcome, err := attempt()
 	if err == nil && outcome.Action == report.Unchanged {
@@ -92,44 +91,19 @@ func recordBaseline(ctx context.Context, restarter workloads.Restarter, live *un
 	return restarter.Sync(ctx, live)
 }
 
-// withDesiredList shows the restarter a workload that also ignores what the desired one does. The digests then leave out
-// a newly listed key before it changes. Afterwards, its change could not be told from one of another key.
-func (r *Restarts) withDesiredList(
-	restarter workloads.Restarter, w updatable, live *unstructured.Unstructured,
-) (workloads.Restarter, *unstructured.Unstructured) {
+// baselineWriter returns a restarter that also ignores what the desired workload does. The digests then leave
+// out a newly listed key before it changes. Afterwards, its change could not be told from one of another key.
+func (r *Restarts) baselineWriter(w updatable, live *unstructured.Unstructured) workloads.Restarter {
 	const key = workloads.RestartIgnoreAnnotation
+	restarter := r.restarter()
 	if list := object.Annotation(w.desired, key); list == "" || list == object.Annotation(live, key) {
-		return restarter, live
+		return restarter
 	}
-	next, err := r.Set.Body(w.desired, live) // the annotation may be an ignored field
-	if err != nil {
-		return restarter, live // its apply reports that
+	// The annotation may be an ignored field. If there is no body, the apply reports that.
+	if next, err := r.Set.Body(w.desired, live); err == nil {
+		restarter.Ignore = object.Annotation(next, key)
 	}
-	listing := alsoIgnoring{Client: restarter.Client, list: object.Annotation(next, key)}
-	restarter.Client, live = listing, live.DeepCopy()
-	listing.extend(live)
-	return restarter, live
-}
-
-// alsoIgnoring adds to the list on the workload that is read through it. The stored list is not changed.
-type alsoIgnoring struct {
-	client.Client
-	list string
-}
-
-func (a alsoIgnoring) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	err := a.Client.Get(ctx, key, obj, opts...)
-	if workload, ok := obj.(*unstructured.Unstructured); ok && err == nil { // the inputs are typed
-		a.extend(workload)
-	}
-	return err
-}
-
-func (a alsoIgnoring) extend(workload *unstructured.Unstructured) {
-	annotations := map[string]string{}
-	maps.Copy(annotations, workload.GetAnnotations())
-	annotations[workloads.RestartIgnoreAnnotation] += "," + a.list
-	workload.SetAnnotations(annotations)
+	return restarter
 }
 
 // HoldInput answers for an object that is about to change under a workload that lacks a baseline.
@@ -172,7 +146,7 @@ func (a *askedFor) Get(_ context.Context, key client.ObjectKey, obj client.Objec
 
 // withBaseline returns the workload as RecordBaselines would leave it, for a preview.
 func (r *Restarts) withBaseline(ctx context.Context, w updatable, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	restarter, live := r.withDesiredList(r.restarter(), w, live)
+	restarter := r.baselineWriter(w, live)
 	dry := &rehearsal{Client: client.NewDryRunClient(restarter.Client), reply: live}
 	restarter.Client = dry
 	_, err := recordBaseline(ctx, restarter, live)
