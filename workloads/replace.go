@@ -170,7 +170,8 @@ func (r *resize) begin(ctx context.Context) (report.Entry, error) {
 		return !grown
 	})
 	for _, c := range claims[:min(copies, len(claims))] {
-		if err := c.annotate(ctx, r.Client, r.manager(), map[string]string{keys.Seal: sealOf(record), keys.RecordCopy: record}); err != nil {
+		if err := c.annotate(ctx, r.Client, r.manager(), map[string]string{keys.Seal: sealOf(record),
+			keys.RecordCopy: record}); err != nil {
 			return report.Entry{}, err
 		}
 	}

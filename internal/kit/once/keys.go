@@ -214,5 +214,6 @@ func (rs *Receipts) addKeys(ctx context.Context, live *unstructured.Unstructured
 	}
 	metadata := map[string]any{"uid": live.GetUID(), "resourceVersion": live.GetResourceVersion()}
 	change, _ := json.Marshal(map[string]any{"metadata": metadata, "data": data}) // it is plain data
-	return rs.Members.Patch(ctx, live, client.RawPatch(types.MergePatchType, change), client.FieldOwner(rs.Manager+"-keys"), direct.NoInformer)
+	manager := client.FieldOwner(rs.Manager + "-keys")
+	return rs.Members.Patch(ctx, live, client.RawPatch(types.MergePatchType, change), manager, direct.NoInformer)
 }
