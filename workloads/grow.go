@@ -81,6 +81,7 @@ type GrowOptions struct {
 //
 // A rollout may need a change in order to end. So while the entry has PutOff, Grow itself
 // applies desired with the live sizes, by server-side apply as Name, if BeforeChange agrees.
+// Of a set's member, pass applyset.Set.Body as desired if the set's options ignore fields.
 // To apply that in your own way, call [Grower.GrowClaims] and [Grower.Replace] instead.
 func (g *Grower) Grow(ctx context.Context, parent, live, desired client.Object, opts GrowOptions) (report.Entry, error) {
 	r, err := g.compare(parent, live, desired, opts)
@@ -179,6 +180,9 @@ func (r *resize) ask(ctx context.Context, changing []claim) (report.Entry, error
 // applyRest returns putOff unless BeforeChange says to wait.
 func (r *resize) applyRest(ctx context.Context, putOff report.Entry) (report.Entry, error) {
 	server, rest := converge.ForClient(r.Client), r.rest()
+	if err := converge.Over(rest, r.live, r.Name); err != nil {
+		return report.Entry{}, fail.Permanent(r.ref, "%w", err)
+	}
 	after, err := converge.Apply(ctx, server, rest, client.FieldOwner(r.Name), client.ForceOwnership, client.DryRunAll)
 	if err != nil {
 		return report.Entry{}, err

@@ -272,6 +272,32 @@ func TestAProgramThatOnlyCallsGrowCanEndItsRollout(t *testing.T) {
 	rig.Must(t, errors.Join(equal(f.Get(old).GetUID() == old.GetUID(), false), equal(f.PodsAndClaims(), running)))
 }
 
+func TestWhatGrowAppliesMeanwhileLeavesASetsMarksAndIgnoredFields(t *testing.T) {
+	f := newFixture(t)
+	f.Create(parent)
+	db := func(size, image string) *rig.Object {
+		set := withPod(rig.Database("db", size, "ignore-fields=spec.minReadySeconds"), "containers: [{name: db, image: "+image+"}]")
+		return rig.Set(set, "spec.updateStrategy.rollingUpdate.partition", int64(2))
+	}
+	asMember := func(set *rig.Object) *rig.Object {
+		set = rig.With(set, "member=marker")
+		set.SetLabels(map[string]string{"applyset.kubernetes.io/part-of": "set"})
+		return set
+	}
+	f.apply(asMember(db("1Gi", "old")))
+	f.RunPods(2)
+	f.apply(asMember(db("1Gi", "new")))
+	desired := rig.Set(db("2Gi", "newer"), "spec.minReadySeconds", int64(3))
+	rig.Eventually(t, func() error {
+		_, err := f.grow(f.grower(), desired, workloads.GrowOptions{})
+		rig.Must(t, err)
+		return equal(rig.Field(f.Get(desired), "spec.template.spec.containers").([]any)[0].(map[string]any)["image"], "newer")
+	})
+	live := f.Get(desired)
+	rig.Must(t, equal([]string{live.GetLabels()["applyset.kubernetes.io/part-of"], live.GetAnnotations()["reconcilekit.io/member"]}, "[set marker]"))
+	f.WantField(desired, "spec.minReadySeconds", nil)
+}
+
 func TestResumePutsBackARecordThatTheParentHasLost(t *testing.T) {
 	f := newFixture(t)
 	f.Create(parent)

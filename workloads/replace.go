@@ -170,8 +170,8 @@ func (r *resize) begin(ctx context.Context) (report.Entry, error) {
 		return !grown
 	})
 	for _, c := range claims[:min(copies, len(claims))] {
-		if err := c.annotate(ctx, r.Client, r.manager(), map[string]string{keys.Seal: sealOf(record),
-			keys.RecordCopy: record}); err != nil {
+		notes := map[string]string{keys.Seal: sealOf(record), keys.RecordCopy: record}
+		if err := c.annotate(ctx, r.Client, r.manager(), notes); err != nil {
 			return report.Entry{}, err
 		}
 	}

@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -91,6 +92,28 @@ func (e *Engine) keepFromLive(u *unstructured.Unstructured, f *Form, live *unstr
 	if f.isAppliedTo(live) || isJob {
 		body.KeepFolded(u.Object, live.Object)
 	}
+}
+
+// Over edits what [Sendable] has returned, for an apply to live beside an Engine of that manager.
+// The marks and ownerRefs that the Engine has applied then stay, and so do the fields that obj's annotation ignores.
+func Over(obj, live *unstructured.Unstructured, manager string) error {
+	ignored, err := fields.ParsePaths(object.Annotation(obj, keys.IgnoreFields))
+	if err != nil {
+		return err
+	}
+	fields.Leave(ignored, obj.Object, live.DeepCopy().Object, manager)
+	applied := &unstructured.Unstructured{Object: fields.Applied(live.Object, manager)}
+	for section, all := range map[string]map[string]string{"labels": applied.GetLabels(), "annotations": applied.GetAnnotations()} {
+		for key, value := range all {
+			if slices.Contains(bookkeeping, key) {
+				setMeta(obj, section, key, value)
+			}
+		}
+	}
+	if obj.GetOwnerReferences() == nil {
+		obj.SetOwnerReferences(applied.GetOwnerReferences())
+	}
+	return nil
 }
 
 // setMeta sets a key in the section "labels" or "annotations".
