@@ -13,6 +13,9 @@ MATRIX := $(sort $(KUBERNETES_VERSIONS:%=%/$(BASE_CONTROLLER_RUNTIME)) $(CONTROL
 TEST_FLAGS ?= -parallel=6 -timeout=20m
 FUZZTIME ?= 30s
 
+# The race detector otherwise sleeps for a second at the end of each package's tests.
+export GORACE ?= atexit_sleep_ms=0
+
 # The commit or tag whose API must still work.
 REF ?= bbc5d3b
 

@@ -66,7 +66,14 @@ func TestAnOptionalKindIsSkippedWhileItsCRDIsAbsent(t *testing.T) {
 		}
 		return errors.New("CRDs are not watched yet")
 	})
-	wantIdle(t, c, gadget, later)
+	// If the server ends that watch, the kind is looked up in the background, which is no request of the pass.
+	c.Until(func() (kitResult, error) { c.Recorder.Reset(); return c.Sync(gadget, later) }, func(res kitResult) error {
+		if sent := c.Recorder.Requests(); len(sent) == 1 && sent[0].Verb == "discover" {
+			return errors.New("the kind was looked up")
+		}
+		wantNone(t, c.Recorder.Requests())
+		return kitrig.Done(res)
+	})
 
 	c.Create(crd)
 	c.Until(c.Syncing(gadget, later), reports(report.Created))
