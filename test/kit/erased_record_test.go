@@ -3,6 +3,8 @@ package kit_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -214,7 +216,13 @@ func TestAReplacedParentWithoutAnEntryStillPrunesWhatWasMadeForIt(t *testing.T) 
 // runAndRemove completes a run-once Job, has its receipt written, and cleans it up.
 func runAndRemove(c *kitrig.Case, job *rig.Object, others ...*rig.Object) {
 	c.MarkReady(job)
-	c.Converge(append(others, job)...)
+	// Under NoWait, a pass is done before the watch has shown that the Job has completed.
+	c.Until(c.Syncing(append(others, job)...), func(res kitResult) error {
+		if !strings.Contains(fmt.Sprint(c.Get(c.Parent).GetAnnotations()), job.GetName()+`":{"for"`) {
+			return errors.New("the Job has no receipt yet")
+		}
+		return kitrig.Done(res)
+	})
 	c.Delete(job, client.PropagationPolicy(metav1.DeletePropagationBackground))
 }
 
