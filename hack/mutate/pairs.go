@@ -58,6 +58,6 @@ func init() {
 		mutant{"an incomplete pass keeps the entries of later stages", "applyset/internal/observe/observe.go",
 			`return v.Incomplete || v.Desired.Has(ref)`, `return v.Desired.Has(ref)`, "./applyset/internal/observe ForgetsNothing"},
 		mutant{"a Grower's own apply leaves a set's marks", "internal/converge/body.go",
-			`if slices.Contains(bookkeeping, key) {`, `if false {`, "./workloads LeavesASetsMarks"},
+			`if slices.Contains(bookkeeping, key) {`, `if false && slices.Contains(bookkeeping, key) {`, "./workloads LeavesASetsMarks"},
 	)
 }
