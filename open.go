@@ -39,6 +39,9 @@ func (p *pass) open(ctx context.Context, desired []client.Object) (err error) {
 	if p.opts.Apply.Incomplete && !p.opts.Incomplete {
 		return fail.Permanent(p.ref, "Options.Apply.Incomplete is for package applyset alone; use Options.Incomplete")
 	}
+	if len(p.opts.Apply.IgnoreKeepMarkers) > 0 {
+		return fail.Permanent(p.ref, "Options.Apply.IgnoreKeepMarkers is for package applyset alone; use Options.Prune.IgnoreKeepMarkers")
+	}
 	if err := p.openSet(ctx, desired); err != nil {
 		return err
 	}
@@ -100,7 +103,7 @@ func (p *pass) applyOptions() applyset.Options {
 	apply := p.opts.Apply
 	apply.SendIDLabel = apply.SendIDLabel || p.store.Progress.IDLabel
 	apply.Incomplete, apply.OwnerRefIf, apply.Verify = p.opts.Incomplete, nil, p.receipts.Verify(apply.Verify)
-	apply.SameRevisions = p.receipts.SameRevisions(apply.SameRevisions)
+	apply.SameRevisions, apply.IgnoreKeepMarkers = p.receipts.SameRevisions(apply.SameRevisions), p.opts.Prune.IgnoreKeepMarkers
 	if apply.InputVersions == nil {
 		apply.InputVersions = p.kit.inputs.Versions(p.parent)
 	}
@@ -170,7 +173,8 @@ func (p *pass) protectAnyway(ctx context.Context) error {
 		return nil
 	}
 	opts := p.applyOptions()
-	opts.IgnoreFields, opts.Takeover = nil, applyset.Takeover{} // they play no part, and may be what was refused
+	// These play no part, and may be what was refused.
+	opts.IgnoreFields, opts.IgnoreKeepMarkers, opts.Takeover = nil, nil, applyset.Takeover{}
 	opts.Incomplete = true
 	set, err := p.kit.tracker.Open(ctx, p.parent, slices.Collect(maps.Values(kept)), opts)
 	if err != nil {

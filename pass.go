@@ -83,6 +83,7 @@ func (k *Kit) newPass(op operation, parent client.Object, opts Options) (*pass, 
 		DeleteNamespaces: opts.Prune.DeleteNamespaces,
 		DeleteCRDs:       opts.Prune.DeleteCRDs,
 		DeletePVCs:       opts.Prune.DeletePVCs,
+		IgnoredMarkers:   opts.Prune.IgnoreKeepMarkers,
 	}
 	p.store = &store.Store{Client: k.parents, Parent: parent, Ref: ref, Set: k.setName, Backups: k.backups}
 	p.receipts = &once.Receipts{
@@ -119,6 +120,7 @@ func (k *Kit) newPass(op operation, parent client.Object, opts Options) (*pass, 
 func (p *pass) conclude(res *Result) {
 	k := p.kit
 	res.generation, res.set, res.heldPrunes = p.parent.GetGeneration(), p.set, p.heldPrunes
+	res.scheme, res.namespace = k.members.Scheme(), p.ref.Namespace
 	res.unchecked = p.opts.Order.NoWait || slices.ContainsFunc(p.given, isNotWaitedFor)
 	// A cache that lags behind our own last write is no failure.
 	if errors.Is(res.err, report.ErrStale) {

@@ -1,21 +1,18 @@
 package reconcilekit
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/status"
-	"github.com/reconcilekit/reconcilekit/internal/text"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -26,9 +23,6 @@ const (
 	tearingDown operation = "teardown"
 	previewing  operation = "preview"
 )
-
-// maxMessage caps a condition's message, in bytes.
-const maxMessage = 1024
 
 // Result is the outcome of one call.
 type Result struct {
@@ -48,6 +42,9 @@ type Result struct {
 	unchecked bool
 	// collected means that the teardown is the garbage collector's.
 	collected bool
+	// scheme and namespace, which is the parent's, identify a desired object.
+	scheme    *runtime.Scheme
+	namespace string
 	// copied is the remark at the end of err on a key that the parent has too.
 	copied string
 }
@@ -55,6 +52,18 @@ type Result struct {
 // Done reports whether nothing is left to do or to wait for.
 func (r Result) Done() bool {
 	return r.op != "" && r.err == nil && !r.paused && !r.incomplete && !r.stale && r.Entries.Done()
+}
+
+// Stale reports whether the call stopped because the parent has changed since it was read.
+// That is no error, and Entries may be empty. Write no status, and return [Result.Requeue].
+func (r Result) Stale() bool { return r.stale }
+
+// Entry returns the entry of one of the desired objects. It is false if the call has none for it.
+func (r Result) Entry(desired client.Object) (report.Entry, bool) {
+	if r.scheme == nil {
+		return report.Entry{}, false
+	}
+	return object.EntryOf(r.Entries, desired, r.scheme, r.namespace)
 }
 
 // Requeue says when to look again. Return it from Reconcile with the call's
@@ -94,61 +103,24 @@ func (r Result) Get(ctx context.Context, obj client.Object) error {
 func (r Result) Condition() metav1.Condition {
 	c := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, ObservedGeneration: r.generation}
 	c.Reason, c.Message = r.summary()
-	c.Message = object.Clip(c.Message, maxMessage)
+	c.Message = object.Clip(c.Message, status.MaxMessage)
 	if c.Reason == "Ready" {
 		c.Status = metav1.ConditionTrue
 	}
 	return c
 }
 
-func (r Result) has(action report.Action) bool {
-	return slices.ContainsFunc(r.Entries, func(e report.Entry) bool { return e.Action == action })
-}
-
 func (r Result) summary() (reason, message string) {
-	reason = "Progressing"
-	if r.op == tearingDown {
-		reason = "Deleting"
-	}
-	heldPrunes := text.Listed("prune held back: ", r.heldPrunes)
-	switch {
-	case r.err != nil:
-		// The prunes held back may be the very cause, so the cap must not cut them off.
-		cause := object.Clip(r.err.Error(), maxMessage*3/4)
-		if !strings.Contains(cause, r.copied) {
-			cause = text.Clauses(object.Clip(cause, maxMessage/2), r.copied)
-		}
-		return "Failed", text.Clauses(cause, heldPrunes)
-	case r.paused:
-		return "Paused", "reconciliation is paused"
-	case r.stale:
-		return reason, "the parent has changed, and is read again"
-	case r.collected:
-		return "Deleted", "the members are left to the garbage collector"
-	case r.Done() && r.op == tearingDown:
-		return "Deleted", "no member is left"
-	case r.Done():
-		all := status.AllAre + "ready"
-		if r.unchecked {
-			all = status.AllAre + "applied"
-		}
-		all = text.Clauses(text.Clauses(all, status.PutOff(r.Entries)), text.Listed("skipped: ", r.with(report.Skipped)))
-		return "Ready", text.Clauses(all, text.Listed("kept while in use: ", r.with(report.InUse)))
-	case r.has(report.Stuck):
-		reason = "DeletionStuck"
-	case r.has(report.Paused):
-		reason = "Paused"
-	}
-	waits := cmp.Or(r.Entries.Status().Message, "waiting for the rest of the desired objects")
-	return reason, text.Clauses(object.Clip(text.Clauses(waits, status.PutOff(r.Entries)), maxMessage*3/4), heldPrunes)
-}
-
-// with names the objects that have that action.
-func (r Result) with(action report.Action) (refs []report.Ref) {
-	for _, e := range r.Entries {
-		if e.Action == action {
-			refs = append(refs, e.Ref)
-		}
-	}
-	return refs
+	return status.Summary{
+		Entries:    r.Entries,
+		Err:        r.err,
+		Copied:     r.copied,
+		HeldPrunes: r.heldPrunes,
+		Done:       r.Done(),
+		Teardown:   r.op == tearingDown,
+		Paused:     r.paused,
+		Stale:      r.stale,
+		Collected:  r.collected,
+		Unchecked:  r.unchecked,
+	}.Words()
 }

@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/reconcilekit/reconcilekit/internal/confine"
-	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/parentevents"
 )
 
 // Source wakes a parent of parentType's kind when a member or one of its [Kit.Inputs]
@@ -30,7 +30,7 @@ func (k *Kit) Source(parentType client.Object) source.Source {
 		if err != nil {
 			return err
 		}
-		events := direct.ParentEvents{
+		events := parentevents.Funcs{
 			Seen: func(parent client.Object) {
 				if k.orphans.Saw(parent) {
 					queue.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(parent)})

@@ -85,7 +85,7 @@ func (p *pass) teardown(ctx context.Context) (entries report.Entries, err error)
 func (p *pass) openForTeardown(ctx context.Context) (err error) {
 	opts := p.opts.Apply
 	// These play no part, so a wrong one must not stop a teardown.
-	opts.IgnoreFields, opts.OwnerRefIf, opts.Incomplete = nil, nil, false
+	opts.IgnoreFields, opts.IgnoreKeepMarkers, opts.OwnerRefIf, opts.Incomplete = nil, nil, nil, false
 	if p.parent.GetDeletionTimestamp() == nil {
 		// No children are searched for. With a record, Kinds only make Erase note that they were.
 		opts.Takeover.AllChildren = false

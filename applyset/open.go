@@ -20,6 +20,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/converge"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/idlabel"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -51,6 +52,9 @@ func (s *Set) open(ctx context.Context, obj client.Object, desired []client.Obje
 	if s.opts.Takeover.AllChildren && len(s.opts.Takeover.Kinds) == 0 && len(desired) > 0 {
 		return fail.Permanent(ref, "Takeover.AllChildren needs Takeover.Kinds, the kinds to look for")
 	}
+	if err := keys.CheckIgnoredKeeps(s.opts.IgnoreKeepMarkers); err != nil {
+		return fail.Permanent(ref, "%w", err)
+	}
 	s.setUp(obj, ref, kind)
 	err = s.read(ctx, desired)
 	if err != nil && !s.parent.Cache.Confirmed.Load() {
@@ -63,7 +67,7 @@ func (s *Set) open(ctx context.Context, obj client.Object, desired []client.Obje
 func (s *Set) setUp(obj client.Object, ref report.Ref, kind schema.GroupVersionKind) {
 	t, opts, remote := s.tracker, s.opts, s.tracker.config.Remote
 	id, uid := t.id(ref), obj.GetUID()
-	owner := converge.Owner{Ref: ref, Kind: kind, UID: uid, Manager: t.name, If: opts.OwnerRefIf}
+	owner := converge.Owner{Ref: ref, Kind: kind, UID: uid, Manager: t.name, If: opts.OwnerRefIf, IgnoredKeeps: opts.IgnoreKeepMarkers}
 	owner.Refer = (opts.OwnerRefs || opts.OwnerRefIf != nil) && remote == nil
 
 	s.kinds = members.NewKinds(t.api)
@@ -81,17 +85,18 @@ func (s *Set) setUp(obj client.Object, ref report.Ref, kind schema.GroupVersionK
 		s.parent.Set.Target = remote.Target
 	}
 	s.engine = &converge.Engine{
-		Server:           s.kinds,
-		Manager:          t.name,
-		Hasher:           t.hasher,
-		Earlier:          takeover.Options(opts.Takeover).EarlierManagers(),
-		KeepPodTemplates: opts.Takeover.KeepPodTemplates,
-		NoUpdate:         opts.NoUpdate,
-		NoForce:          opts.NoForce,
-		Owner:            owner,
-		Marks:            s.marks,
-		BeforeWrite:      s.parent.Confirm,
-		BeforeChange:     consent.Once(opts.BeforeChange, &s.hooking),
+		Server:            s.kinds,
+		Manager:           t.name,
+		Hasher:            t.hasher,
+		Earlier:           takeover.Options(opts.Takeover).EarlierManagers(),
+		KeepPodTemplates:  opts.Takeover.KeepPodTemplates,
+		ExactPodTemplates: opts.ExactPodTemplates,
+		NoUpdate:          opts.NoUpdate,
+		NoForce:           opts.NoForce,
+		Owner:             owner,
+		Marks:             s.marks,
+		BeforeWrite:       s.parent.Confirm,
+		BeforeChange:      consent.Once(opts.BeforeChange, &s.hooking),
 		IDLabel: converge.IDLabel{
 			Label:  idlabel.Of(ref, obj, t.suffix() == ""),
 			Always: opts.SendIDLabel,

@@ -77,6 +77,10 @@ type Options struct {
 	// spec.replicas, webhooks[*].clientConfig.caBundle,
 	// spec.containers[name=app].image or metadata.annotations["a.b/c"].
 	IgnoreFields map[schema.GroupKind][]string
+	// ExactPodTemplates removes what other field managers have added to the Pod template of a built-in
+	// workload, such as a command for debugging. That restarts its Pods. Ignored fields stay, and so
+	// do the annotation of kubectl rollout restart and whatever admission would put back.
+	ExactPodTemplates bool
 	// OptionalKinds may be missing from the cluster. While the server has no version
 	// of one, its objects are reported as skipped, and hold nothing back. They are
 	// applied once it arrives: at once if CRDs may be watched, else within 20 seconds.
@@ -91,6 +95,9 @@ type Options struct {
 	// otherwise loses it, whoever wrote it and even if its turn has not come.
 	// A Kit refuses it: use its option Collect.
 	OwnerRefIf func(obj client.Object) bool
+	// IgnoreKeepMarkers is as in prune.Options, and says which markers do not withhold
+	// the reference under OwnerRefs. A Kit refuses it: use its Prune.IgnoreKeepMarkers.
+	IgnoreKeepMarkers []string
 	// SendIDLabel sends the parent's ID label where a render has copied it into a template or
 	// selector. By default it is left out there, unless a member has it already.
 	SendIDLabel bool
@@ -127,6 +134,9 @@ type Takeover struct {
 	// AllChildren declares that the set owns every such child, also one that is made
 	// later, as after a rollback. It needs Kinds, and lists each once in each process.
 	AllChildren bool
+	// Only, if set, limits the children of Kinds that may be taken, as when code that is not
+	// yet ported still makes some. It must not modify child, and may be called concurrently.
+	Only func(child client.Object) bool
 	// KeepPodTemplates leaves what the earlier managers wrote in the Pod template of a
 	// Deployment, StatefulSet or DaemonSet until the template has to change anyway.
 	KeepPodTemplates bool

@@ -14,6 +14,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/parentevents"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -51,7 +52,7 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 				q.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(parent)})
 			}
 		}
-		if err := (direct.ParentEvents{Gone: gone}).Listen(ctx, t.home.GetCache(), parentType); err != nil {
+		if err := (parentevents.Funcs{Gone: gone}).Listen(ctx, t.home.GetCache(), parentType); err != nil {
 			return err
 		}
 		c.listening.Store(true)

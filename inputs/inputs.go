@@ -25,6 +25,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/confine"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/parentevents"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -74,7 +75,7 @@ func (t *Tracker) Source(parentType client.Object) source.Source {
 		identify := func(obj client.Object) parent {
 			return parent{gvk.GroupKind(), client.ObjectKeyFromObject(obj), obj.GetUID()}
 		}
-		events := direct.ParentEvents{
+		events := parentevents.Funcs{
 			Seen: func(obj client.Object) { t.store.readmit(identify(obj)) },
 			Gone: func(obj client.Object) {
 				t.store.forget(identify(obj))

@@ -17,6 +17,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -151,6 +152,9 @@ func (g *Gate) start(dryRun bool) (*pass, error) {
 	p.Options.Orphan = p.Options.Orphan || object.IsOrphaning(g.Parent)
 	if !slices.Contains([]KeepPolicy{"", KeepNever, KeepOnPrune, KeepOnTeardown, KeepAlways}, g.Options.Keep) {
 		return nil, fail.Permanent(p.parent, "%q is no keep policy", g.Options.Keep)
+	}
+	if err := keys.CheckIgnoredKeeps(g.Options.IgnoreKeepMarkers); err != nil {
+		return nil, fail.Permanent(p.parent, "%w", err)
 	}
 	if p.wanted, err = index(g.Client.Scheme(), g.Desired); err != nil {
 		return nil, err

@@ -87,7 +87,7 @@ func isPaused(c child) bool { return object.Annotation(c.obj, keys.Paused) == "t
 func (p *pass) keptBecause(c child) string {
 	o := p.Options
 	rules := keep.Rules{Policy: string(o.Keep), DeleteNamespaces: o.DeleteNamespaces, DeleteCRDs: o.DeleteCRDs, DeletePVCs: o.DeletePVCs,
-		Teardown: p.Teardown, Replacing: p.replacing}
+		IgnoredMarkers: o.IgnoreKeepMarkers, Teardown: p.Teardown, Replacing: p.replacing}
 	if why := rules.Because(c.gvk.GroupKind(), c.obj); why != "" {
 		return why
 	}

@@ -22,6 +22,7 @@ import (
 // them itself: kinds has an empty list, such as &corev1.SecretList{}, for each kind
 // that a child may have, also one that is no longer desired. It looks only in a
 // namespaced parent's namespace, and not for children that package ownerref owns by label.
+// An empty desired list is refused only if there is a child to delete.
 //
 // With a manager's client and typed lists, it sends no request until there is something
 // to delete. It then reads the parent from the server, since desired may have been rendered
@@ -43,6 +44,9 @@ func Owned(
 			return nil, fail.On(ref, fmt.Errorf("listing its children: %w", err))
 		}
 		live = append(live, children...)
+	}
+	if len(desired) == 0 && len(live) == 0 {
+		return nil, nil
 	}
 	extra, err := Diff(c.Scheme(), desired, live)
 	if err != nil {

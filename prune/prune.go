@@ -1,7 +1,7 @@
 // Package prune deletes the children that are no longer wanted, and nothing else.
 //
-// Call [Owned] for children that have a controller reference to the parent. Or
-// list them in any other way (by label or index) and call [Run]. Every
+// Prefer [Owned], for children that have a controller reference to the parent. If they
+// have none, list them in any other way (by label or index) and call [Run]. Every
 // delete passes one [Gate], which sends the UID and resourceVersion that it
 // judged as preconditions, so a stale list cannot delete the wrong object. An
 // object with a keep marker (ours, Helm's, Argo CD's, Flux's, kapp's or cli-utils') is
@@ -74,6 +74,10 @@ type Options struct {
 	DeleteNamespaces, DeleteCRDs, DeletePVCs bool
 	// Keep is the policy for objects that have none of their own. "" is KeepNever.
 	Keep KeepPolicy
+	// IgnoreKeepMarkers has the keys of other tools' keep markers that do not count, such as
+	// helm.sh/resource-policy. It is for an operator that copies its parent's annotations to
+	// its children, and cannot stop without a restart. Otherwise prefer reconcilekit.CopyableMetadata.
+	IgnoreKeepMarkers []string
 	// Orphan makes a teardown release every child, whatever else is set. It is implied
 	// while the parent has the finalizer of --cascade=orphan, which is gone within moments.
 	// The members of a set from package applyset are released also after that.

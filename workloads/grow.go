@@ -207,4 +207,4 @@ func (r *resize) applyRest(ctx context.Context, putOff report.Entry) (report.Ent
 
 func (g *Grower) parents() client.Client { return cmp.Or(g.Parents, g.Client) }
 
-func (g *Grower) manager() client.FieldOwner { return client.FieldOwner(g.Name + "-resize") }
+func (g *Grower) manager() client.FieldOwner { return client.FieldOwner(direct.Resizer(g.Name)) }

@@ -235,7 +235,7 @@ func (r Restarter) write(ctx context.Context, live *unstructured.Unstructured, r
 		if err != nil {
 			return err
 		}
-		manager := client.FieldOwner(r.Name + "-restart")
+		manager := client.FieldOwner(direct.Restarter(r.Name))
 		err = r.Client.Patch(ctx, live.DeepCopy(), client.RawPatch(types.MergePatchType, data), manager, direct.NoInformer)
 		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			return err

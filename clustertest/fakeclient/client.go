@@ -196,13 +196,22 @@ func (w *wrapper) Delete(ctx context.Context, obj client.Object, opts ...client.
 func (w *wrapper) Status() client.SubResourceWriter { return w.SubResource("status") }
 
 func (w *wrapper) SubResource(name string) client.SubResourceClient {
-	return subResource{w.WithWatch.SubResource(name), w}
+	return subResource{w.WithWatch.SubResource(name), w, name}
 }
 
 // subResource completes the replies. A write to the status adds nothing to managedFields.
 type subResource struct {
 	client.SubResourceClient
-	w *wrapper
+	w    *wrapper
+	name string
+}
+
+// Get takes the subresource with no name for the object itself, as a server does.
+func (s subResource) Get(ctx context.Context, obj, reply client.Object, opts ...client.SubResourceGetOption) error {
+	if s.name == "" {
+		return s.w.Get(ctx, client.ObjectKeyFromObject(obj), reply)
+	}
+	return s.SubResourceClient.Get(ctx, obj, reply, opts...)
 }
 
 func (s subResource) Update(ctx context.Context, obj client.Object, opts ...client.SubResourceUpdateOption) error {

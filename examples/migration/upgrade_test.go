@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/examples/internal/exampletest"
@@ -27,6 +28,8 @@ type fleet struct {
 	*rig.Hands
 	// seen is by kind and name.
 	seen map[string]*rig.Object
+	// rung is the version that runs.
+	rung string
 }
 
 func (f *fleet) list(apiVersion, kind string) []rig.Object {
@@ -88,13 +91,25 @@ func (f *fleet) settle(mayRestart ...string) map[string]*rig.Object {
 			f.T.Errorf("%s has another password", name)
 		case !slices.Contains(mayRestart, child.GetName()) && !reflect.DeepEqual(rig.Field(was, "spec.template"), rig.Field(child, "spec.template")):
 			f.T.Errorf("the Pods of %s were restarted:\n was %v\n now %v", name, rig.Field(was, "spec.template"), rig.Field(child, "spec.template"))
+		case !f.hasSameOwnerRefs(was, child):
+			f.T.Errorf("the ownerRefs of %s went from %v to %v", name, was.GetOwnerReferences(), child.GetOwnerReferences())
 		}
 	}
 	f.seen = children
 	return children
 }
 
-func TestUpgradeRollBackAndUpgradeAgain(t *testing.T) {
+// hasSameOwnerRefs allows for a kept password, and for what the first version does to a reference that a Kit has created.
+func (f *fleet) hasSameOwnerRefs(was, is *rig.Object) bool {
+	want := was.GetOwnerReferences()
+	if f.rung == "before" && len(want) == 1 {
+		want[0].BlockOwnerDeletion = ptr.To(true)
+	}
+	kept := is.GetAnnotations()["generate.reconcilekit.io/keep"] == "true"
+	return kept || reflect.DeepEqual(want, is.GetOwnerReferences())
+}
+
+func TestUpAndDownTheLadder(t *testing.T) {
 	f := &fleet{Hands: exampletest.ApplySample(t)}
 	simulated := make(chan error, 1)
 	go func() { simulated <- f.Cluster.SimulateWorkloads(t.Context(), f.NS, 0) }()
@@ -102,14 +117,15 @@ func TestUpgradeRollBackAndUpgradeAgain(t *testing.T) {
 
 	// Each phase adds three Databases. The first lives to the end, the second is
 	// deleted in the same phase, and the third in the next one.
-	const phases = 4
 	name := func(role string, phase int) string { return fmt.Sprintf("%s-%d", role, phase) }
-	for phase := range phases {
-		earlier := phase%2 == 0
-		t.Logf("phase %d, with -before=%v", phase, earlier)
-		stop := exampletest.Start(t, fmt.Sprint("-before=", earlier))
+	// This goes from each rung to each other one.
+	for phase, rung := range []string{"before", "small", "after", "before", "after", "small", "before"} {
+		t.Logf("phase %d: %s", phase, rung)
+		f.rung = rung
+		stop := exampletest.Start(t, fmt.Sprint("-before=", rung == "before"), fmt.Sprint("-small=", rung == "small"))
 		for child, live := range f.settle() {
-			if !earlier && live.GetLabels()["applyset.kubernetes.io/part-of"] == "" {
+			applied, member := live.GetAnnotations()["reconcilekit.io/applied"] != "", live.GetLabels()["applyset.kubernetes.io/part-of"] != ""
+			if rung == "small" && !applied || rung == "after" && !member {
 				t.Errorf("%s was not taken over", child)
 			}
 		}

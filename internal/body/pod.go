@@ -25,6 +25,15 @@ func PodSpecPath(gk schema.GroupKind) []string {
 	return []string{"spec", "template", "spec"}
 }
 
+// PodTemplatePath returns where a built-in kind has a Pod template that an update can change, or nil.
+func PodTemplatePath(gk schema.GroupKind) []string {
+	path := PodSpecPath(gk)
+	if path == nil || gk == object.Pod || gk == object.Job {
+		return nil
+	}
+	return path[:len(path)-1]
+}
+
 // PodSpec returns the Pod spec in content, not a copy, or nil.
 func PodSpec(content map[string]any, gk schema.GroupKind) map[string]any {
 	path := PodSpecPath(gk)

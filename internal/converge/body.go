@@ -63,7 +63,7 @@ func (e *Engine) Body(f *Form, live *unstructured.Unstructured) *unstructured.Un
 		e.keepFromLive(u, f, live)
 	}
 	fields.LeavePlaceholders(f.GVK.GroupKind(), u.Object, stored, e.Manager)
-	setMeta(u, "annotations", keys.Applied, f.Digest)
+	setMeta(u, "annotations", keys.Applied, e.Owner.applied(f))
 	if e.Marks != nil {
 		labels, annotations := e.Marks.For(f.Ref, live)
 		for key, value := range labels {
@@ -83,6 +83,9 @@ func (e *Engine) keepFromLive(u *unstructured.Unstructured, f *Form, live *unstr
 	e.IDLabel.Keep(u.Object, live.Object)
 	if mark := keys.LastingKeep(f.Object, live); mark != "" {
 		setMeta(u, "annotations", keys.WithVolumes, mark)
+	}
+	if e.Owner.Standalone {
+		e.keepSetMarks(u, live)
 	}
 	isJob := f.GVK.GroupKind() == object.Job
 	if isJob {

@@ -37,6 +37,8 @@ type Engine struct {
 	Earlier []string
 	// KeepPodTemplates leaves their fields in a Pod template until that changes anyway.
 	KeepPodTemplates bool
+	// ExactPodTemplates removes what other managers have added to a Pod template.
+	ExactPodTemplates bool
 	// NoUpdate leaves the content of existing objects alone, unless they ask for updates.
 	NoUpdate bool
 	// NoForce makes a conflict with another field manager an error.
@@ -139,15 +141,15 @@ func (e *Engine) Run(ctx context.Context, req Request) (Outcome, error) {
 	return t.conclude(ctx, err), err
 }
 
-// Examine reports whether req.Live is as desired, and gives the [Outcome.Drift] if so. It sends no request.
-func (e *Engine) Examine(ctx context.Context, req Request) (drift uint64, asDesired bool) {
+// Examine returns the first decision about req.Live, and the [Outcome.Drift] if that is to do nothing. It sends no request.
+func (e *Engine) Examine(ctx context.Context, req Request) (first decide.Decision, drift uint64) {
 	t := e.newTask(req)
 	t.observe(ctx, req.Live)
 	if e.Refresh(req.Form) != nil {
-		return 0, false
+		return decide.Decision{Step: decide.Refuse, Reason: decide.Unusable}, 0
 	}
-	asDesired = decide.Next(t.facts()).Reason == decide.AsDesired
-	return t.drift.Sum, asDesired
+	first = decide.Next(t.facts())
+	return first, t.drift.Sum
 }
 
 // PatchMeta changes the metadata of that version of the object, under the manager whose fields the next apply takes over.

@@ -50,6 +50,7 @@ func (t *task) metadataFacts(d decide.Desired) decide.Live {
 		// Where an apply is to come, that adds the reference.
 		noApplyFollows := !d.Update || t.rechecked
 		l.WrongOwnerRef = owner.Wrong(t.form, live) && (owner.Owns(live) || noApplyFollows && t.hasMarks(live))
+		l.WrongOwnerRef = l.WrongOwnerRef || owner.lacksKeeps(t.form, live)
 	}
 	if updated := d.Update && d.Ownership == decide.Member; !updated || l.Rejected {
 		_, l.MarksDiffer = t.marksPatch()
@@ -61,7 +62,7 @@ func (t *task) metadataFacts(d decide.Desired) decide.Live {
 func (t *task) addContentFacts(l *decide.Live) {
 	live, known, desired := t.live, t.req.Known, t.body()
 	t.drift = t.compare(desired, live)
-	serversWork := known.UID == live.GetUID() && known.ServerDrift == t.drift.Sum
+	serversWork := known.UID == live.GetUID() && known.ServerDrift == t.drift.Sum || t.drift.Sum != 0 && t.isAdmissionsWork()
 	l.Differs = t.drift.Sum != 0 && !serversWork || t.engine.canFold(live)
 
 	// A Secret's digest leaves out its values, so one that differs while we own it is mostly a change of ours.
@@ -77,6 +78,8 @@ func (t *task) addContentFacts(l *decide.Live) {
 	if t.change(desired).Strays() != nil {
 		l.Differs, l.Lingers = true, true
 	}
+	l.Additions = t.additionState()
+	l.Differs = l.Differs || l.Additions != decide.AdditionsStay
 	was, is := object.Annotation(live, keys.Revision), object.Annotation(t.form.Object, keys.Revision)
 	l.NewRevision = was != is && was != "" && is != "" && was != t.req.SameRevision
 	if l.Differs {

@@ -115,7 +115,7 @@ func OwnershipOf(obj client.Object) (decide.Ownership, error) {
 
 // isAppliedTo reports whether this form is the one that was last applied to live. It cannot tell a Secret's values.
 func (f *Form) isAppliedTo(live client.Object) bool {
-	return object.Annotation(live, keys.Applied) == f.Digest
+	return keys.DigestOf(live) == f.Digest
 }
 
 // dropBookkeeping removes what came with a manifest exported from a cluster, or with a copy of the parent's metadata.

@@ -83,6 +83,9 @@ func (t *task) arrangeLeftovers(ctx context.Context) error {
 // changesTemplate reports whether the desired template adds or alters a field, or drops one that was applied.
 // Only the server can tell, as it has filled the live one with defaults.
 func (t *task) changesTemplate(ctx context.Context) (bool, error) {
+	if t.additions != nil {
+		return true, nil
+	}
 	probe := &unstructured.Unstructured{Object: map[string]any{
 		"spec": map[string]any{"template": podtemplate.Of(t.body().Object)},
 	}}

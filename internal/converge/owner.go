@@ -29,6 +29,10 @@ type Owner struct {
 	Refer bool
 	// If narrows Refer in place of the keep markers. An object that it turns down loses the reference, whoever wrote it.
 	If func(client.Object) bool
+	// IgnoredKeeps are the keys of other tools' keep markers that do not count under Refer.
+	IgnoredKeeps []string
+	// Standalone goes with If, for objects that no set tracks. standalone.go has what follows from it.
+	Standalone bool
 }
 
 // Owns reports whether obj has the reference.
@@ -40,9 +44,10 @@ func (o Owner) Wants(ref report.Ref, desired, live client.Object) bool {
 		return false
 	}
 	if o.If != nil {
-		return o.If(desired) && (object.IsNil(live) || o.If(live))
+		return o.If(desired) && (object.IsNil(live) || o.If(live)) && !o.spares(ref, desired, live)
 	}
-	return !object.HoldsData(object.GroupKind(ref)) && !keys.MayBeKept(desired) && (object.IsNil(live) || !keys.MayBeKept(live))
+	kept := keys.MayBeKept(desired, o.IgnoredKeeps...) || !object.IsNil(live) && keys.MayBeKept(live, o.IgnoredKeeps...)
+	return !object.HoldsData(object.GroupKind(ref)) && !kept
 }
 
 // reference is a controller reference, unless a collected object has another controller.
@@ -50,6 +55,9 @@ func (o Owner) reference(f *Form, live *unstructured.Unstructured) metav1.OwnerR
 	ref := metav1.OwnerReference{APIVersion: o.Kind.GroupVersion().String(), Kind: o.Kind.Kind, Name: o.Ref.Name, UID: o.UID}
 	if o.If == nil || metav1.GetControllerOfNoCopy(f.Object) == nil && !o.hasRival(live) {
 		ref.Controller = ptr.To(true)
+	}
+	if o.Standalone {
+		ref.BlockOwnerDeletion = ptr.To(true)
 	}
 	return ref
 }
@@ -117,8 +125,12 @@ func (o Owner) Wrong(f *Form, live *unstructured.Unstructured) bool {
 	return o.If != nil && live != nil && f.Ownership == decide.Member && o.Wants(f.Ref, f.Object, live) != o.Owns(live)
 }
 
-// mend returns the patch that adds or removes the reference, and nothing else.
+// mend returns the patch that adds or removes the reference.
 func (o Owner) mend(f *Form, live *unstructured.Unstructured) patch.Meta {
+	change := o.protection(f, live)
+	if !o.Wrong(f, live) {
+		return change
+	}
 	refs := o.Others(live)
 	if o.Wants(f.Ref, f.Object, live) {
 		ref := o.reference(f, live)
@@ -127,7 +139,8 @@ func (o Owner) mend(f *Form, live *unstructured.Unstructured) patch.Meta {
 		}
 		refs = append(refs, ref)
 	}
-	return patch.Meta{OwnerReferences: &refs}
+	change.OwnerReferences = &refs
+	return change
 }
 
 // Predictable reports whether the reference in a body for live would be the same as in one for a create.

@@ -30,6 +30,7 @@ func (t *task) change(desired *unstructured.Unstructured) inplace.Change {
 		Earlier: t.engine.Folded(),
 		Ignored: t.form.Ignored,
 		NoForce: t.engine.NoForce,
+		Remove:  t.additions,
 	}
 }
 
@@ -103,6 +104,9 @@ func (t *task) patch(ctx context.Context) error {
 	}
 	found, err := t.findPatch(ctx)
 	switch {
+	case t.additions != nil && isRefusal(err):
+		t.additions = nil // they stay, so that they are never the reason for a recreate
+		return nil
 	case fail.IsFieldRejection(err):
 		t.noPatch = true
 		if !fail.IsFieldRejection(t.rejection) {
@@ -135,8 +139,7 @@ func (t *task) sendPatch(ctx context.Context, found inplace.Patch) error {
 	}
 	if len(found.Removed) > 0 {
 		t.removed = append(t.removed, found.Removed...)
-		log.FromContext(ctx).Info("Fields removed, as they were in the way",
-			"object", t.form.Ref.String(), "removed", found.Removed)
+		log.FromContext(ctx).Info("Fields removed", "object", t.form.Ref.String(), "removed", found.Removed)
 	}
 	t.patched = t.patched || !reflect.DeepEqual(t.live.Object, before.Object)
 	if t.live.GetResourceVersion() == before.GetResourceVersion() {

@@ -43,6 +43,7 @@ func (t *task) putOffReplacement(why string) {
 		setMeta(&unstructured.Unstructured{Object: rest.Content}, "annotations", keys.Revision, revision)
 	}
 	t.form, t.putOff, t.rejection, t.noPatch = &rest, putOff{why: why, holdsTemplate: !fits}, nil, false
+	t.additionsProbed, t.additions = false, nil
 
 	// The digest alone is not worth a write, in which a webhook may change the Pod template.
 	rest.Digest = object.Annotation(t.live, keys.Applied)

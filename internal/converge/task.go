@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/reconcilekit/reconcilekit/internal/converge/decide"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
@@ -63,6 +64,9 @@ type reading struct {
 	triedAsRewritten bool
 	// templateProbed is set once a dry run has told whether the Pod template changes, and templateChanges is its answer.
 	templateProbed, templateChanges bool
+	// additionsProbed is set once a dry run has told which of others' additions to the Pod template can go, and additions has those.
+	additionsProbed bool
+	additions       []fieldpath.Path
 	// agreed is set once BeforeChange has said go, or has nothing to say.
 	agreed bool
 	// updateAllowed is set once BeforeUpdate has passed.
@@ -167,10 +171,7 @@ func (t *task) carryOut(ctx context.Context, d decide.Decision) error {
 		t.observe(ctx, live)
 		return err
 	case decide.Probe:
-		if d.Reason == decide.Leftovers {
-			return t.arrangeLeftovers(ctx)
-		}
-		return t.probeSecret(ctx)
+		return t.probe(ctx, d.Reason)
 	case decide.Ask:
 		return t.ask(ctx)
 	case decide.Create:
@@ -191,6 +192,16 @@ func (t *task) carryOut(ctx context.Context, d decide.Decision) error {
 		return t.rejection
 	}
 	return t.claim.Refusal
+}
+
+func (t *task) probe(ctx context.Context, about decide.Reason) error {
+	switch about {
+	case decide.Additions:
+		return t.probeAdditions(ctx)
+	case decide.Leftovers:
+		return t.arrangeLeftovers(ctx)
+	}
+	return t.probeSecret(ctx)
 }
 
 func (t *task) allowUpdate(ctx context.Context) error {

@@ -57,6 +57,19 @@ func Confirm(ctx context.Context, c client.Client, parent client.Object) (*unstr
 	return live, nil
 }
 
+// ConfirmGeneration is [Confirm] for a parent that the caller may have edited in memory. It
+// gives report.ErrStale only if that is gone, is being deleted, or has a new generation.
+func ConfirmGeneration(ctx context.Context, c client.Reader, gvk schema.GroupVersionKind, parent client.Object) error {
+	live, err := Reread(ctx, c, gvk, parent)
+	if live == nil {
+		return err
+	}
+	if live.GetDeletionTimestamp() != nil || live.GetGeneration() != parent.GetGeneration() {
+		return report.ErrStale
+	}
+	return nil
+}
+
 // sameSpec compares everything but the type, the metadata and the status.
 func sameSpec(read client.Object, live *unstructured.Unstructured) bool {
 	var same any = live

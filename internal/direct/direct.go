@@ -29,6 +29,12 @@ func Config(c cluster.Cluster) *rest.Config {
 // next apply takes its fields over, and drops those that are not desired.
 func Marker(name string) string { return name + "-marker" }
 
+// Restarter returns the field manager for restarts.
+func Restarter(name string) string { return name + "-restart" }
+
+// Resizer returns the field manager for resizes.
+func Resizer(name string) string { return name + "-resize" }
+
 // Client is [Join] for a cluster's own client.
 func Client(c cluster.Cluster, name string) (client.Client, error) {
 	reader, err := client.New(Config(c), client.Options{HTTPClient: c.GetHTTPClient(), Scheme: c.GetScheme(), Mapper: c.GetRESTMapper()})

@@ -22,6 +22,8 @@ type Drift struct {
 	// Owned is true if a field that the manager still owns has another value,
 	// which is not what an edit by someone else looks like.
 	Owned bool
+	// Edited is true if some difference cannot be the work of admission, which leaves the manager its fields.
+	Edited bool
 }
 
 // Compare looks at values and at ownership. Values alone miss a key added to an
@@ -75,7 +77,12 @@ type place struct {
 	atomic, quantity bool
 }
 
-func (c *comparison) note(path uint64, got any) { c.Sum += c.h.Join(path, c.h.Value(got)) }
+func (c *comparison) note(path uint64, got any) {
+	c.Edited = true
+	c.noteRewritten(path, got)
+}
+
+func (c *comparison) noteRewritten(path uint64, got any) { c.Sum += c.h.Join(path, c.h.Value(got)) }
 
 func (c *comparison) value(at place, want, got any) {
 	if !at.atomic && at.own == nil {
@@ -108,7 +115,7 @@ func (c *comparison) value(at place, want, got any) {
 func (c *comparison) changed(at place, got any, empty bool) {
 	c.Owned = true
 	if !empty || !c.builtIn || c.exact {
-		c.note(at.path, got)
+		c.noteRewritten(at.path, got)
 	}
 }
 
@@ -205,6 +212,10 @@ func (c *comparison) mergedList(at place, want, got []any) {
 		j := -1
 		if e != nil {
 			j = slices.IndexFunc(got, func(item any) bool { return e.names(item, true) })
+		}
+		if e != nil && j < 0 {
+			c.noteRewritten(path, got)
+			continue
 		}
 		if j <= last {
 			c.note(path, got)

@@ -21,6 +21,18 @@ func OwnsInPodTemplate(live map[string]any, managers []string, manager string) b
 	})
 }
 
+// OthersOwnAt reports whether a manager that is not among ours has a field at or below the path.
+func OthersOwnAt(live map[string]any, ours, path []string) bool {
+	return slices.ContainsFunc(managedFields(live), func(entry map[string]any) bool {
+		name, _ := entry["manager"].(string)
+		at, _ := entry["fieldsV1"].(map[string]any)
+		for _, field := range path {
+			at, _ = at["f:"+field].(map[string]any)
+		}
+		return at != nil && !slices.Contains(ours, name)
+	})
+}
+
 // AppliedPodTemplate returns the fields of the Pod template that manager has applied.
 func AppliedPodTemplate(live map[string]any, manager string) *fieldpath.Set {
 	if ours := appliedBy(live, manager); ours != nil {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -32,6 +33,8 @@ type Change struct {
 	// Ignored fields are never removed, and with NoForce nor are other managers'.
 	Ignored []fields.Path
 	NoForce bool
+	// Remove are other managers' fields that go too, from [Change.AddedByOthers].
+	Remove []fieldpath.Path
 }
 
 // Patch makes the whole change in one write, so that a Pod template changes once.
@@ -62,14 +65,18 @@ func (c Change) Find(dryRun DryRun, create func(*unstructured.Unstructured) erro
 	if err := c.checkClusterIP(own); err != nil {
 		return Patch{}, err
 	}
-	var strays []string
+	var removed []string
 	for _, key := range c.Strays() {
 		if c.NoForce {
 			return Patch{}, fail.Permanent(c.Ref, "its key %s is not desired, but another manager has set it, and NoForce is on", key)
 		}
-		strays = append(strays, "data."+key)
+		removed = append(removed, "data."+key)
 	}
 	root, dropped := c.merged(own)
+	for _, path := range c.Remove {
+		root.remove(path)
+		removed = append(removed, strings.TrimPrefix(path.String(), "."))
+	}
 	entries, err := c.disown(dropped)
 	if err != nil {
 		return Patch{}, err
@@ -96,7 +103,7 @@ func (c Change) Find(dryRun DryRun, create func(*unstructured.Unstructured) erro
 	if found.err != nil {
 		return Patch{}, found.err
 	}
-	found.patch.Removed = strays
+	found.patch.Removed = removed
 	return permit{change: c, search: s, create: create, gone: gone, overLimit: overLimit, byWebhook: byWebhook}.check(found.patch)
 }
 

@@ -94,14 +94,19 @@ func keysOf(own owners, desired, live []any) (listKeys, bool) {
 			return fields["name"] == nil
 		})
 	}
+	return keysAt(step), step.Key != nil || step.Value != nil
+}
+
+// keysAt returns the keys by which a step names an item.
+func keysAt(step fieldpath.PathElement) listKeys {
 	if step.Key == nil {
-		return nil, step.Value != nil
+		return nil
 	}
 	var keys listKeys
 	for _, field := range *step.Key {
 		keys = append(keys, field.Name)
 	}
-	return keys, true
+	return keys
 }
 
 func (keys listKeys) stepTo(item any) fieldpath.PathElement {

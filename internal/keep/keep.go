@@ -16,6 +16,8 @@ type Rules struct {
 	Policy                                   string
 	DeleteNamespaces, DeleteCRDs, DeletePVCs bool
 	Teardown, Replacing                      bool
+	// IgnoredMarkers are the keys of other tools' markers that do not count.
+	IgnoredMarkers []string
 }
 
 // WithVolumes is the only reason to keep an object that does not also keep its Namespace.
@@ -24,7 +26,7 @@ const WithVolumes = "it was generated, and volumes that may need it stay"
 
 // Because returns the reason to keep obj, or "".
 func (r Rules) Because(gk schema.GroupKind, obj client.Object) string {
-	if marker := keys.ForeignKeep(obj); marker != "" {
+	if marker := keys.ForeignKeep(obj, r.IgnoredMarkers); marker != "" {
 		return "it is marked " + marker
 	}
 	policy, why := r.Policy, "the keep policy is "

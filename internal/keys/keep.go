@@ -1,6 +1,8 @@
 package keys
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -38,19 +40,35 @@ var ForeignKeeps = []ForeignMarker{
 
 // ForeignKeep returns another tool's keep marker on obj, or "". It is more
 // lenient than those tools about case, spaces and labels, since a wrong "keep"
-// can be undone and a wrong delete cannot.
-func ForeignKeep(obj client.Object) string {
+// can be undone and a wrong delete cannot. The markers with an ignored key do not count.
+func ForeignKeep(obj client.Object, ignored []string) string {
 	labels := obj.GetLabels()
 	for _, marker := range ForeignKeeps {
-		if value := marker.valueOn(obj, labels); value != "" {
+		if value := marker.valueOn(obj, labels); value != "" && !slices.Contains(ignored, marker.Key) {
 			return marker.Key + ": " + value
 		}
 	}
 	return ""
 }
 
+// CheckIgnoredKeeps refuses a key that is not that of another tool's keep marker.
+func CheckIgnoredKeeps(ignored []string) error {
+	for _, key := range ignored {
+		isMarker := slices.ContainsFunc(ForeignKeeps, func(m ForeignMarker) bool { return m.Key == key })
+		if !isMarker || key == LocalConfig {
+			return fmt.Errorf("IgnoreKeepMarkers has %q, which is not the key of another tool's keep marker, such as %s",
+				object.Clip(key, 100), ForeignKeeps[0].Key)
+		}
+	}
+	return nil
+}
+
 func (m ForeignMarker) valueOn(obj client.Object, labels map[string]string) string {
-	for item := range strings.SplitSeq(object.Annotation(obj, m.Key)+","+labels[m.Key], ",") {
+	annotation, label := object.Annotation(obj, m.Key), labels[m.Key]
+	if annotation == "" && label == "" {
+		return ""
+	}
+	for item := range strings.SplitSeq(annotation+","+label, ",") {
 		for _, value := range m.Values {
 			if strings.EqualFold(strings.TrimSpace(item), value) {
 				return value
@@ -66,8 +84,8 @@ func StaysWithVolumes(obj client.Object) bool {
 }
 
 // MayBeKept reports whether obj has a marker that keeps it in a prune, in a teardown, or in both.
-func MayBeKept(obj client.Object) bool {
-	return keeps(object.Annotation(obj, Keep)) || ForeignKeep(obj) != "" || StaysWithVolumes(obj)
+func MayBeKept(obj client.Object, ignored ...string) bool {
+	return keeps(object.Annotation(obj, Keep)) || ForeignKeep(obj, ignored) != "" || StaysWithVolumes(obj)
 }
 
 func keeps(policy string) bool { return policy != "" && policy != "never" }

@@ -28,6 +28,7 @@ const (
 	Ownership = "reconcilekit.io/ownership"
 	Generate  = "reconcilekit.io/generate"
 	RunOnce   = "reconcilekit.io/run-once"
+	Recreate  = "reconcilekit.io/recreate"
 	// ManagedKeys is on a generated Secret.
 	ManagedKeys  = "generate.reconcilekit.io/managed-keys"
 	Update       = "reconcilekit.io/update"

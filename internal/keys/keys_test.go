@@ -73,7 +73,7 @@ func TestKeepMarkers(t *testing.T) {
 		{with(pairs{flux: "disabled"}, nil), flux + ": disabled", true},
 		{with(nil, pairs{keys.Keep: "never", "helm.sh/resource-policy": " KEEP "}), "helm.sh/resource-policy: keep", true},
 	} {
-		if foreign, kept := keys.ForeignKeep(c.obj), keys.MayBeKept(c.obj); foreign != c.foreign || kept != c.kept {
+		if foreign, kept := keys.ForeignKeep(c.obj, nil), keys.MayBeKept(c.obj); foreign != c.foreign || kept != c.kept {
 			t.Errorf("%v, %v: got %q, %v", c.obj.GetLabels(), c.obj.GetAnnotations(), foreign, kept)
 		}
 	}

@@ -4,6 +4,7 @@ package object
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -219,6 +220,22 @@ func WroteOwner(live client.Object, manager string, how metav1.ManagedFieldsOper
 		fields, err := entry.FieldsV1.MarshalJSON()
 		return err == nil && bytes.Contains(fields, []byte(owner))
 	})
+}
+
+// EntryOf finds the entry of a desired object, which may lack the default namespace, or have one that its kind does not.
+func EntryOf(entries report.Entries, desired client.Object, scheme *runtime.Scheme, defaultNamespace string) (report.Entry, bool) {
+	ref, _, err := Identify(desired, scheme)
+	if err != nil {
+		return report.Entry{}, false
+	}
+	placed, clusterScoped := ref, ref
+	placed.Namespace, clusterScoped.Namespace = cmp.Or(ref.Namespace, defaultNamespace), ""
+	for _, entry := range entries {
+		if entry.Ref == placed || entry.Ref == clusterScoped {
+			return entry, true
+		}
+	}
+	return report.Entry{}, false
 }
 
 // Written reports whether the object is there in its desired form, so that only its readiness is in question.

@@ -76,14 +76,14 @@ func conditionIn(status map[string]any, conditionType string) map[string]any {
 	return nil
 }
 
-// AllAre begins the message of a Ready condition that a Kit has set to true.
-const AllAre = "all objects are "
+// allAre begins the message of a Ready condition that a Kit has set to true.
+const allAre = "all objects are "
 
 // WasReady reports whether obj has a Ready condition that a Kit has set to true.
 func WasReady(obj client.Object) bool {
 	status, _ := of(obj)
 	message, _ := conditionIn(status, "Ready")["message"].(string)
-	return strings.HasPrefix(message, AllAre)
+	return strings.HasPrefix(message, allAre)
 }
 
 // of returns a copy of obj's status, which is never nil.

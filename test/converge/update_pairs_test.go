@@ -24,8 +24,37 @@ type tally struct{ pairs, edited, refused, wrong atomic.Int64 }
 
 // The server is the oracle: where it takes the second form as an update, Sync must get there in place.
 func TestEachChangeThatAnUpdateCanMakeIsMadeInPlace(t *testing.T) {
+	playPairs(t, 16, func(c *kitrig.Case) (first, second syncer) {
+		// To the second Kit each parent is new, as it is to a new process.
+		other := c.Kit
+		c.Restart()
+		with := func(kit *reconcilekit.Kit) syncer {
+			return func(desired *rig.Object) error {
+				_, err := kit.Sync(t.Context(), c.Get(c.Parent), kitrig.Objects(desired), c.Options)
+				return err
+			}
+		}
+		return with(c.Kit), with(other)
+	})
+}
+
+func TestApplyWavesAndPruneMakeEachSuchChangeInPlace(t *testing.T) {
+	playPairs(t, 8, func(c *kitrig.Case) (first, second syncer) {
+		s := smallOn(c)
+		pass := func(desired *rig.Object) error {
+			_, err := reconcileSmall(t.Context(), s.client, c.Get(c.Parent), kitrig.Objects(desired), smallKinds[:1], s.opts)
+			return err
+		}
+		return nil, pass
+	})
+}
+
+// syncer is one pass for the case's parent.
+type syncer func(desired *rig.Object) error
+
+// playPairs takes the operator as two processes. The first is nil for one that remembers nothing, and so is always new.
+func playPairs(t *testing.T, pairs int, operator func(*kitrig.Case) (first, second syncer)) {
 	t.Parallel()
-	pairs := 16
 	if rig.Soak() {
 		pairs = 100
 	}
@@ -42,14 +71,12 @@ func TestEachChangeThatAnUpdateCanMakeIsMadeInPlace(t *testing.T) {
 				c.Create(crd(c, version("v1", true, gadgetSchema)))
 				awaitValid(c, gadget(c, "v1", "{}"))
 			}
-			// To the second Kit each parent is new, as it is to a new process.
-			second := c.Kit
-			c.Restart()
+			first, second := operator(c)
 			for seed, done := uint64(0), 0; done < pairs; seed++ {
 				if seed > uint64(20*pairs) {
 					t.Fatalf("only %d of %d pairs are valid", done, seed)
 				}
-				p := pair{Case: c, family: f, second: second, count: &count, name: fmt.Sprint("seed-", seed),
+				p := pair{Case: c, family: f, first: first, second: second, count: &count, name: fmt.Sprint("seed-", seed),
 					rand: rand.New(rand.NewPCG(seed, uint64(crc32.ChecksumIEEE([]byte(kind)))))}
 				if p.play(done%2 == 1, done%4 > 1) {
 					done++
@@ -62,10 +89,17 @@ func TestEachChangeThatAnUpdateCanMakeIsMadeInPlace(t *testing.T) {
 type pair struct {
 	*kitrig.Case
 	family
-	second *reconcilekit.Kit
-	count  *tally
-	name   string
-	rand   *rand.Rand
+	first, second syncer
+	count         *tally
+	name          string
+	rand          *rand.Rand
+}
+
+func (p pair) sync(desired *rig.Object) error {
+	if p.first == nil {
+		return p.second(desired)
+	}
+	return p.first(desired)
 }
 
 // valid is false for a 422, and ends the test on any other error.
@@ -112,7 +146,7 @@ func (p pair) play(edit, recreate bool) bool {
 		return false
 	}
 	p.Parent, p.Options.Recreate = p.Create(rig.App(p.name)), recreate
-	sync(p.Case, from)
+	rig.Must(p.T, p.sync(from))
 	created := p.Get(from)
 	before := created
 	if edit {
@@ -150,13 +184,13 @@ func (p pair) play(edit, recreate bool) bool {
 	}
 
 	story := fmt.Sprintf("%s\nfrom   %v\nbefore %v\nto     %v", p.name, from.Object["spec"], before.Object["spec"], to.Object["spec"])
-	_, err := p.Sync(to)
+	err := p.sync(to)
 	if edit && to.GetKind() == "Gadget" && strings.Contains(fmt.Sprint(err), `which belongs to "hands"`) && !maps.Equal(specOf(from), specOf(to)) {
 		// Along with a change, nothing shows that the edit has displaced a field of ours. By itself, it is undone.
 		p.WantField(to, "metadata.resourceVersion", before.GetResourceVersion())
-		sync(p.Case, from)
+		rig.Must(p.T, p.sync(from))
 		before.SetGeneration(before.GetGeneration() + 1)
-		_, err = p.Sync(to)
+		err = p.sync(to)
 	}
 	if err != nil {
 		p.T.Fatalf("%v\n%s", err, story)
@@ -173,15 +207,17 @@ func (p pair) play(edit, recreate bool) bool {
 	}
 
 	p.Recorder.Reset()
-	if sync(p.Case, to); sent(p.Case) != "" {
-		p.T.Fatalf("the next pass sent %q: %s", sent(p.Case), story)
+	if p.first != nil {
+		if err := p.first(to); err != nil || sent(p.Case) != "" {
+			p.T.Fatalf("the next pass sent %q and gave %v: %s", sent(p.Case), err, story)
+		}
 	}
 	// Only the server can tell a new process whether another's value is to give way to a null.
 	anew := ""
 	if specOf(to)[".note"] == "<nil>" && specOf(live)[".note"] != "" {
 		anew = "apply 422, apply 200"
 	}
-	if _, err := p.second.Sync(p.T.Context(), p.Get(p.Parent), kitrig.Objects(to), p.Options); err != nil || sent(p.Case) != anew {
+	if err := p.second(to); err != nil || sent(p.Case) != anew {
 		p.T.Fatalf("a new process sent %q and gave %v: %s", sent(p.Case), err, story)
 	}
 	return true

@@ -3,6 +3,7 @@ package project
 import (
 	"encoding/json"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -30,13 +31,22 @@ func linked(t *testing.T, folder string) []string {
 }
 
 func TestThePackagesStandAlone(t *testing.T) {
-	five := []string{"applyset", "waves", "prune", "finalizer", "ownerref"}
-	for _, folder := range five {
+	small := []string{"applyset", "waves", "prune", "finalizer", "ownerref", "apply"}
+	for _, folder := range small {
 		all := linked(t, folder)
-		for _, other := range append([]string{"manifest", "clustertest"}, five...) {
+		for _, other := range append([]string{"manifest", "clustertest"}, small...) {
 			if got := slices.Contains(all, module+"/"+other); got != (other == folder) {
 				t.Errorf("importing %s links %s: %v", folder, other, got)
 			}
+		}
+	}
+}
+
+func TestApplyLinksNoWatchCacheOrRecord(t *testing.T) {
+	heavy := regexp.MustCompile(`^` + module + `(/applyset/|/internal/(kit/|stream|parentevents|perparent|progress|witness))`)
+	for folder, want := range map[string]bool{"apply": false, ".": true} {
+		if got := slices.ContainsFunc(linked(t, folder), heavy.MatchString); got != want {
+			t.Errorf("importing %s links any: %v", folder, got)
 		}
 	}
 }

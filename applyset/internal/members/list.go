@@ -104,7 +104,10 @@ func (l *List) types(ctx context.Context) (func(schema.GroupVersionKind) *Type, 
 			return nil, fail.Permanent(l.parent(), "IgnoreFields for %s: %w", gk, err)
 		}
 	}
-	salt := h.Value([]any{engine.NoUpdate, engine.Owner.Refer, strings.Join(engine.Earlier, "\n")})
+	salt := h.Value([]any{
+		engine.NoUpdate, engine.ExactPodTemplates, engine.Owner.Refer,
+		strings.Join(engine.Earlier, "\n"), strings.Join(engine.Owner.IgnoredKeeps, "\n"),
+	})
 	known := map[schema.GroupVersionKind]*Type{}
 	return func(gvk schema.GroupVersionKind) *Type {
 		t := known[gvk]

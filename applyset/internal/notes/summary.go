@@ -54,7 +54,7 @@ func (k *Keeper) UpToDate(m *members.Member, s *cache.Summary) *cache.Entry {
 	if s.APIVersion != m.GVK.Version || s.Entry.Applied != m.Form.Digest || hasAny(k.Engine.Folded()) {
 		return nil
 	}
-	if k.Verify[m.Ref] != nil || inplace.MayStray(m.GVK.GroupKind(), m.Form.Ignored) {
+	if k.Verify[m.Ref] != nil || inplace.MayStray(m.GVK.GroupKind(), m.Form.Ignored) || k.Engine.MayHaveAdditions(m.Form, s.Managers) {
 		return nil // a summary says nothing of ignored fields, or of other managers'
 	}
 	e := s.Entry

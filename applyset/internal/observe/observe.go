@@ -305,7 +305,7 @@ func (v *View) examine(ctx context.Context, m *members.Member, live *unstructure
 	}
 	if v.marks.Has(m.Ref, live) && v.Desired.Prepare(m) == nil {
 		req := converge.Request{Form: m.Form, Known: v.Notes.Known(m, false), Live: live}
-		if drift, asDesired := v.Notes.Engine.Examine(ctx, req); asDesired {
+		if first, drift := v.Notes.Engine.Examine(ctx, req); first.Reason == decide.AsDesired {
 			v.Notes.Settled(ctx, m, live, drift)
 			m.DropForm()
 			return

@@ -61,7 +61,9 @@ func (t *Takeover) refusal(ctx context.Context, m *members.Member, live *unstruc
 	released := marker.Set == t.Marks.ID && marker.Self == m.Ref
 	// A controller that copied the label owns it on the copy.
 	stripped := marker.Set == "" && label == t.Marks.ID && t.Marks.Wrote(live, "labels", keys.PartOf)
-	if released || stripped || t.Adopt || m.GVK.GroupKind() == object.Namespace {
+	// Package apply has made it for this parent. In another cluster, that name is somebody else's.
+	made := t.Parent.Set.Target == "" && keys.IsSignedFor(m.Ref, live, t.Parent.Ref)
+	if released || stripped || made || t.Adopt || m.GVK.GroupKind() == object.Namespace {
 		return nil
 	}
 	return fmt.Errorf("%w; turn on adoption (Adopt) to take it in", ErrNotMember)

@@ -39,7 +39,10 @@ func (t *Takeover) inherits(live *unstructured.Unstructured) bool {
 	if !t.children && !t.ownsAll() || label != "" && label != t.Marks.ID || !slices.Contains(t.Options.Kinds, gk) {
 		return false
 	}
-	return !t.unowned(ref) && metav1.IsControlledBy(live, t.Parent.Object) && !t.isOthersChild(ref, live)
+	if t.unowned(ref) || !metav1.IsControlledBy(live, t.Parent.Object) || t.isOthersChild(ref, live) {
+		return false
+	}
+	return t.Options.Only == nil || t.Options.Only(live)
 }
 
 // isOthersChild reports whether code that is still at work may have made a child that is not desired.

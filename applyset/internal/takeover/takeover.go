@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/cache"
@@ -32,6 +33,7 @@ type Options struct {
 	Tool             string
 	Kinds            []schema.GroupKind
 	AllChildren      bool
+	Only             func(client.Object) bool
 	KeepPodTemplates bool
 	Sets             []string
 }

@@ -1,4 +1,4 @@
-// Package after is the operator with reconcilekit. It takes over from package before, and can be rolled back to it.
+// Package after is the operator with a Kit. It takes over from package before or small, and can be rolled back to either.
 package after
 
 import (

@@ -1,4 +1,4 @@
-// Package api holds the Database type, which both versions of the operator serve.
+// Package api holds the Database type, which all versions of the operator serve.
 package api
 
 import (
@@ -29,7 +29,7 @@ type DatabaseSpec struct {
 	// Metrics adds a Service for metrics and, where its CRD is installed, a ServiceMonitor.
 	Metrics bool `json:"metrics,omitempty"`
 
-	// The earlier version ignores the fields below.
+	// Only the version with a Kit reads the fields below.
 
 	// CASecret names a Secret whose ca.crt is handed to clients with their credentials.
 	CASecret string `json:"caSecret,omitempty"`

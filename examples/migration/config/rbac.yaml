@@ -9,7 +9,7 @@ metadata:
   name: operator
   namespace: migration-system
 ---
-# Both versions run under this role, so that a rollback changes only the image.
+# All versions run under this role, so that a rollback changes only the image.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -21,11 +21,11 @@ rules:
   - apiGroups: [migration.example.com]
     resources: [databases/status]
     verbs: [patch]
-  # Only the earlier version needs this, for blockOwnerDeletion.
+  # For blockOwnerDeletion, which a Kit does not set.
   - apiGroups: [migration.example.com]
     resources: [databases/finalizers]
     verbs: [update]
-  # Only the earlier version needs update.
+  # Only the first version needs update.
   - apiGroups: [""]
     resources: [configmaps, secrets, services]
     verbs: [get, list, watch, create, update, patch, delete]

@@ -1,4 +1,4 @@
-// Package render builds a Database's children. Both versions of the operator use
+// Package render builds a Database's children. All versions of the operator use
 // it, so that all that differs between them is how they reconcile.
 package render
 

@@ -15,6 +15,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/examples/migration/after"
 	"github.com/reconcilekit/reconcilekit/examples/migration/before"
 	"github.com/reconcilekit/reconcilekit/examples/migration/render"
+	"github.com/reconcilekit/reconcilekit/examples/migration/small"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 )
 
@@ -24,6 +25,7 @@ func TestOnEnvtest(t *testing.T) {
 	t.Run("before", func(t *testing.T) { runManaged(t, cfg, "before", before.Setup) })
 	// The one new line. These tests set the StatefulSet's status themselves.
 	cfg = clustertest.StandIn(cfg, clustertest.StandInOptions{})
+	t.Run("small", func(t *testing.T) { runManaged(t, cfg, "small", small.Setup) })
 	t.Run("after", func(t *testing.T) { runManaged(t, cfg, "after", after.Setup) })
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/examples/migration/after"
 	"github.com/reconcilekit/reconcilekit/examples/migration/before"
 	"github.com/reconcilekit/reconcilekit/examples/migration/render"
+	"github.com/reconcilekit/reconcilekit/examples/migration/small"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 )
 
@@ -26,6 +27,10 @@ var onFake = map[string]fakeSetUp{
 	"before": func(_ *testing.T, builder *fake.ClientBuilder) (client.Client, reconcile.Reconciler) {
 		c := builder.Build()
 		return c, &before.Reconciler{Client: c}
+	},
+	"small": func(_ *testing.T, builder *fake.ClientBuilder) (client.Client, reconcile.Reconciler) {
+		c := fakeclient.Wrap(builder.Build())
+		return c, &small.Reconciler{Client: c}
 	},
 	"after": func(t *testing.T, builder *fake.ClientBuilder) (client.Client, reconcile.Reconciler) {
 		c := fakeclient.Wrap(builder.Build())

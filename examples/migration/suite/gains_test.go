@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"slices"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,8 +11,9 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 )
 
-// TestWhatOnlyTheLaterVersionDoes shows that each case tells the versions apart.
-func TestWhatOnlyTheLaterVersionDoes(t *testing.T) {
+// TestWhatOnlyTheLaterVersionsDo shows that each case tells the versions apart.
+func TestWhatOnlyTheLaterVersionsDo(t *testing.T) {
+	withoutAKit := []string{"refuses somebody else's object", "obeys a keep marker"}
 	for name, does := range map[string]func(f *fixture, reconcileOnce func() error) bool{
 		"refuses somebody else's object": func(f *fixture, reconcileOnce func() error) bool {
 			theirs := render.ConfigMap(f.db)
@@ -39,7 +41,8 @@ func TestWhatOnlyTheLaterVersionDoes(t *testing.T) {
 	} {
 		for version, setUp := range onFake {
 			t.Run(version+"/"+name, func(t *testing.T) {
-				if got := does(newFake(t, setUp, interceptor.Funcs{})); got != (version == "after") {
+				want := version == "after" || version == "small" && slices.Contains(withoutAKit, name)
+				if got := does(newFake(t, setUp, interceptor.Funcs{})); got != want {
 					t.Errorf("got %v", got)
 				}
 			})

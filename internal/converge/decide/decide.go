@@ -47,6 +47,7 @@ const (
 	Inconvertible Reason = "the server cannot convert it to a version in its managedFields"
 	Lingering     Reason = "an apply would leave a dropped field in force"
 	Leftovers     Reason = "earlier managers' fields in its Pod template stay until that changes"
+	Additions     Reason = "others have added fields to its Pod template"
 	BadMerge      Reason = "the server rejects the apply"
 	Rejected      Reason = "the server rejects the update"
 )
@@ -134,6 +135,8 @@ func present(f Facts) Decision {
 		return Decision{Nothing, AsDesired}
 	case f.Turn != Due && !f.Cached.Applied && !l.Applied:
 		return Decision{Wait, NotItsTurn} // it is a change, and not drift
+	case l.Additions == AdditionsUndecided:
+		return Decision{Probe, Additions}
 	case f.MustAsk:
 		return Decision{Ask, Differs}
 	case l.NewRevision && !l.PutOff:
@@ -144,6 +147,8 @@ func present(f Facts) Decision {
 		return Decision{Probe, Leftovers}
 	case !l.Rejected && l.Leftovers == LeftoversGo:
 		return Decision{Patch, Leftovers} // one write, as a fold of its own would give them up even if the change never follows
+	case !l.Rejected && l.Additions == AdditionsGo:
+		return Decision{Patch, Additions}
 	case !l.Rejected && l.Lingers:
 		return Decision{Patch, Lingering}
 	case !l.Rejected:

@@ -82,6 +82,8 @@ func TestNext(t *testing.T) {
 		"with leftovers":                {on(Due, Live{Differs: true, Leftovers: LeftoversUndecided}), Probe, Leftovers},
 		"with leftovers that go":        {on(Due, Live{Differs: true, Leftovers: LeftoversGo}), Patch, Leftovers},
 		"with leftovers, and at rest":   {on(Due, Live{Leftovers: LeftoversUndecided}), Nothing, AsDesired},
+		"with additions":                {Facts{Desired: member, Live: Live{State: Present, Differs: true, Additions: AdditionsUndecided}, MustAsk: true}, Probe, Additions},
+		"with additions that go":        {on(Held, Live{Differs: true, Applied: true, Additions: AdditionsGo}), Patch, Additions},
 		"a Secret that is rejected":     {on(Due, Live{Differs: true, Rejected: true, NoPatch: true, MayBeRewritten: true}), Probe, Rewritten},
 		"rewritten, with an edit left":  {on(Due, Live{Differs: true, Rejected: true, NoPatch: true, Rewritten: true, Edited: true}), Apply, Rewritten},
 		"rewritten, and in a new wave":  {on(Due, Live{Differs: true, Rejected: true, NoPatch: true, Rewritten: true, MarksDiffer: true}), Mark, Rewritten},

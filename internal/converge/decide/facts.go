@@ -86,7 +86,7 @@ type Live struct {
 	Foreign bool
 	// OldOwnerRef means that it comes from another set, and still refers to that one's parent.
 	OldOwnerRef bool
-	// WrongOwnerRef means that the garbage collector would miss it, or delete it though it is kept, and that only a Mark mends that.
+	// WrongOwnerRef means that the garbage collector would miss it, or that it would be deleted though it is kept. A Mark mends that.
 	WrongOwnerRef bool
 	// MarksDiffer means that a Mark would change it.
 	MarksDiffer bool
@@ -112,7 +112,21 @@ type Live struct {
 	// Edited means that it differs in more than what was rewritten, and that no Apply has yet tried to put that back.
 	Edited    bool
 	Leftovers LeftoverState
+	Additions AdditionState
 }
+
+// AdditionState is about what other managers have added to a Pod template.
+type AdditionState int
+
+// The states of additions.
+const (
+	// AdditionsStay is also the state of an object that has none, and of any if the caller leaves them alone.
+	AdditionsStay AdditionState = iota
+	// AdditionsUndecided means that only a dry run can tell whether they would stay gone.
+	AdditionsUndecided
+	// AdditionsGo means that some would.
+	AdditionsGo
+)
 
 // LeftoverState is about the fields of earlier managers in a Pod template.
 type LeftoverState int

@@ -1,4 +1,4 @@
-package direct
+package parentevents
 
 import (
 	"slices"
@@ -15,7 +15,7 @@ func TestAParentThatWasMadeAgainUnseenIsGoneFirst(t *testing.T) {
 		return func(parent client.Object) { got = append(got, what+" "+string(parent.GetUID())) }
 	}
 	first, second := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{UID: "1"}}, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{UID: "2"}}
-	handler := ParentEvents{Seen: note("seen"), Gone: note("gone")}.handler()
+	handler := Funcs{Seen: note("seen"), Gone: note("gone")}.handler()
 	handler.OnUpdate(first, first)
 	handler.OnUpdate(first, second)
 	if want := []string{"seen 1", "gone 1", "seen 2"}; !slices.Equal(got, want) {

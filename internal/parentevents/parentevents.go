@@ -1,4 +1,5 @@
-package direct
+// Package parentevents is the one handler on the informer of a manager's parents.
+package parentevents
 
 import (
 	"context"
@@ -11,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// ParentEvents takes what the manager's cache learns about parents. Either function may be nil.
-type ParentEvents struct {
+// Funcs takes what the manager's cache learns about parents. Either function may be nil.
+type Funcs struct {
 	// Seen gets each parent that is added or changed.
 	Seen func(parent client.Object)
 	// Gone gets each parent that has left the cache. That need not be a deletion: a parent
@@ -22,7 +23,7 @@ type ParentEvents struct {
 
 // Listen passes on the events of parentType's informer until ctx ends. It first waits for the
 // parent's CRD, if that is yet to be installed. A controller bounds the wait by its CacheSyncTimeout.
-func (e ParentEvents) Listen(ctx context.Context, informers cache.Informers, parentType client.Object) error {
+func (e Funcs) Listen(ctx context.Context, informers cache.Informers, parentType client.Object) error {
 	informer, err := awaitInformer(ctx, informers, parentType)
 	if err != nil {
 		return err
@@ -37,7 +38,7 @@ func (e ParentEvents) Listen(ctx context.Context, informers cache.Informers, par
 	return nil
 }
 
-func (e ParentEvents) handler() toolscache.ResourceEventHandler {
+func (e Funcs) handler() toolscache.ResourceEventHandler {
 	seen := func(obj any) {
 		if parent, ok := obj.(client.Object); ok && e.Seen != nil {
 			e.Seen(parent)
