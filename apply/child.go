@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -160,6 +162,11 @@ func (c *child) readCached(ctx context.Context) (client.Object, error) {
 }
 
 func (c *child) needsNothing(ctx context.Context, cached client.Object) bool {
+	// The entry of whoever writes the status is often the largest part of an object, and plays no part.
+	cached = object.Shallow(cached)
+	cached.SetManagedFields(slices.DeleteFunc(slices.Clone(cached.GetManagedFields()), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Subresource == "status"
+	}))
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(cached)
 	if err != nil {
 		return false

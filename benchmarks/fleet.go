@@ -18,6 +18,8 @@ import (
 
 const (
 	plainLoop = "createorupdate"
+	// smallLoop is the plain loop with apply.Object in place of CreateOrUpdate.
+	smallLoop = "apply"
 	drift     = "drift"
 	// drifted is how many parents have a member edited while the operator is down.
 	drifted     = 10
@@ -97,7 +99,7 @@ func (f fleet) render(parent client.Object) []client.Object {
 
 func (b *bench) compareFleets(ctx context.Context) error {
 	for _, f := range b.fleets() {
-		for _, who := range []string{library, plainLoop} {
+		for _, who := range []string{library, smallLoop, plainLoop} {
 			if err := b.runFleet(ctx, f, who, b.runs); err != nil {
 				return err
 			}

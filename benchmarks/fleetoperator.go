@@ -14,12 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/reconcilekit/reconcilekit"
+	"github.com/reconcilekit/reconcilekit/apply"
 )
 
 // fleetOperator reconciles every parent from its start, and renders in each pass, as a real one does.
@@ -37,7 +39,11 @@ type fleetOperator struct {
 }
 
 func startFleetOperator(ctx context.Context, who string, f fleet, l *link) (*fleetOperator, error) {
-	mgr, err := newManager(l, labels.Set{memberLabel: "true"})
+	transform := cache.TransformStripManagedFields()
+	if who == smallLoop {
+		transform = nil // without managedFields, it would read each object from the server
+	}
+	mgr, err := newManager(l, labels.Set{memberLabel: "true"}, transform)
 	if err != nil {
 		return nil, err
 	}
@@ -45,6 +51,11 @@ func startFleetOperator(ctx context.Context, who string, f fleet, l *link) (*fle
 	b := builder.ControllerManagedBy(mgr).For(&coordinationv1.Lease{})
 	pass := func(ctx context.Context, parent client.Object) (bool, reconcile.Result, error) {
 		return createOrUpdate(ctx, c, parent, f.render(parent))
+	}
+	if who == smallLoop {
+		pass = func(ctx context.Context, parent client.Object) (bool, reconcile.Result, error) {
+			return true, reconcile.Result{}, applyEach(ctx, c, parent, f.render(parent))
+		}
 	}
 	if who == library {
 		k, err := reconcilekit.New(mgr, "bench", reconcilekit.Config{Concurrency: concurrency})
@@ -85,6 +96,15 @@ func startFleetOperator(ctx context.Context, who string, f fleet, l *link) (*fle
 	ctx, o.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	go func() { o.exited <- mgr.Start(ctx) }()
 	return o, nil
+}
+
+func applyEach(ctx context.Context, c client.Client, parent client.Object, desired []client.Object) error {
+	for _, obj := range desired {
+		if _, err := apply.Object(ctx, c, parent, obj, apply.Options{Manager: "bench"}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (o *fleetOperator) beginRound() {

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -61,15 +62,15 @@ type job struct {
 }
 
 // newManager's cache holds only what has the given label.
-func newManager(l *link, cached labels.Set) (manager.Manager, error) {
+func newManager(l *link, cached labels.Set, transform toolscache.TransformFunc) (manager.Manager, error) {
 	return manager.New(l.config(), manager.Options{
 		Metrics: metricsserver.Options{BindAddress: "0"},
-		Cache:   cache.Options{DefaultLabelSelector: cached.AsSelector(), DefaultTransform: cache.TransformStripManagedFields()},
+		Cache:   cache.Options{DefaultLabelSelector: cached.AsSelector(), DefaultTransform: transform},
 	})
 }
 
 func newOperator(s setting, cached labels.Set) (*operator, error) {
-	mgr, err := newManager(s.link, cached)
+	mgr, err := newManager(s.link, cached, cache.TransformStripManagedFields())
 	return &operator{setting: s, mgr: mgr, jobs: map[client.ObjectKey]job{}, exited: make(chan error, 1)}, err
 }
 

@@ -66,7 +66,7 @@ func (b *bench) fleetTables() string {
 		}
 		var rows [][]string
 		add := func(title string, cell func(who string) string) {
-			rows = append(rows, []string{title, cell(library), cell(plainLoop)})
+			rows = append(rows, []string{title, cell(library), cell(smallLoop), cell(plainLoop)})
 		}
 		for _, step := range fleetSteps {
 			add(stepTitles[step], func(who string) string {
@@ -75,7 +75,7 @@ func (b *bench) fleetTables() string {
 		}
 		add("Heap per member", func(who string) string { return bytesize(b.median(f.key(who, restart), retained)) })
 		add("Peak heap in a restart", func(who string) string { return bytesize(b.median(f.key(who, restart), resident)) })
-		tables = append(tables, markdown([]string{f.title(), library, "CreateOrUpdate"}, rows))
+		tables = append(tables, markdown([]string{f.title(), "A Kit", "apply.Object", "CreateOrUpdate"}, rows))
 	}
 	return strings.Join(tables, "\n")
 }

@@ -35,6 +35,14 @@ func (b *bench) targets() []target {
 		atMost(1.5, over(restart, seconds), times, "%s: restart, time over CreateOrUpdate", f.title())
 		atMost(1.5, over(drift, seconds), times, "%s: restart with drift, time over CreateOrUpdate", f.title())
 		atMost(0.5, over(restart, retained), times, "%s: heap over CreateOrUpdate", f.title())
+
+		smallOver := func(step string, of field) float64 {
+			return b.median(f.key(smallLoop, step), of) / b.median(f.key(plainLoop, step), of)
+		}
+		atMost(0, b.worst(f.key(smallLoop, idle), requests), count, "%s, apply.Object: requests in an idle pass", f.title())
+		atMost(1, smallOver(restart, requests), times, "%s, apply.Object: restart, requests over CreateOrUpdate", f.title())
+		atMost(2, smallOver(idle, seconds), times, "%s, apply.Object: idle pass, time over CreateOrUpdate", f.title())
+		atMost(2, smallOver(restart, seconds), times, "%s, apply.Object: restart, time over CreateOrUpdate", f.title())
 	}
 	usual, big := b.fleets()[0], b.bigFleet()
 	grown := func(step string, of field) float64 {

@@ -1,57 +1,33 @@
 // Command mutate takes each safety rule out of the library in turn, and fails
 // unless the test that is meant to guard the rule then fails. It leaves the
-// checkout alone: the edited file goes to go test as an overlay.
+// checkout alone: the edited files go to go test as an overlay.
 //
-// Usage, from the module's root: go run ./hack/mutate [REGEXP]
+// Usage, from the module's root: go run ./hack/mutate [-search DURATION [-seed N]] [REGEXP]
+//
+// With -search, the random histories of test/search have to notice, in place of that test.
 package main
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 )
 
-func main() {
-	log.SetFlags(0)
-	only, err := regexp.Compile(strings.Join(os.Args[1:], "|"))
-	if err != nil {
-		log.Fatal(err)
-	}
-	var tried, caught atomic.Int64
-	var runs errgroup.Group
-	runs.SetLimit(runtime.NumCPU() + 1) // a run spends much of its time waiting
-	for _, m := range mutants {
-		if !only.MatchString(m.rule) {
-			continue
-		}
-		tried.Add(1)
-		runs.Go(func() error {
-			if err := m.try(); err != nil {
-				fmt.Printf("MISSED  %s: %v\n", m.rule, err)
-			} else {
-				caught.Add(1)
-				fmt.Printf("caught  %s\n", m.rule)
-			}
-			return nil
-		})
-	}
-	_ = runs.Wait() // a miss is counted
-	fmt.Printf("%d of %d removed rules made a test fail\n", caught.Load(), tried.Load())
-	if caught.Load() < tried.Load() || tried.Load() == 0 {
-		os.Exit(1)
-	}
-}
+var (
+	search = flag.Duration("search", 0, "search this long for each mutant, and run no other test")
+	seed   = flag.Uint64("seed", 0, "the first seed of each search")
+)
 
 // mutant replaces the one occurrence of a text in a file.
 type mutant struct {
@@ -60,38 +36,94 @@ type mutant struct {
 	test string
 }
 
-func (m mutant) try() (err error) {
-	source, err := os.ReadFile(m.file)
+func main() {
+	log.SetFlags(0)
+	flag.Parse()
+	if err := run(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run() (err error) {
+	only, err := regexp.Compile(strings.Join(flag.Args(), "|"))
 	if err != nil {
 		return err
 	}
-	if n := bytes.Count(source, []byte(m.from)); n != 1 {
-		return fmt.Errorf("%s has the text %d times, so this mutant is out of date", m.file, n)
-	}
-	dir, err := os.MkdirTemp("", "mutant")
+	chosen := slices.DeleteFunc(slices.Clone(mutants), func(m mutant) bool { return !only.MatchString(m.rule) })
+	dir, err := os.MkdirTemp("", "mutants")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	edited, overlay := filepath.Join(dir, "edited.go"), filepath.Join(dir, "overlay.json")
-	mapping, err := json.Marshal(map[string]map[string]string{"Replace": {m.file: edited}})
-	if err := errors.Join(err, os.WriteFile(overlay, mapping, 0o600),
-		os.WriteFile(edited, bytes.Replace(source, []byte(m.from), []byte(m.to), 1), 0o600)); err != nil {
+	builds, err := plan(dir, chosen)
+	if err != nil {
 		return err
 	}
 
+	var caught atomic.Int64
+	var runs errgroup.Group
+	runs.SetLimit(2 * runtime.NumCPU()) // a run spends much of its time waiting
+	if *search > 0 {
+		runs.SetLimit(1) // a search takes all cores
+	}
+	for _, m := range chosen {
+		runs.Go(func() error {
+			if finding, err := m.try(builds[m.rule]); err != nil {
+				fmt.Printf("MISSED  %s: %v\n", m.rule, err)
+			} else {
+				caught.Add(1)
+				fmt.Printf("caught  %s\n%s", m.rule, finding)
+			}
+			return nil
+		})
+	}
+	_ = runs.Wait() // a miss is counted
+	summary := fmt.Sprintf("%d of %d removed rules made a test fail", caught.Load(), len(chosen))
+	if int(caught.Load()) < len(chosen) || len(chosen) == 0 {
+		return errors.New(summary)
+	}
+	fmt.Println(summary)
+	return nil
+}
+
+// These match what a failed test says first, and what a search has found.
+var (
+	firstFailure  = regexp.MustCompile(`(?m)^ +\w+\.go:\d+: .{0,150}|^panic: .{0,150}`)
+	searchSummary = regexp.MustCompile(`(?m)^ +search_test.go:\d+: (\d+ histories|Seed \d+).*\n`)
+)
+
+// try returns what has failed, so that a reader can tell that it was this mutant.
+func (m mutant) try(b *build) (finding string, err error) {
+	pkg, args := m.testArgs()
+	binary, err := b.binary(pkg)
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.Command(binary, append(args, "-test.failfast")...)
+	cmd.Dir = pkg
+	cmd.Env = append(cmd.Environ(), "RECONCILEKIT_PATIENCE=15s", chosenVariable+"="+m.rule)
+	out, err := cmd.CombinedOutput()
+	switch {
+	case err == nil:
+		return "", errors.New("the tests pass without it")
+	case !bytes.Contains(out, []byte("--- FAIL")):
+		return "", fmt.Errorf("no test ran:\n%s", out)
+	case *search == 0:
+		return fmt.Sprintf("        %s\n", bytes.TrimSpace(firstFailure.Find(out))), nil
+	case !bytes.Contains(out, []byte("It is not so that")):
+		return "", fmt.Errorf("the search failed, but by no invariant:\n%s", out)
+	}
+	return string(bytes.Join(searchSummary.FindAll(out, -1), nil)), nil
+}
+
+func (m mutant) testArgs() (pkg string, args []string) {
+	if *search > 0 {
+		return "./test/search", []string{"-test.run", "RandomHistories",
+			"-search.for", search.String(), "-search.seed", fmt.Sprint(*seed), "-search.shrink=0", "-search.release=false"}
+	}
 	pkg, pattern, ok := strings.Cut(m.test, " ")
 	if !ok {
 		pkg, pattern = "./test/kit", m.test
 	}
-	cmd := exec.Command("go", "test", "-vet=off", "-count=1", "-failfast", "-parallel=8", "-overlay", overlay, "-run", pattern, pkg)
-	cmd.Env = append(os.Environ(), "RECONCILEKIT_PATIENCE=15s")
-	out, err := cmd.CombinedOutput()
-	switch {
-	case err == nil:
-		return errors.New("the tests pass without it")
-	case !bytes.Contains(out, []byte("--- FAIL")):
-		return fmt.Errorf("no test ran:\n%s", out)
-	}
-	return nil
+	return pkg, []string{"-test.parallel=8", "-test.timeout=10m", "-test.run", pattern}
 }

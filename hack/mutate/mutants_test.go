@@ -16,3 +16,13 @@ func TestEachMutantStillApplies(t *testing.T) {
 		}
 	}
 }
+
+func TestEachRuleHasOneMutant(t *testing.T) {
+	seen := map[string]bool{}
+	for _, m := range mutants {
+		if seen[m.rule] {
+			t.Errorf("%q is there twice, and the environment could choose only one", m.rule)
+		}
+		seen[m.rule] = true
+	}
+}

@@ -89,7 +89,15 @@ func dropUnset(v reflect.Value, content any) {
 func dropUnsetFields(v reflect.Value, content map[string]any) {
 	// In a custom resource, an empty struct can be required, or switch on defaults.
 	builtIn := strings.HasPrefix(v.Type().PkgPath(), "k8s.io/")
+	hasNull := false
+	for _, value := range content {
+		hasNull = hasNull || value == nil
+	}
 	for i := range v.NumField() {
+		// Most fields are unset, and to look up their tags is the main cost.
+		if v.Field(i).Kind() != reflect.Struct && !hasNull && v.Field(i).IsZero() {
+			continue
+		}
 		field := v.Type().Field(i)
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		value, present := content[name]

@@ -2,6 +2,7 @@ package converge
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -103,6 +104,11 @@ func (t *task) changesTemplate(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	dropped := fields.AppliedPodTemplate(t.live.Object, t.engine.Manager).Difference(fields.AppliedPodTemplate(after.Object, prober))
+	applied, errApplied := fields.AppliedPodTemplate(t.live, t.engine.Manager)
+	desired, errDesired := fields.AppliedPodTemplate(after, prober)
+	if err := errors.Join(errApplied, errDesired); err != nil {
+		return false, err
+	}
+	dropped := applied.Difference(desired)
 	return !dropped.Empty() || !reflect.DeepEqual(podtemplate.Of(t.live.Object), podtemplate.Of(after.Object)), nil
 }

@@ -75,8 +75,7 @@ func (o Owner) hasRival(live *unstructured.Unstructured) bool {
 func (o Owner) set(body *unstructured.Unstructured, f *Form, live *unstructured.Unstructured) {
 	switch wanted, has := o.Wants(f.Ref, f.Object, live), o.Owns(body); {
 	case wanted && !has:
-		body.SetOwnerReferences(append(body.GetOwnerReferences(), o.reference(f, live)))
-		o.KeepAsItIs(body, f, live)
+		body.SetOwnerReferences(append(body.GetOwnerReferences(), o.asItIs(o.reference(f, live), live)))
 	case !wanted && has && o.If != nil:
 		if rest := o.Others(body); len(rest) > 0 {
 			body.SetOwnerReferences(rest)
@@ -93,10 +92,20 @@ func (o Owner) KeepAsItIs(body *unstructured.Unstructured, f *Form, live *unstru
 		return
 	}
 	refs := body.GetOwnerReferences()
-	if i, existing := indexOfOwner(refs, o.UID), referenceTo(live, o.UID); i >= 0 && existing != nil {
-		refs[i].Controller, refs[i].BlockOwnerDeletion = existing.Controller, existing.BlockOwnerDeletion
+	if i := indexOfOwner(refs, o.UID); i >= 0 {
+		refs[i] = o.asItIs(refs[i], live)
 		body.SetOwnerReferences(refs)
 	}
+}
+
+func (o Owner) asItIs(ref metav1.OwnerReference, live *unstructured.Unstructured) metav1.OwnerReference {
+	if live == nil {
+		return ref
+	}
+	if existing := referenceTo(live, o.UID); existing != nil {
+		ref.Controller, ref.BlockOwnerDeletion = existing.Controller, existing.BlockOwnerDeletion
+	}
+	return ref
 }
 
 // Restated returns live's references with the owner's in its current API version, or in the one that desired gives

@@ -15,8 +15,10 @@ import (
 
 // spares reports whether a claim, Namespace or CRD stays without the reference. One that has it keeps it.
 func (o Owner) spares(ref report.Ref, desired, live client.Object) bool {
-	hasReference := o.Owns(desired) || !object.IsNil(live) && o.Owns(live)
-	return o.Standalone && object.HoldsData(object.GroupKind(ref)) && !hasReference
+	if !o.Standalone || !object.HoldsData(object.GroupKind(ref)) {
+		return false
+	}
+	return !o.Owns(desired) && (object.IsNil(live) || !o.Owns(live))
 }
 
 // applied returns the value for the annotation of that name.

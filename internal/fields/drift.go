@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -72,7 +71,7 @@ type trailStep struct {
 // place is a position in the walk.
 type place struct {
 	path uint64
-	own  *tree
+	own  tree
 	// atomic is set inside a value that is owned as a whole. quantity is set where "1000m" equals "1".
 	atomic, quantity bool
 }
@@ -169,13 +168,11 @@ func (c *comparison) object(at place, want, got map[string]any) {
 		}
 		c.descend(trailStep{key: key}, next, value, got[key])
 	}
-	at.own.steps(func(step fieldpath.PathElement) {
-		if step.FieldName != nil {
-			if _, wanted := want[*step.FieldName]; !wanted {
-				c.note(at.path, *step.FieldName)
-			}
+	for name := range at.own.fieldNames {
+		if _, wanted := want[name]; !wanted {
+			c.note(at.path, name)
 		}
-	})
+	}
 }
 
 func (c *comparison) atomicList(at place, want, got []any) {

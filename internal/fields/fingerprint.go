@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
 )
@@ -55,7 +54,7 @@ type fingerprinter struct {
 }
 
 // add appends a value. own is nil inside one that is owned as a whole.
-func (p *fingerprinter) add(key string, own *tree, value any, quantity bool) {
+func (p *fingerprinter) add(key string, own tree, value any, quantity bool) {
 	at := len(p.nodes)
 	p.nodes = append(p.nodes, hashed{key: uint32(p.h.Value(key))})
 	quantity = quantity || holdsQuantities(key)
@@ -69,11 +68,9 @@ func (p *fingerprinter) add(key string, own *tree, value any, quantity bool) {
 				p.add(name, nil, field, quantity)
 			}
 		}
-		own.steps(func(step fieldpath.PathElement) {
-			if step.FieldName != nil {
-				p.add(*step.FieldName, own.child(step), value[*step.FieldName], quantity)
-			}
-		})
+		for name := range own.fieldNames {
+			p.add(name, own.field(name), value[name], quantity)
+		}
 	case []any:
 		elements, found := own.elements(), 0
 		for _, item := range value {

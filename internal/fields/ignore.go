@@ -28,13 +28,13 @@ func Leave(paths []Path, want, live map[string]any, manager string) {
 var openMaps = []string{"metadata", "labels", "annotations", "data", "binaryData", "nodeSelector"}
 
 type ownership struct {
-	ours   *tree
-	all    []*tree
+	ours   tree
+	all    []tree
 	atomic bool
 }
 
-func (o ownership) descend(step func(*tree) *tree) ownership {
-	next := ownership{ours: step(o.ours), atomic: o.atomic || slices.ContainsFunc(o.all, (*tree).leaf)}
+func (o ownership) descend(step func(tree) tree) ownership {
+	next := ownership{ours: step(o.ours), atomic: o.atomic || slices.ContainsFunc(o.all, tree.leaf)}
 	for _, t := range o.all {
 		next.all = append(next.all, step(t))
 	}
@@ -51,7 +51,7 @@ func leave(path Path, want, live any, own ownership) {
 				twin := twinOf(item, i, items, at.key)
 				// An item that is new to a live object is created with the field, as a new object is.
 				if twin != nil || live == nil {
-					leave(path[1:], item, twin, own.descend(func(t *tree) *tree { return t.item(twin) }))
+					leave(path[1:], item, twin, own.descend(func(t tree) tree { return t.item(twin) }))
 				}
 			}
 		}
@@ -59,7 +59,7 @@ func leave(path Path, want, live any, own ownership) {
 	}
 	wanted, _ := want.(map[string]any)
 	fields, _ := live.(map[string]any)
-	own = own.descend(func(t *tree) *tree { return t.field(at.key) })
+	own = own.descend(func(t tree) tree { return t.field(at.key) })
 	if len(path) > 1 {
 		inner, added := wanted[at.key], map[string]any{}
 		if inner == nil && slices.Contains(openMaps, at.key) {
@@ -112,7 +112,7 @@ func Applied(live map[string]any, manager string) map[string]any {
 }
 
 // ownedPart leaves out what others have added to a value, so that we do not claim it.
-func ownedPart(value any, ours *tree) any {
+func ownedPart(value any, ours tree) any {
 	if ours == nil || ours.leaf() {
 		return value
 	}
@@ -126,9 +126,9 @@ func ownedPart(value any, ours *tree) any {
 		}
 		return part
 	case []any:
-		part := []any{}
+		part, elements := []any{}, ours.elements()
 		for _, item := range value {
-			if node := ours.item(item); node != nil {
+			if node := itemIn(elements, item); node != nil {
 				part = append(part, ownedPart(item, node))
 			}
 		}

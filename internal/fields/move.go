@@ -25,20 +25,27 @@ func OwnsInPodTemplate(live map[string]any, managers []string, manager string) b
 func OthersOwnAt(live map[string]any, ours, path []string) bool {
 	return slices.ContainsFunc(managedFields(live), func(entry map[string]any) bool {
 		name, _ := entry["manager"].(string)
-		at, _ := entry["fieldsV1"].(map[string]any)
+		at := treeOf(entry)
 		for _, field := range path {
-			at, _ = at["f:"+field].(map[string]any)
+			at = at.field(field)
 		}
 		return at != nil && !slices.Contains(ours, name)
 	})
 }
 
 // AppliedPodTemplate returns the fields of the Pod template that manager has applied.
-func AppliedPodTemplate(live map[string]any, manager string) *fieldpath.Set {
-	if ours := appliedBy(live, manager); ours != nil {
-		return inPodTemplate((*fieldpath.Set)(ours))
+func AppliedPodTemplate(live *unstructured.Unstructured, manager string) (*fieldpath.Set, error) {
+	for _, entry := range live.GetManagedFields() {
+		if !IsApplier(entry, manager) {
+			continue
+		}
+		set, err := ReadEntry(entry)
+		if err != nil {
+			return nil, err
+		}
+		return inPodTemplate(set), nil
 	}
-	return &fieldpath.Set{}
+	return &fieldpath.Set{}, nil
 }
 
 // MovePodTemplate returns a copy of live in which the manager to owns the Pod template's fields

@@ -3,97 +3,70 @@
 package fields
 
 import (
-	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// tree is what a manager owns at and below one path. nil is a path that is not
-// owned. An empty tree is a leaf: a scalar, or an atomic value that is owned as a whole.
-type tree fieldpath.Set
+// tree is what a manager owns at and below one path, as managedFields have it. It is read in place,
+// since to build a fieldpath.Set for each comparison would take longer than the comparison.
+//
+// nil is a path that is not owned. A tree with no children is a leaf: a scalar, or an atomic value that is owned as a whole.
+type tree map[string]any
 
 // treeOf returns the fields of a managedFields entry.
-func treeOf(entry map[string]any) *tree {
-	var set fieldpath.Set
-	if fields, _ := entry["fieldsV1"].(map[string]any); !fill(&set, fields) || set.Empty() {
+func treeOf(entry map[string]any) tree {
+	fields, _ := entry["fieldsV1"].(map[string]any)
+	if tree(fields).leaf() {
 		return nil // the server stores no such entry
 	}
-	return (*tree)(&set)
+	return fields
 }
 
-// fill is Set.FromJSON for decoded JSON. Encoding it again just to call FromJSON is too slow.
-func fill(set *fieldpath.Set, fields map[string]any) bool {
-	for _, key := range slices.Sorted(maps.Keys(fields)) { // the set's own order, so that inserting is cheap
-		if key == "." {
-			continue
-		}
-		step, err := fieldpath.DeserializePathElement(key)
-		if errors.Is(err, fieldpath.ErrUnknownPathElementType) {
-			continue
-		}
-		below, _ := fields[key].(map[string]any)
-		_, member := below["."]
-		leaf := len(below) == 0 || member && len(below) == 1
-		if err != nil || !leaf && !fill(set.Children.Descend(step), below) {
-			return false
-		}
-		if leaf || member {
-			set.Members.Insert(step)
-		}
-	}
-	return true
+func (t tree) field(name string) tree {
+	below, _ := t["f:"+name].(map[string]any)
+	return below
 }
 
-func (t *tree) child(step fieldpath.PathElement) *tree {
-	if t == nil {
-		return nil
-	}
-	if below, ok := t.Children.Get(step); ok {
-		return (*tree)(below)
-	}
-	if t.Members.Has(step) {
-		return &tree{}
-	}
-	return nil
+func (t tree) leaf() bool {
+	_, ownsItself := t["."]
+	return t != nil && (len(t) == 0 || len(t) == 1 && ownsItself)
 }
 
-func (t *tree) field(name string) *tree { return t.child(fieldpath.PathElement{FieldName: &name}) }
-
-func (t *tree) leaf() bool { return t != nil && (*fieldpath.Set)(t).Empty() }
-
-// steps visits each child's step once.
-func (t *tree) steps(visit func(fieldpath.PathElement)) {
-	if t == nil {
-		return
-	}
-	t.Members.Iterate(visit)
-	t.Children.Iterate(func(step fieldpath.PathElement) {
-		if !t.Members.Has(step) {
-			visit(step)
+// fieldNames yields those of the owned fields, in no order.
+func (t tree) fieldNames(yield func(string) bool) {
+	for key := range t {
+		if name, isField := strings.CutPrefix(key, "f:"); isField && !yield(name) {
+			return
 		}
-	})
+	}
 }
 
 // element is one owned item of a list that merges by key or by value.
 type element struct {
 	id   any
-	node *tree
+	node tree
 }
 
-func (t *tree) elements() (all []element) {
-	t.steps(func(step fieldpath.PathElement) {
-		if step.Value != nil {
-			all = append(all, element{(*step.Value).Unstructured(), t.child(step)})
-		} else if step.Key != nil {
-			key := map[string]any{}
+// elements returns them in the same order each time.
+func (t tree) elements() (all []element) {
+	for _, key := range slices.Sorted(maps.Keys(t)) {
+		step, err := fieldpath.DeserializePathElement(key)
+		below, _ := t[key].(map[string]any)
+		switch {
+		case err != nil: // it is the mark for the list itself
+		case step.Value != nil:
+			all = append(all, element{(*step.Value).Unstructured(), below})
+		case step.Key != nil:
+			id := map[string]any{}
 			for _, field := range *step.Key {
-				key[field.Name] = field.Value.Unstructured()
+				id[field.Name] = field.Value.Unstructured()
 			}
-			all = append(all, element{key, t.child(step)})
+			all = append(all, element{id, below})
 		}
-	})
+	}
 	return all
 }
 
@@ -112,8 +85,10 @@ func (e element) names(item any, defaults bool) bool {
 	return fields != nil
 }
 
-func (t *tree) item(item any) *tree {
-	for _, e := range t.elements() {
+func (t tree) item(item any) tree { return itemIn(t.elements(), item) }
+
+func itemIn(elements []element, item any) tree {
+	for _, e := range elements {
 		if e.names(item, false) {
 			return e.node
 		}
@@ -145,7 +120,7 @@ func managedFields(live map[string]any) []map[string]any {
 }
 
 // appliedBy returns the fields that manager has applied.
-func appliedBy(live map[string]any, manager string) *tree {
+func appliedBy(live map[string]any, manager string) tree {
 	for _, entry := range managedFields(live) {
 		if entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"] == nil {
 			return treeOf(entry)

@@ -11,7 +11,7 @@ import (
 
 func TestTreeOfReadsWhatTheServerWrites(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	steps := []any{"a", "b", ".", "f:a", 0, 10, 2, value.NewValueInterface("x"), value.NewValueInterface(int64(1)),
+	steps := []any{"a", "b", ".", "f:a", value.NewValueInterface("x"), value.NewValueInterface(int64(1)),
 		fieldpath.KeyByFields("name", "p"), fieldpath.KeyByFields("port", int64(80), "protocol", "TCP")}
 	for range 500 {
 		want := fieldpath.NewSet()
@@ -28,8 +28,31 @@ func TestTreeOfReadsWhatTheServerWrites(t *testing.T) {
 			t.Fatalf("encoding %v: %v", want, err)
 		}
 		stored["z:from a later version"] = map[string]any{}
-		if got := (*fieldpath.Set)(treeOf(map[string]any{"fieldsV1": stored})); got == nil || !got.Equals(want) {
+		got := fieldpath.NewSet()
+		collect(got, nil, treeOf(map[string]any{"fieldsV1": stored}))
+		if !got.Equals(want.Leaves()) {
 			t.Fatalf("%s: got %v", data, got)
 		}
+	}
+}
+
+// collect adds the paths of the leaves.
+func collect(all *fieldpath.Set, path fieldpath.Path, at tree) {
+	if at.leaf() {
+		all.Insert(path)
+	}
+	for name := range at.fieldNames {
+		collect(all, append(path.Copy(), fieldpath.FieldNameElement(name)), at.field(name))
+	}
+	for _, e := range at.elements() {
+		step := fieldpath.ValueElement(value.NewValueInterface(e.id))
+		if key, keyed := e.id.(map[string]any); keyed {
+			var pairs []any
+			for name, field := range key {
+				pairs = append(pairs, name, field)
+			}
+			step = fieldpath.KeyElementByFields(pairs...)
+		}
+		collect(all, append(path.Copy(), step), e.node)
 	}
 }

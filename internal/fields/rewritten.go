@@ -8,7 +8,7 @@ func KeepOwned(want, live map[string]any, manager string) {
 	keepOwned(want, live, appliedBy(live, manager))
 }
 
-func keepOwned(want, live any, own *tree) any {
+func keepOwned(want, live any, own tree) any {
 	if own == nil || live == nil {
 		return want
 	}
