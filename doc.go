@@ -11,6 +11,8 @@
 //   - inputs wakes a parent when something that it has read changes.
 //   - workloads restarts Pods on a change of configuration, grows volumes, and explains a wait.
 //
+// In a controller that you have already, start with package apply, which takes the place of CreateOrUpdate.
+//
 // Make a [Kit] with [New], and give its [Kit.Source] to your controller. Call
 // [Kit.Sync] while the parent lives and [Kit.Teardown] once it is being deleted.
 // Neither blocks: each does what can be done now, and its [Result] says what it

@@ -17,7 +17,7 @@ import (
 )
 
 // Apply is [Plan.Forward] for a function that writes one object. write gets a copy, must
-// leave the server's reply in it, and says what it did, all as controllerutil.CreateOrUpdate
+// leave the server's reply in it, and says what it did, all as apply.Object
 // does. checks, which may be nil, judge that reply. An object that is not ready asks for a requeue.
 //
 // An object waits, and does not fail, while a webhook in the plan is not up yet. A webhook
