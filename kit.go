@@ -153,7 +153,7 @@ func New(c cluster.Cluster, name string, config Config) (*Kit, error) {
 
 // NewWithClient is [New] without a manager, as in a unit test. It writes through
 // c, finds kinds with c's RESTMapper, and reads through reader, which must not be
-// a cache. It has no [Kit.Source] and no Events.
+// a cache. It has no [Kit.Source] and no Events, so prefer [New] outside tests.
 func NewWithClient(c client.Client, reader client.Reader, name string, config Config) (*Kit, error) {
 	if config.Events {
 		return nil, errors.New("reconcilekit: Config.Events needs a manager; use New, not NewWithClient")

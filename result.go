@@ -68,6 +68,7 @@ func (r Result) Entry(desired client.Object) (report.Entry, bool) {
 
 // Requeue says when to look again. Return it from Reconcile with the call's
 // error; after an error it is empty, and the controller's backoff applies.
+// Prefer [Kit.Finish], unless you write the status yourself.
 func (r Result) Requeue() reconcile.Result {
 	switch {
 	case r.err != nil || r.paused && !r.stale:
@@ -100,6 +101,7 @@ func (r Result) Get(ctx context.Context, obj client.Object) error {
 // Condition returns the parent's Ready condition, for meta.SetStatusCondition.
 // Its reason is Ready, Progressing, Failed, Paused, Deleting, DeletionStuck or
 // Deleted. Its message is capped, and stays the same while nothing changes.
+// Prefer [Kit.Finish], which writes it, unless you need another type of condition.
 func (r Result) Condition() metav1.Condition {
 	c := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, ObservedGeneration: r.generation}
 	c.Reason, c.Message = r.summary()

@@ -41,7 +41,8 @@ func ExampleObject() {
 func ExampleObject_setOnlyAtCreation() {
 	_ = func(ctx context.Context, r *Reconciler, shop *Shop) error {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: shop.Name}, StringData: map[string]string{"password": rand.Text()}}
-		_, err := apply.Object(ctx, r.Client, shop, secret, apply.Options{Manager: "shop-operator", IgnoreFields: []string{"data.password"}})
+		opts := apply.Options{Manager: "shop-operator", OldManagers: []string{"manager"}, IgnoreFields: []string{"data.password"}}
+		_, err := apply.Object(ctx, r.Client, shop, secret, opts)
 		return err
 	}
 }
@@ -49,13 +50,13 @@ func ExampleObject_setOnlyAtCreation() {
 // With waves and prune, that is an ordered Reconcile with no record and no finalizer.
 func ExampleObject_withWavesAndPrune() {
 	_ = func(ctx context.Context, r *Reconciler, shop *Shop) (ctrl.Result, error) {
-		desired := render(shop)
+		desired, opts := render(shop), apply.Options{Manager: "shop-operator", OldManagers: []string{"manager"}}
 		plan, err := waves.Sort(r.Scheme(), desired, waves.Options{})
 		if err != nil {
 			return ctrl.Result{}, err
 		}
 		entries, err := plan.Apply(ctx, nil, func(ctx context.Context, obj client.Object) (controllerutil.OperationResult, error) {
-			return apply.Object(ctx, r.Client, shop, obj, apply.Options{Manager: "shop-operator"})
+			return apply.Object(ctx, r.Client, shop, obj, opts)
 		})
 		if err == nil && entries.Done() {
 			kinds := []client.ObjectList{&appsv1.DeploymentList{}, &corev1.SecretList{}}

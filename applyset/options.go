@@ -65,7 +65,8 @@ type Remote struct {
 // Options tune one pass. The zero value takes nothing that is not in the set already.
 type Options struct {
 	// Adopt takes in a desired object that exists, unless it has another
-	// controller, or is in another set whose parent still exists.
+	// controller, or is in another set whose parent still exists. For children
+	// that have a controller reference to the parent, prefer Takeover.Kinds.
 	Adopt bool
 	// Takeover names what managed the objects before.
 	Takeover Takeover
@@ -87,7 +88,7 @@ type Options struct {
 	OptionalKinds []schema.GroupKind
 	// OwnerRefs gives members a native reference to the parent, where that is
 	// legal and they have no keep marker. A foreground deletion of the parent
-	// then deletes those members at once, in no order.
+	// then deletes those members at once, in no order. With a Kit, prefer its option Collect.
 	OwnerRefs bool
 	// OwnerRefIf takes the place of OwnerRefs, for a set that the garbage collector
 	// tears down. It is asked about the desired and the live object, concurrently. A

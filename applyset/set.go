@@ -194,6 +194,8 @@ func (s *Set) Undesired() []report.Ref { return s.view.Undesired() }
 // Namespace or CRD that a desired object needs: those come back by name alone,
 // and the gate leaves them be. Otherwise it fails if a lookup, a list or an apply
 // of this pass has failed.
+//
+// With waves.Backward, prefer [Set.Pruner], which sends fewer lists.
 func (s *Set) Dropped(ctx context.Context) ([]client.Object, error) {
 	return s.Pruner(nil).Dropped(ctx)
 }

@@ -1,6 +1,9 @@
 // Package applyset applies a parent's members and tracks them on the cluster, as
 // a KEP-3659 ApplySet with kubectl's ID, labels and annotations.
 //
+// Prefer a reconcilekit.Kit, which is built on this package, unless you need steps of
+// your own between the Kit's. For children that an ownerRef can track, package apply may be enough.
+//
 // Make one [Tracker] for a controller. In each reconcile, [Tracker.Open] the
 // parent's [Set] with all desired objects, [Set.Apply] them in as many steps as
 // you like, and hand what [Set.Dropped] returns to package prune. The parent's record

@@ -6,6 +6,8 @@
 // serves all parents, only the objects that were read are held, and reading one
 // again costs no request until it changes.
 //
+// With a Kit, prefer its method Inputs, which needs no source or sweep of its own.
+//
 // The usual mistake is to leave out [Tracker.Sweep] at the end of Reconcile. A
 // parent then goes on being woken by all that it has ever read.
 package inputs

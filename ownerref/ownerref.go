@@ -7,6 +7,8 @@
 // owner without it, so that it survives a restore from backup, and names the
 // child too, so that a copy on another object counts for nothing.
 //
+// Prefer package apply for a child in its owner's namespace. A Kit's members need neither.
+//
 // The usual mistake is to expect the garbage collector to remove a child that is
 // owned by label. It cannot: give the owner a finalizer and delete the child there.
 package ownerref

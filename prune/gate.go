@@ -26,7 +26,7 @@ import (
 const concurrency = 16
 
 // Gate judges and deletes. Use it in place of [Run] to delete a few objects at
-// a time, in an order of your own.
+// a time, in an order of your own. Otherwise prefer [Owned].
 type Gate struct {
 	// Client talks to the cluster of the children.
 	Client client.Client

@@ -122,6 +122,8 @@ func Diff(scheme *runtime.Scheme, desired, live []client.Object) ([]client.Objec
 // when the entries are done and none says Deleted. A release removes ownership
 // and set membership, but no label of the caller's: a kept child that is listed
 // by such a label is reported again each time.
+//
+// Prefer [Owned] if the children have a controller reference, as that also checks that the parent is current.
 func Run(ctx context.Context, c client.Client, parent client.Object, desired, live []client.Object, opts Options) (report.Entries, error) {
 	extra, err := Diff(c.Scheme(), desired, live)
 	if err != nil {

@@ -23,6 +23,8 @@ type Func func(ctx context.Context, objs []client.Object) (report.Entries, error
 //
 // Objects that are held back go to repair, which may mend drift but must roll
 // out no change. If repair is nil, they are only reported.
+//
+// Prefer [Plan.Apply], which also judges readiness, unless you write several objects at once.
 func (p Plan) Forward(ctx context.Context, apply, repair Func) (report.Entries, error) {
 	size := 0
 	for _, step := range p.steps {

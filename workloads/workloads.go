@@ -5,6 +5,8 @@
 //   - [Grower] expands a StatefulSet's volumes while its Pods go on running.
 //   - [Explain] says why it is not ready.
 //
+// With a Kit, prefer its options RestartOnChange and GrowVolumes, which put the first two in the right order.
+//
 // The usual mistake is to pass the manager's client, which would start to cache
 // every Secret, Pod or PersistentVolumeClaim. Use a client from client.New.
 package workloads
