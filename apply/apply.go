@@ -32,7 +32,7 @@ type Options struct {
 	// go. What they wrote in a Pod template stays until that has to change anyway. The code that
 	// you replace wrote under the name of its binary, often "manager". List none that is still at work on the object.
 	OldManagers []string
-	// Adopt takes an object that exists, unless it has another controller or is another parent's member.
+	// Adopt takes an object that exists, unless it has another controller or is in another parent's set.
 	Adopt bool
 	// IgnoreFields are set when the object is created, and then left to others. A path reads like
 	// spec.replicas, spec.template.spec.containers[name=app].image or metadata.annotations["a.b/c"].

@@ -74,11 +74,14 @@ func checkLive(f *converge.Form, live client.Object, owner converge.Owner, adopt
 		}
 		return fmt.Errorf("%w: it is controlled by %s %s with the UID %s", ErrNotOwned, c.Kind, c.Name, c.UID)
 	}
-	// A marker outlasts a release from its set, so that the same parent can take the object back.
-	if marker := keys.ReadMarker(live); marker.Self == f.Ref && marker.Parent == owner.Ref {
-		return nil
-	} else if keys.SetOf(f.Ref, live) != "" {
+	label, marker := live.GetLabels()[keys.PartOf], keys.ReadMarker(live)
+	switch {
+	case marker.Self == f.Ref && marker.Parent == owner.Ref && (label == marker.Set || label == ""):
+		return nil // it is in the owner's set, or was released from it
+	case keys.SetOf(f.Ref, live) != "":
 		return fmt.Errorf("%w: it is in the set of %s", ErrNotOwned, marker.Parent)
+	case label != "" && label != marker.Set: // otherwise both were copied from another object
+		return fmt.Errorf("%w: it is in the set %s", ErrNotOwned, label)
 	}
 	if link, ok := keys.ReadLink(f.Ref, live); ok && link.Owner() != owner.Ref {
 		return fmt.Errorf("%w: it is owned by %s", ErrNotOwned, link.Owner())

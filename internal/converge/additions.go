@@ -5,7 +5,9 @@ import (
 	"errors"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
@@ -58,11 +60,13 @@ func (t *task) additionState() decide.AdditionState {
 func (t *task) probeAdditions(ctx context.Context) error {
 	t.additions, t.additionsProbed = t.addedByOthers(), true
 	found, err := t.findPatch(ctx)
-	if err != nil {
+	if isRefusal(err) {
+		// The rest of the change goes on, and reports the refusal if it is the cause.
+		log.FromContext(ctx).Info("Others' additions stay in the Pod template", "cause", fail.On(t.form.Ref, err).Error())
 		t.additions = nil
-		if isRefusal(err) {
-			return nil // the rest of the change goes on, and reports the refusal if it is the cause
-		}
+		return nil
+	}
+	if err != nil {
 		return err
 	}
 	t.additions = inplace.Gone(t.additions, t.live, found.Result)
@@ -72,5 +76,5 @@ func (t *task) probeAdditions(ctx context.Context) error {
 // isRefusal reports whether no patch was found because the server will not have the result, and not because a request failed.
 func isRefusal(err error) bool {
 	var obstacle *report.Error
-	return fail.IsFieldRejection(err) || errors.As(err, &obstacle)
+	return fail.DeniedBy(err) != "" || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || errors.As(err, &obstacle)
 }

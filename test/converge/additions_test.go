@@ -117,6 +117,22 @@ func TestAnAdditionThatCannotGoHoldsNothingBackAndCausesNoRecreate(t *testing.T)
 	})
 }
 
+func TestAnAdditionThatAdmissionInsistsOnHoldsNothingBack(t *testing.T) {
+	eachWay(t, func(c *kitrig.Case, pass func(*rig.Object)) {
+		web := deployment("", "", "")
+		pass(web)
+		c.Patch(web, `spec: {template: {spec: {hostname: required}}}`)
+		mutate(c, deployment("", "hostname: required,", ""), "deployments", func(obj *rig.Object) string {
+			if rig.Field(obj, "spec.template.spec.hostname") == nil {
+				return "deny"
+			}
+			return ""
+		})
+		pass(rig.Set(web, "spec.minReadySeconds", int64(5)))
+		wantSpec(c, web, map[string]string{".minReadySeconds": "5", ".template.spec.hostname": "required"})
+	})
+}
+
 func TestRemovingAnAdditionIsARestartForBeforeChange(t *testing.T) {
 	c := kitrig.New(t)
 	c.Options.Order.NoWait = true

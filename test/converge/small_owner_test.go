@@ -97,6 +97,7 @@ func TestApplyTakesNothingBySurprise(t *testing.T) {
 	_, err := s.Kit.Sync(t.Context(), other, rig.List(rig.ConfigMap("member")), s.Options)
 	rig.Must(t, err)
 	s.Create(rig.ConfigMap("stranger"))
+	s.Create(rig.Set(rig.ConfigMap("kubectls"), "metadata.labels", map[string]any{keys.PartOf: "applyset-other-v1"}))
 	s.want(created, rig.ConfigMap("original", "keep=always"))
 	s.Create(rig.Set(rig.ConfigMap("copy"), "metadata.annotations", rig.Field(s.Get(rig.ConfigMap("original")), "metadata.annotations")))
 	s.Hold(s.Create(rig.ConfigMap("leaving")))
@@ -113,6 +114,7 @@ func TestApplyTakesNothingBySurprise(t *testing.T) {
 		{rig.ConfigMap("leaving"), "set Adopt", true},
 		{rig.ConfigMap("controlled"), "controlled by App other", false},
 		{rig.ConfigMap("member"), "in the set of App", false},
+		{rig.ConfigMap("kubectls"), "in the set applyset-other-v1", false},
 	} {
 		for _, adopt := range []bool{false, true} {
 			s.opts.Adopt = adopt

@@ -136,15 +136,15 @@ const (
 	updated = controllerutil.OperationResultUpdated
 )
 
-// mutate has a webhook answer each create and update of the resource in the case's namespace with a JSON patch.
+// mutate has a webhook answer each create and update of the resource in the case's namespace with a JSON patch, or with "deny".
 func mutate(c *kitrig.Case, probe *rig.Object, resource string, patch func(obj *rig.Object) string) {
 	c.T.Helper()
 	var called atomic.Bool
 	config, _ := serve(c.T.(*testing.T), func(request map[string]any) map[string]any {
 		called.Store(true)
 		ops := patch(&rig.Object{Object: request["object"].(map[string]any)})
-		if ops == "" {
-			return map[string]any{"allowed": true}
+		if ops == "" || ops == "deny" {
+			return map[string]any{"allowed": ops == ""}
 		}
 		return map[string]any{"allowed": true, "patchType": "JSONPatch", "patch": base64.StdEncoding.EncodeToString([]byte(ops))}
 	})
