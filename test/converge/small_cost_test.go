@@ -181,6 +181,10 @@ type frozen struct {
 }
 
 func (f *frozen) Get(ctx context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
+	config, typed := obj.(*corev1.ConfigMap)
+	if !typed {
+		return f.Client.Get(ctx, key, obj)
+	}
 	if f.seen == nil {
 		f.seen = map[client.ObjectKey]*corev1.ConfigMap{}
 	}
@@ -191,6 +195,6 @@ func (f *frozen) Get(ctx context.Context, key client.ObjectKey, obj client.Objec
 		}
 		f.seen[key] = first
 	}
-	f.seen[key].DeepCopyInto(obj.(*corev1.ConfigMap))
+	f.seen[key].DeepCopyInto(config)
 	return nil
 }

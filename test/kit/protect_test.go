@@ -374,6 +374,8 @@ func TestTheMarkOfAGeneratedSecretGoesOnlyOnceTheClaimsWould(t *testing.T) {
 			c.Options.Incomplete = true
 			_, err := c.Sync(rig.Set(password, "metadata.labels.new", "label"))
 			rig.Must(c.T, err)
+			// A teardown would find the claims again, but under Collect there is none.
+			rig.Equal(c.T, "the mark", c.Get(password).GetAnnotations()["generate.reconcilekit.io/keep"], "true")
 		}, rig.Intact},
 	} {
 		t.Run(name, func(t *testing.T) {
