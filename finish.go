@@ -27,6 +27,9 @@ import (
 // But controller-runtime ignores a delay that comes with an error, so while another
 // member needs one, the error is only logged and shown in the condition.
 func (k *Kit) Finish(ctx context.Context, read, parent client.Object, res Result, err error) (reconcile.Result, error) {
+	if k == nil {
+		return reconcile.Result{}, errNoKit
+	}
 	if res.op == "" && !object.IsNil(read) {
 		res.generation, res.watching = read.GetGeneration(), k.orphans.Running()
 	}

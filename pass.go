@@ -51,8 +51,13 @@ type pass struct {
 	guard     *webhook.Guard
 }
 
+var errNoKit = errors.New("reconcilekit: the Kit is nil; make one with New, or in a test with NewWithClient")
+
 // run does all that is the same for every call, before and after do.
 func (k *Kit) run(op operation, parent client.Object, opts Options, do func(*pass) (report.Entries, error)) (Result, error) {
+	if k == nil {
+		return Result{err: errNoKit}, errNoKit
+	}
 	began := time.Now()
 	res := Result{op: op, paused: opts.Paused && op != previewing, incomplete: opts.Incomplete && op == syncing}
 	res.watching = k.orphans.Running()

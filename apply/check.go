@@ -16,8 +16,6 @@ import (
 
 // This file has the refusals. It does no I/O.
 
-const wrapTheFake = "if the client is a fake, wrap it with fakeclient.Wrap from package clustertest/fakeclient"
-
 func checkOptions(opts Options) error {
 	if opts.Manager == "" {
 		return errors.New("it needs Options.Manager, the name of the field manager")
@@ -28,7 +26,7 @@ func checkOptions(opts Options) error {
 func checkOwner(ref report.Ref, owner client.Object) error {
 	switch {
 	case owner.GetUID() == "":
-		return fmt.Errorf("its owner %s has no UID, and must be read from the cluster; %s", ref, wrapTheFake)
+		return fmt.Errorf("its owner %s has no UID, and must be read from the cluster; %s", ref, fail.WrapTheFake)
 	case owner.GetDeletionTimestamp() != nil:
 		return fmt.Errorf("its owner %s is being deleted", ref)
 	}

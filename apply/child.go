@@ -102,7 +102,7 @@ func newChild(c client.Client, owner, obj client.Object, opts Options) (*child, 
 func namespaceOf(c client.Client, ref report.Ref, gvk schema.GroupVersionKind, owner report.Ref) (string, error) {
 	mapping, err := c.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
 	if _, static := c.RESTMapper().(*meta.DefaultRESTMapper); err != nil && static {
-		return ref.Namespace, fmt.Errorf("%w; %s", err, wrapTheFake)
+		return ref.Namespace, fmt.Errorf("%w; %s", err, fail.WrapTheFake)
 	}
 	switch {
 	case err != nil:
@@ -124,7 +124,7 @@ func (c *child) apply(ctx context.Context) (controllerutil.OperationResult, erro
 	}
 	exists := err == nil
 	if exists && cached.GetUID() == "" {
-		return none, fail.Permanent(c.form.Ref, "it has no UID; %s", wrapTheFake)
+		return none, fail.Permanent(c.form.Ref, "it has no UID; %s", fail.WrapTheFake)
 	}
 	if exists && c.needsNothing(ctx, cached) {
 		reflect.ValueOf(c.obj).Elem().Set(reflect.ValueOf(cached).Elem())
@@ -204,7 +204,7 @@ func (c *child) converge(ctx context.Context, exists bool) (converge.Outcome, er
 	case err != nil:
 		return out, err
 	case out.Live.GetUID() == "":
-		return out, fail.Permanent(c.form.Ref, "it has no UID; %s", wrapTheFake)
+		return out, fail.Permanent(c.form.Ref, "it has no UID; %s", fail.WrapTheFake)
 	case out.Reason == decide.Terminating:
 		return out, c.claim(ctx, out.Live).Refusal // the engine waits for any object to go, whoever's it is
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/apply"
 	"github.com/reconcilekit/reconcilekit/prune"
+	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
 )
 
@@ -51,7 +52,7 @@ func ExampleObject_setOnlyAtCreation() {
 func ExampleObject_withWavesAndPrune() {
 	_ = func(ctx context.Context, r *Reconciler, shop *Shop) (ctrl.Result, error) {
 		desired, opts := render(shop), apply.Options{Manager: "shop-operator", OldManagers: []string{"manager"}}
-		plan, err := waves.Sort(r.Scheme(), desired, waves.Options{})
+		plan, err := waves.Sort(r.Client.Scheme(), desired, waves.Options{})
 		if err != nil {
 			return ctrl.Result{}, err
 		}
@@ -60,7 +61,9 @@ func ExampleObject_withWavesAndPrune() {
 		})
 		if err == nil && entries.Done() {
 			kinds := []client.ObjectList{&appsv1.DeploymentList{}, &corev1.SecretList{}}
-			entries, err = prune.Owned(ctx, r.Client, shop, desired, kinds, prune.Options{})
+			var pruned report.Entries
+			pruned, err = prune.Owned(ctx, r.Client, shop, desired, kinds, prune.Options{})
+			entries = append(entries, pruned...)
 		}
 		if err != nil {
 			return ctrl.Result{}, err

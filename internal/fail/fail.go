@@ -16,6 +16,9 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
+// WrapTheFake ends an error that no real cluster leads to.
+const WrapTheFake = "if the client is a fake, wrap it with fakeclient.Wrap from package clustertest/fakeclient"
+
 // On names ref in err, and marks the server's rejections of the content as permanent.
 func On(ref report.Ref, err error) error {
 	if err == nil {

@@ -3,6 +3,8 @@ package converge_test
 import (
 	"errors"
 	"fmt"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -10,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/reconcilekit/reconcilekit"
 	"github.com/reconcilekit/reconcilekit/applyset"
@@ -102,4 +105,45 @@ func TestAnIgnoredKeepMarkerKeepsNothing(t *testing.T) {
 			rig.WantError(t, err, "use Options.Prune.IgnoreKeepMarkers")
 		})
 	}
+}
+
+func TestAKitThatATestHasNotSetUpSaysWhatIsMissing(t *testing.T) {
+	parent := rig.In("shop", rig.ConfigMap("parent"))
+	var kit *reconcilekit.Kit
+	res, err := kit.Sync(t.Context(), parent, rig.List(rig.Secret("a")), reconcilekit.Options{})
+	_, err = kit.Finish(t.Context(), parent, parent, res, err)
+	rig.WantError(t, err, "the Kit is nil", "NewWithClient")
+
+	plain := fake.NewClientBuilder().WithObjects(parent).Build()
+	kit, err = reconcilekit.NewWithClient(plain, plain, "shop", reconcilekit.Config{})
+	rig.Must(t, err)
+	_, err = kit.Sync(t.Context(), parent, rig.List(rig.Secret("a")), reconcilekit.Options{})
+	rig.WantError(t, err, "Secret shop/a", "fakeclient.Wrap")
+}
+
+// Code that copies all of a parent's metadata to a Pod template would restart the Pods over any key that is left.
+func TestTheDocumentedCommandsLeaveNothingOfAKitOnTheParent(t *testing.T) {
+	c := newCase(t)
+	c.Options.Collect, c.Options.RestartOnChange = true, true
+	desired := []*rig.Object{rig.Deployment("web"), rig.Job("hook", "hook:1", "run-once=true")}
+	sync(c, desired...)
+	c.MarkReady(desired[1])
+	sync(c, desired...)
+	guide, err := os.ReadFile("../../docs/migrating.md")
+	rig.Must(t, err)
+	commands := regexp.MustCompile(`(?m)^kubectl (label|annotate) "\$kind" --all -A (.*)$`).FindAllStringSubmatch(strings.ReplaceAll(string(guide), "\\\n", ""), -1)
+	for _, command := range commands {
+		args := append([]string{command[1], "apps.test.reconcilekit.io", "--all", "-n", c.NS}, strings.Fields(command[2])...)
+		if out, err := c.Cluster.Kubectl(t.Context(), args...).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+	}
+	c.WantField(c.Parent, "metadata.labels", nil)
+	c.WantField(c.Parent, "metadata.annotations", nil)
+
+	// The Kit can come back.
+	web := c.Get(desired[0])
+	c.Restart()
+	sync(c, desired...)
+	c.WantField(web, "spec", web.Object["spec"])
 }

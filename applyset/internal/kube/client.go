@@ -14,6 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/object"
 )
 
 // ForClient returns an API that has only c, whose reads must be live. It cannot watch.
@@ -27,10 +30,18 @@ func (r clientReader) Find(_ context.Context, gvk schema.GroupVersionKind) (Reso
 		versions = append(versions, gvk.Version)
 	}
 	mapping, err := r.c.RESTMapper().RESTMapping(gvk.GroupKind(), versions...)
+	if meta.IsNoMatchError(err) && object.IsBuiltIn(gvk.Group) && r.lacksEvenConfigMaps() {
+		return Resource{}, errors.New("the client's RESTMapper does not know it; " + fail.WrapTheFake)
+	}
 	if err != nil {
 		return Resource{}, lookupError(err)
 	}
 	return resourceOf(mapping), nil
+}
+
+func (r clientReader) lacksEvenConfigMaps() bool {
+	_, err := r.c.RESTMapper().RESTMapping(schema.GroupKind{Kind: "ConfigMap"})
+	return meta.IsNoMatchError(err)
 }
 
 func (r clientReader) FindPlural(ctx context.Context, name schema.GroupResource) (Resource, error) {
