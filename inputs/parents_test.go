@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
-	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/inputs"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 )
@@ -59,29 +57,12 @@ func TestSourceWaitsForTheParentsCRD(t *testing.T) {
 	t.Parallel()
 	f := &fixture{Hands: rig.NewHands(t)}
 	group := f.NS + ".example.com"
-	var lookups atomic.Int32
-	home, err := cluster.New(clustertest.Intercept(f.Cluster.Config(), func(_ clustertest.Request, send func() error) error {
-		defer lookups.Add(1)
-		return send()
-	}))
-	rig.Must(t, err)
-	go func() { _ = home.Start(t.Context()) }() // a failure shows below
-	f.Tracker, err = inputs.New(home, inputs.Config{Namespaces: []string{f.NS}})
-	rig.Must(t, err)
-
-	started := make(chan error, 1)
-	go func() { started <- f.Source(rig.Gadget(group, "")).Start(t.Context(), &f.wakes) }()
-	rig.Eventually(t, func() error {
-		if len(started) == 0 && lookups.Load() < 4 {
-			return errors.New("it has yet to find the kind missing")
-		}
-		return nil
+	f.WantWaitForCRD(group, func(home cluster.Cluster) func() error {
+		var err error
+		f.Tracker, err = inputs.New(home, inputs.Config{Namespaces: []string{f.NS}})
+		rig.Must(t, err)
+		return func() error { return f.Source(rig.Gadget(group, "")).Start(t.Context(), &f.wakes) }
 	})
-	if len(started) > 0 {
-		t.Fatalf("Start did not wait: %v", <-started)
-	}
-	f.Create(rig.CRD(group))
-	rig.Must(t, <-started)
 
 	parent := rig.In(f.NS, rig.Gadget(group, "parent"))
 	parent.SetUID("parent")

@@ -65,7 +65,8 @@ func (g *Gate) Preview(ctx context.Context, objs []client.Object) (report.Entrie
 // anything with a keep marker; the last two stay children, but lose their native
 // ownerRef. If the Pods are to be left running, it refuses a workload whose successor in
 // Desired would not select them. It puts off such a StatefulSet, with a pending entry that has
-// PutOff, while its successor would replace Pods unasked. With dryRun it writes nothing.
+// PutOff, while its successor might replace Pods unasked. Claims that it owns, and that
+// have no Pod, pass to that successor when a Gate deletes it in turn. With dryRun it writes nothing.
 func (g *Gate) Replace(ctx context.Context, live client.Object, dryRun bool) report.Entry {
 	found, err := identify(g.Client.Scheme(), []client.Object{live})
 	if err != nil {

@@ -7,12 +7,12 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keep"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/volumes"
 	"github.com/reconcilekit/reconcilekit/internal/witness"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -119,8 +119,7 @@ func (p *pass) deletesClaims(c child) bool {
 		return false
 	}
 	content, _ := object.Content(c.obj)
-	policy, _, _ := unstructured.NestedString(content, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
-	return policy == "Delete"
+	return volumes.GoWith(content)
 }
 
 // ask lets the caller's BeforeDelete decide on an object that every other rule would delete.

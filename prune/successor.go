@@ -1,19 +1,18 @@
 package prune
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/dryrun"
+	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -43,55 +42,78 @@ func (p *pass) disturbsPods(ctx context.Context, c child) (why string, _ error) 
 	if podtemplate.RollingOut(live) {
 		return "a rollout is under way", nil
 	}
+	next := live
 	if successor := p.wanted.content(c.ref); successor != nil {
+		next = successor
 		admitted, err := p.createDryRun(ctx, c, successor)
-		if admitted == nil {
+		switch {
+		case isRefusal(err):
 			admitted = successor
-		}
-		if err != nil || podtemplate.Differences(live, admitted) == "" {
+		case err != nil || podtemplate.Differences(live, admitted) == "":
 			return "", err
 		}
-		if podtemplate.Partitioned(successor) {
+		if podtemplate.Partitioned(successor) && podtemplate.Differences(live, admitted) != "" {
 			return "its successor would ignore the partition for a new Pod template", nil
 		}
 	}
 	// A new template may have been asked for. What admission does to the live one was not.
-	admitted, err := p.createDryRun(ctx, c, live)
-	if admitted == nil && err == nil {
-		admitted, err = p.updateDryRun(ctx, c)
+	return p.admissionInterferes(ctx, c, live, next)
+}
+
+// admissionInterferes says why the live Pod template might not pass unchanged to next, the successor, or returns "".
+func (p *pass) admissionInterferes(ctx context.Context, c child, live, next map[string]any) (why string, _ error) {
+	created, refusal := p.createDryRun(ctx, c, live)
+	if refusal != nil && !isRefusal(refusal) {
+		return "", refusal
 	}
+	if refusal == nil && podtemplate.Differences(live, created) != "" {
+		return changesTemplate + podtemplate.Differences(live, created), nil
+	}
+	// An update follows the create, if only to put back the field managers.
+	updated, err := p.updateDryRun(ctx, c)
 	if err != nil {
 		return "", err
 	}
-	if paths := podtemplate.Differences(live, admitted); paths != "" {
-		return "admission would change its Pod template in " + paths, nil
+	if paths := podtemplate.Differences(live, updated); paths != "" {
+		return changesTemplate + paths, nil
 	}
-	return "", nil
+	if refusal == nil {
+		return "", nil
+	}
+	if why, err = p.mayBeMutated(ctx, probeOf(c, next)); why == "" {
+		return "", err
+	}
+	if fail.IsOverQuota(refusal) {
+		return "its ResourceQuota has no room for a dry run, and " + why, nil
+	}
+	return "a dry run under another name is refused, and " + why, nil
 }
 
-// createDryRun returns what admission would make of content in c's place. The server shows that only for an object
-// that it could create, so it goes under another name. It returns nil if that is refused, as by a full quota.
-func (p *pass) createDryRun(ctx context.Context, c child, content map[string]any) (map[string]any, error) {
-	given, probe := &unstructured.Unstructured{Object: content}, &unstructured.Unstructured{Object: map[string]any{"spec": content["spec"]}}
-	name := "preview-" + rand.String(10)
-	probe.SetGroupVersionKind(c.gvk)
-	probe.SetNamespace(c.ref.Namespace)
-	probe.SetName(name)
+const changesTemplate = "admission would change its Pod template in "
+
+// isRefusal reports whether a dry run would fare no better if it were sent again, as under a full quota.
+func isRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+}
+
+// probeOf returns content in c's place, with only what admission goes by.
+func probeOf(c child, content map[string]any) *unstructured.Unstructured {
+	given, probe := &unstructured.Unstructured{Object: content}, object.Named(c.ref, c.gvk.Version)
+	probe.Object["spec"] = content["spec"]
 	probe.SetLabels(given.GetLabels())
 	probe.SetAnnotations(given.GetAnnotations())
-	err := p.Client.Create(ctx, probe, client.DryRunAll, direct.NoInformer)
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	data, err := json.Marshal(probe)
+	return probe
+}
+
+// createDryRun returns what admission would make of content in c's place.
+func (p *pass) createDryRun(ctx context.Context, c child, content map[string]any) (map[string]any, error) {
+	admitted, err := dryrun.Successor(probeOf(c, content), func(probe *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+		return probe, p.Client.Create(ctx, probe, client.DryRunAll, direct.NoInformer)
+	})
 	if err != nil {
 		return nil, err
 	}
-	// A webhook may have put the name in the template.
-	err = probe.UnmarshalJSON(bytes.ReplaceAll(data, []byte(name), []byte(c.ref.Name)))
-	return probe.Object, err
+	return admitted.Object, nil
 }
 
 // updateDryRun returns what admission would make of c in an update that changes nothing.

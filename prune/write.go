@@ -47,7 +47,10 @@ func (w writer) act(ctx context.Context, c child, entry report.Entry) report.Ent
 
 // delete holds the library's only DELETE.
 func (w writer) delete(ctx context.Context, c child) (report.Entry, error) {
-	var err error
+	err := w.settleClaims(ctx, c)
+	if err != nil {
+		return report.Entry{}, err
+	}
 	if c.obj, err = w.skipFinalizers(ctx, c); err != nil {
 		return report.Entry{}, err
 	}

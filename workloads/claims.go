@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -39,29 +37,18 @@ func claimsOf(ctx context.Context, c client.Reader, set *unstructured.Unstructur
 		return nil, fmt.Errorf("listing its PersistentVolumeClaims: %w", err)
 	}
 	var inUse, left []claim
-	first, end := volumes.Ordinals(set)
-	for _, template := range volumes.Names(set) {
-		for i, pvc := range list.Items {
-			ordinal, ours := strings.CutPrefix(pvc.Name, template+"-"+set.GetName()+"-")
-			if ours && isOrdinal(ordinal) && pvc.DeletionTimestamp == nil {
-				found := claim{PersistentVolumeClaim: &list.Items[i], template: template}
-				n, _ := strconv.ParseInt(ordinal, 10, 64)
-				found.inUse = first <= n && n < end
-				if found.inUse {
-					inUse = append(inUse, found)
-				} else {
-					left = append(left, found)
-				}
-			}
+	for i, pvc := range list.Items {
+		found := claim{PersistentVolumeClaim: &list.Items[i]}
+		found.template, found.inUse = volumes.TemplateOf(set, pvc.Name)
+		switch {
+		case found.template == "" || pvc.DeletionTimestamp != nil:
+		case found.inUse:
+			inUse = append(inUse, found)
+		default:
+			left = append(left, found)
 		}
 	}
 	return append(inUse, left...), nil
-}
-
-// isOrdinal tells data-db-1, a claim of db, from data-db-1-0, a claim of db-1.
-func isOrdinal(text string) bool {
-	n, err := strconv.ParseUint(text, 10, 32)
-	return err == nil && strconv.FormatUint(n, 10) == text
 }
 
 func (c claim) request() *resource.Quantity { return c.Spec.Resources.Requests.Storage() }

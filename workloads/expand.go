@@ -35,13 +35,12 @@ func (r *resize) grow(ctx context.Context, claims []claim) (report.Entry, error)
 	if err != nil || len(changing) == 0 {
 		return unchanged(r.ref), err
 	}
-	if wait, err := r.reread(ctx); err != nil || wait.Waiting {
-		return wait, err
-	}
-	s := save(r.parent, r.live, r.To, claims)
 	if len(r.To) > 0 {
+		if wait, err := r.reread(ctx); err != nil || wait.Waiting {
+			return wait, err
+		}
 		// A replacement that is only put off is no obstacle.
-		if wait, err := r.tryReplacement(ctx, s); err != nil || wait.Waiting && wait.PutOff == "" {
+		if wait, err := r.tryReplacement(ctx, save(r.parent, r.live, r.To, claims)); err != nil || wait.Waiting && wait.PutOff == "" {
 			return wait, err
 		}
 	}
@@ -51,7 +50,11 @@ func (r *resize) grow(ctx context.Context, claims []claim) (report.Entry, error)
 	if wait, err := r.ask(ctx, changing); err != nil || wait.Waiting {
 		return wait, err
 	}
-	if err := r.tryParent(ctx, s); err != nil {
+	// BeforeChange may have taken long, and the StatefulSet may no longer be the one that needs these claims.
+	if wait, err := r.reread(ctx); err != nil || wait.Waiting {
+		return wait, err
+	}
+	if err := r.tryParent(ctx, save(r.parent, r.live, r.To, claims)); err != nil {
 		return report.Entry{}, err
 	}
 	for _, c := range changing {
@@ -113,7 +116,7 @@ func (r *resize) tryClaims(ctx context.Context, changing []claim) (report.Entry,
 	dry := client.NewDryRunClient(r.Client)
 	for _, c := range changing {
 		if !c.isBound() {
-			wait := pending(r.ref, "its volumes grow once PersistentVolumeClaim "+c.Name+" is bound", 10*time.Second)
+			wait := object.Pending(r.ref, "its volumes grow once PersistentVolumeClaim "+c.Name+" is bound", 10*time.Second)
 			if len(r.To) > 0 {
 				wait.PutOff = "its claims have yet to grow"
 			}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,7 +30,8 @@ var ErrShrink = errors.New("cannot shrink")
 // Grower expands the volumes of a StatefulSet whose claim template asks for more. First the
 // claims grow. Then, as the template cannot be updated, the StatefulSet is deleted with its Pods
 // left running, and created again as it was but for the sizes. That second step is put off while
-// a rollout is under way, or while admission would change the new one's Pod template.
+// a rollout is under way, or while admission would change the new one's Pod template. If a full quota refuses the
+// dry run that tells, it is put off unless a list of the mutating webhooks and policies shows that none can.
 //
 // In between, it exists only in annotations. So the parent needs a finalizer, and
 // each Reconcile, of a deleted parent too, must begin with [Grower.Resume].
@@ -200,8 +202,13 @@ func (r *resize) applyRest(ctx context.Context, putOff report.Entry) (report.Ent
 	if _, err := direct.Confirm(ctx, r.parents(), r.parent); err != nil {
 		return report.Entry{}, err
 	}
+	// The body has ignored fields as they were read. Sent over a later version, it could undo a scale-up.
 	rest.SetUID(r.live.GetUID())
+	rest.SetResourceVersion(r.live.GetResourceVersion())
 	_, err = converge.Apply(ctx, server, rest, client.FieldOwner(r.Name), client.ForceOwnership)
+	if apierrors.IsConflict(err) {
+		return overtaken(r.ref), nil
+	}
 	return putOff, err
 }
 

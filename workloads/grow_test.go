@@ -310,3 +310,40 @@ func TestResumePutsBackARecordThatTheParentHasLost(t *testing.T) {
 	f.finish(g)
 	f.Want(rig.Intact, db)
 }
+
+func TestWhatGrowAppliesMeanwhileUndoesNoScaleThatItHasNotSeen(t *testing.T) {
+	f := newFixture(t)
+	f.Create(parent)
+	db := func(size, image string) *rig.Object {
+		set := withPod(rig.Database("db", size, "ignore-fields=spec.replicas"), "containers: [{name: db, image: "+image+"}]")
+		return rig.Set(set, "spec.updateStrategy.rollingUpdate.partition", int64(9))
+	}
+	f.apply(db("1Gi", "old"))
+	f.RunPods(2)
+	f.apply(db("1Gi", "new"))
+	g, desired := f.grower(), db("2Gi", "new")
+	var stale *rig.Object
+	rig.Eventually(t, func() error {
+		stale = f.Get(desired)
+		entry, err := g.Grow(t.Context(), f.Get(parent), stale, desired, workloads.GrowOptions{})
+		return errors.Join(err, equal(entry.PutOff, "a rollout is under way"))
+	})
+	f.Patch(desired, `spec: {replicas: 5}`)
+	entry, err := g.Grow(t.Context(), f.Get(parent), stale, desired, workloads.GrowOptions{})
+	rig.Must(t, errors.Join(err, equal(entry.Waiting, true)))
+	f.WantField(desired, "spec.replicas", 5)
+}
+
+func TestNoClaimGrowsForAStatefulSetThatWentWhileBeforeChangeWasAsked(t *testing.T) {
+	f := newFixture(t)
+	f.Create(parent)
+	f.apply(rig.Database("db", "1Gi"))
+	f.RunPods(2)
+	desired := rig.Database("db", "2Gi")
+	entry, err := f.grow(f.grower(), desired, workloads.GrowOptions{BeforeChange: func(context.Context, report.Change) (report.Status, error) {
+		f.Delete(desired)
+		return report.Status{Done: true}, nil
+	}})
+	rig.Must(t, errors.Join(err, equal(entry.Waiting, true), equal(f.ClaimSizes(), "[1Gi 1Gi]")))
+	f.Want(rig.Gone, desired)
+}

@@ -65,14 +65,14 @@ func (r *resize) replace(ctx context.Context) (report.Entry, error) {
 	case entry.Waiting:
 		return entry, nil
 	case object.HasAnnotation(r.parent, keys.Resize(r.Set)):
-		return pending(r.ref, "it is replaced once another StatefulSet is back", soon), nil
+		return object.Pending(r.ref, "it is replaced once another StatefulSet is back", soon), nil
 	}
 	r.memory().waits.Forget(r.live.GetUID())
 	return r.begin(ctx)
 }
 
 func (r *resize) putOff(why string) report.Entry {
-	entry := pending(r.ref, "its replacement is put off, as "+why, putOffRetry)
+	entry := object.Pending(r.ref, "its replacement is put off, as "+why, putOffRetry)
 	entry.PutOff = why
 	return entry
 }
@@ -181,7 +181,7 @@ func (r *resize) begin(ctx context.Context) (report.Entry, error) {
 	case entry.Action != report.Deleted:
 		return entry, entry.Err
 	}
-	return pending(r.ref, beingReplaced, soon), nil
+	return object.Pending(r.ref, beingReplaced, soon), nil
 }
 
 // delete goes through the gate, whose preconditions make sure that it deletes what was recorded.

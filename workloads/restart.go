@@ -124,7 +124,7 @@ func (r Restarter) awaitRequired(ctx context.Context, ref report.Ref, v verdict)
 	if missing == nil {
 		return report.Entry{}, nil
 	}
-	return pending(ref, v.reason()+", but new Pods could not start without "+text.Few(missing, 3, ", "), retry), nil
+	return object.Pending(ref, v.reason()+", but new Pods could not start without "+text.Few(missing, 3, ", "), retry), nil
 }
 
 func (r Restarter) restart(ctx context.Context, ref report.Ref, live *unstructured.Unstructured, v verdict) (report.Entry, error) {

@@ -10,15 +10,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/reconcilekit/reconcilekit/internal/converge"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/heir"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/patch"
@@ -116,7 +115,7 @@ func (g *Grower) carryOn(ctx context.Context, parent client.Object, s saved, rec
 	// If the old one was never deleted, the resize begins anew, provided that it is still wanted.
 	replaced := !missing && live.GetUID() != s.StatefulSet.GetUID()
 	if !missing && !replaced && live.GetDeletionTimestamp() != nil {
-		return pending(s.ref(), beingReplaced, soon), nil
+		return object.Pending(s.ref(), beingReplaced, soon), nil
 	}
 	if replaced {
 		if wait, err := g.awaitAdoption(ctx, s, live); err != nil || wait.Waiting {
@@ -149,13 +148,13 @@ func (g *Grower) carryOn(ctx context.Context, parent client.Object, s saved, rec
 
 func (g *Grower) awaitAdoption(ctx context.Context, s saved, live *unstructured.Unstructured) (report.Entry, error) {
 	if err := g.restoreManagers(ctx, s, live); apierrors.IsConflict(err) {
-		return pending(s.ref(), awaitsAdoption, soon), nil
+		return object.Pending(s.ref(), awaitsAdoption, soon), nil
 	} else if err != nil {
 		return report.Entry{}, err
 	}
 	// The controller adopts Pods before it first writes a status. A delete before that would leave them behind.
 	if seen, _, _ := unstructured.NestedInt64(live.Object, "status", "observedGeneration"); seen == 0 {
-		return pending(s.ref(), awaitsAdoption, time.Second), nil
+		return object.Pending(s.ref(), awaitsAdoption, time.Second), nil
 	}
 	return report.Entry{}, nil
 }
@@ -186,7 +185,7 @@ func (g *Grower) create(ctx context.Context, parent client.Object, s saved, clai
 		return report.Entry{}, nil // its Pods go with the namespace
 	case fail.IsOverQuota(err):
 		// A quota goes on counting the old one for a moment.
-		return pending(ref, "it is created again, with its Pods left running, once its ResourceQuota has room", time.Second), nil
+		return object.Pending(ref, "it is created again, with its Pods left running, once its ResourceQuota has room", time.Second), nil
 	case err != nil:
 		return report.Entry{}, fmt.Errorf("creating it again after its volumes grew: %w", err)
 	}
@@ -197,31 +196,19 @@ func (g *Grower) create(ctx context.Context, parent client.Object, s saved, clai
 	return report.Entry{Ref: ref, Action: report.Recreated, Waiting: true, Message: awaitsAdoption, RetryAfter: soon}, nil
 }
 
-// passOnClaims makes the new StatefulSet the owner of the old one's claims. Its controller does that only for those that have a Pod.
+// passOnClaims makes the new StatefulSet the owner of the old one's claims.
 func (g *Grower) passOnClaims(ctx context.Context, s saved, live *unstructured.Unstructured, claims []claim) (report.Entry, error) {
-	policy, _, _ := unstructured.NestedString(live.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
-	if policy != "Delete" || live.GetDeletionTimestamp() != nil {
-		return report.Entry{}, nil
-	}
-	// It does not block the owner's deletion, as that may take a right to the StatefulSet's finalizers.
-	owner := metav1.NewControllerRef(live, live.GroupVersionKind())
-	owner.BlockOwnerDeletion = nil
+	var owned []client.Object
 	for _, c := range claims {
-		if !slices.Contains(s.Owned, c.UID) || metav1.GetControllerOfNoCopy(c) != nil || converge.RefersTo(c, live.GetUID()) {
-			continue
-		}
-		metadata := map[string]any{"resourceVersion": c.ResourceVersion, "ownerReferences": append(c.OwnerReferences, *owner)}
-		switch err := c.patch(ctx, g.Client, g.manager(), map[string]any{"metadata": metadata}); {
-		case apierrors.IsConflict(err):
-			return pending(s.ref(), awaitsAdoption, soon), nil
-		case apierrors.IsForbidden(err):
-			// Some clusters want the right to delete the claim for this. To leave it is better than to hold up every other change.
-			log.FromContext(ctx).Error(err, "A claim will outlast its StatefulSet", "object", s.ref().String(), "claim", c.Name)
-		case client.IgnoreNotFound(err) != nil:
-			return report.Entry{}, fmt.Errorf("giving it PersistentVolumeClaim %s: %w", c.Name, err)
+		if slices.Contains(s.Owned, c.UID) {
+			owned = append(owned, c.DeepCopy())
 		}
 	}
-	return report.Entry{}, nil
+	err := heir.Take(ctx, client.WithFieldOwner(g.Client, string(g.manager())), live, owned)
+	if errors.Is(err, report.ErrStale) {
+		return object.Pending(s.ref(), awaitsAdoption, soon), nil
+	}
+	return report.Entry{}, err
 }
 
 // eraseCopies comes before the record is erased. A copy that stayed could bring back the StatefulSet as it once was.

@@ -28,13 +28,9 @@ const soon = 250 * time.Millisecond
 
 func unchanged(ref report.Ref) report.Entry { return report.Entry{Ref: ref, Action: report.Unchanged} }
 
-func pending(ref report.Ref, message string, retry time.Duration) report.Entry {
-	return report.Entry{Ref: ref, Action: report.Pending, Waiting: true, Message: message, RetryAfter: retry}
-}
-
 // overtaken is the outcome for a workload that is no longer the one that the caller has seen.
 func overtaken(ref report.Ref) report.Entry {
-	return pending(ref, "it has changed, and is looked at again", soon)
+	return object.Pending(ref, "it has changed, and is looked at again", soon)
 }
 
 // outcome returns a failure both in the entry and as the error, since callers may check either.

@@ -8,11 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/dryrun"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 )
 
@@ -85,9 +85,9 @@ func (e *Engine) dryApply(ctx context.Context, obj *unstructured.Unstructured, f
 	return Apply(ctx, e.Server, obj, &client.PatchOptions{FieldManager: e.Manager, Force: &force}, client.DryRunAll)
 }
 
-// dryCreate returns what admission and the server's defaults would make of obj. The server shows
-// that only for an object that it could create, so it goes under another name.
+// dryCreate returns what admission and the server's defaults would make of obj, whose name is taken.
 func (e *Engine) dryCreate(ctx context.Context, obj *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	obj.SetName("preview-" + rand.String(10))
-	return e.dryApply(ctx, obj, true)
+	return dryrun.Successor(obj, func(probe *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+		return e.dryApply(ctx, probe, true)
+	})
 }

@@ -1,10 +1,10 @@
-// Package dryrun finds out whether a client has turned a write into a dry run, as a
-// manager's does under its option DryRun. The server's reply does not show that.
+// Package dryrun learns from dry runs what the server's reply does not show by itself.
 package dryrun
 
 import "sigs.k8s.io/controller-runtime/pkg/client"
 
-// Witness is an option for one write that changes nothing about it.
+// Witness is an option for one write that changes nothing about it. It finds out whether the
+// client has turned that write into a dry run, as a manager's does under its option DryRun.
 type Witness struct {
 	// setting points into the options that the client has put together.
 	setting *[]string

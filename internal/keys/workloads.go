@@ -13,6 +13,8 @@ const (
 	RecordCopy = "grown.reconcilekit.io/record"
 	// Requested is on a PersistentVolumeClaim. It has the request that we last made, and the UID of the StatefulSet that it was for.
 	Requested = "grown.reconcilekit.io/requested"
+	// FormerOwner is on a PersistentVolumeClaim that has yet to pass to the successor of a recreated StatefulSet.
+	FormerOwner = "grown.reconcilekit.io/former-owner"
 )
 
 // Resize returns the key of a parent's annotation that holds a StatefulSet while it is replaced.

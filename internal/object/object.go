@@ -166,6 +166,11 @@ func Annotated(obj client.Object, key, value string) client.Object {
 	return obj
 }
 
+// Pending returns the entry for an object whose change has to wait. With a retry of 0, a watch tells when to look again.
+func Pending(ref report.Ref, message string, retry time.Duration) report.Entry {
+	return report.Entry{Ref: ref, Action: report.Pending, Waiting: true, Message: message, RetryAfter: retry}
+}
+
 // Terminating returns the entry for an object that is being deleted. Its
 // message holds no elapsed time, so that it is the same on every pass.
 func Terminating(ref report.Ref, obj client.Object) report.Entry {

@@ -19,6 +19,11 @@ type Func = func(ctx context.Context, objs []client.Object) (report.Entries, err
 // Interceptor returns an object's entry, or false to leave the object to the functions after it.
 type Interceptor = func(ctx context.Context, obj client.Object) (report.Entry, bool)
 
+// Getter fills in the live state of a desired object, as an applyset.Set does.
+type Getter interface {
+	Get(ctx context.Context, obj client.Object) error
+}
+
 // Batch is some objects, and the entries that they have so far.
 type Batch struct {
 	Objects []client.Object

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -109,4 +111,24 @@ func Ordinals(set *unstructured.Unstructured) (first, end int64) {
 		replicas = 1
 	}
 	return first, first + replicas
+}
+
+// TemplateOf returns the claim template that gives a claim that name, or "". inUse is false if
+// the StatefulSet has no Pod of the claim's ordinal, as after a scale-down.
+func TemplateOf(set *unstructured.Unstructured, claim string) (template string, inUse bool) {
+	for _, name := range Names(set) {
+		ordinal, ours := strings.CutPrefix(claim, name+"-"+set.GetName()+"-")
+		// This tells data-db-1, a claim of db, from data-db-1-0, a claim of db-1.
+		if n, err := strconv.ParseUint(ordinal, 10, 32); ours && err == nil && strconv.FormatUint(n, 10) == ordinal {
+			first, end := Ordinals(set)
+			return name, first <= int64(n) && int64(n) < end
+		}
+	}
+	return "", false
+}
+
+// GoWith reports whether the StatefulSet's retention policy has its claims deleted with it.
+func GoWith(set map[string]any) bool {
+	policy, _, _ := unstructured.NestedString(set, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+	return policy == "Delete"
 }

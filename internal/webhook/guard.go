@@ -94,7 +94,7 @@ func (g *Guard) Before(ctx context.Context, obj client.Object) (report.Entry, bo
 	if !object.IsBuiltIn(m.ref.Group) {
 		for _, held := range g.held {
 			if slices.ContainsFunc(closedHooks(held.obj), func(h hook) bool { return coversGroup(h, m.ref.Group) }) {
-				return pending(m.ref, "it waits for %s, which is to review it", held.ref), true
+				return object.Pending(m.ref, "it waits for "+held.ref.String()+", which is to review it", retry), true
 			}
 		}
 	}
@@ -145,10 +145,6 @@ func (g *Guard) CatchUp(ctx context.Context, apply func(context.Context, client.
 	}
 }
 
-func pending(ref report.Ref, format string, args ...any) report.Entry {
-	return report.Entry{Ref: ref, Action: report.Pending, Waiting: true, RetryAfter: retry, Message: fmt.Sprintf(format, args...)}
-}
-
 // awaitBackend returns the zero entry if the configuration may be applied. If it
 // waits, the second result is the backend whose Pods it would keep from starting.
 func (g *Guard) awaitBackend(ctx context.Context, configuration member) (report.Entry, report.Ref) {
@@ -167,10 +163,10 @@ func (g *Guard) awaitBackend(ctx context.Context, configuration member) (report.
 				return fail.Entry(configuration.ref, fmt.Errorf("finding out whether its webhook has Pods: %w", err)), report.Ref{}
 			case shut && stage == created:
 				const message = "it is created once %s has a Pod, which its webhook would refuse"
-				return pending(configuration.ref, message, backend.ref), backend.ref
+				return object.Pending(configuration.ref, fmt.Sprintf(message, backend.ref), retry), backend.ref
 			case shut:
 				const message = "it is created once %s has a ready Pod, which its webhook would keep from starting"
-				return pending(configuration.ref, message, backend.ref), backend.ref
+				return object.Pending(configuration.ref, fmt.Sprintf(message, backend.ref), retry), backend.ref
 			}
 		}
 	}
@@ -217,7 +213,7 @@ func (g *Guard) Explain(entries report.Entries, err error) (report.Entries, erro
 		if own, ok := g.putOff[e.Ref]; ok {
 			entries[i] = own
 		} else if server, service := g.unreachable(e); server != "" {
-			entries[i] = pending(e.Ref, "%s does not answer, and %s is not ready yet", server, g.unready(service))
+			entries[i] = object.Pending(e.Ref, fmt.Sprintf("%s does not answer, and %s is not ready yet", server, g.unready(service)), retry)
 		}
 		entries[i].Wave = e.Wave
 	}

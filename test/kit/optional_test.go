@@ -212,29 +212,11 @@ func TestSourceWaitsForTheParentsCRD(t *testing.T) {
 	t.Parallel()
 	h := rig.NewHands(t)
 	group := h.NS + ".example.com"
-	var lookups atomic.Int32
-	home, err := cluster.New(clustertest.Intercept(h.Cluster.Config(), func(req clustertest.Request, send func() error) error {
-		defer lookups.Add(1)
-		return send()
-	}))
-	rig.Must(t, err)
-	go func() { _ = home.Start(t.Context()) }() // a failure shows below
-	kit, err := reconcilekit.New(home, h.NS, reconcilekit.Config{})
-	rig.Must(t, err)
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
 	t.Cleanup(queue.ShutDown)
-
-	started := make(chan error, 1)
-	go func() { started <- kit.Source(rig.Gadget(group, "")).Start(t.Context(), queue) }()
-	rig.Eventually(t, func() error {
-		if len(started) == 0 && lookups.Load() < 4 {
-			return errors.New("it has yet to find the kind missing")
-		}
-		return nil
+	h.WantWaitForCRD(group, func(home cluster.Cluster) func() error {
+		kit, err := reconcilekit.New(home, h.NS, reconcilekit.Config{})
+		rig.Must(t, err)
+		return func() error { return kit.Source(rig.Gadget(group, "")).Start(t.Context(), queue) }
 	})
-	if len(started) > 0 {
-		t.Fatalf("Start did not wait: %v", <-started)
-	}
-	h.Create(rig.CRD(group))
-	rig.Must(t, <-started)
 }

@@ -3,6 +3,8 @@ package workloads_test
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -70,6 +72,36 @@ func TestClaimsAreLookedAtForAScaleButNotForAnUpgrade(t *testing.T) {
 	rig.Must(t, equal(c.ClaimSizes(), "[2Gi 2Gi 2Gi]"))
 }
 
+func TestAPreviewShowsTheClaimsThatACreateOrAScaleWouldGrow(t *testing.T) {
+	c := kitrig.New(t, growing)
+	c.MarkReady(c.Create(claimOf(0, "1Gi")))
+	wantPreview := func(db *rig.Object, action report.Action, claims ...string) {
+		t.Helper()
+		c.Restart()
+		c.Recorder.Reset()
+		res, err := c.Kit.Preview(t.Context(), c.Get(c.Parent), kitrig.Objects(db), c.Options)
+		entry := entryOf(res, db)
+		got := slices.DeleteFunc(entry.Diff, func(line string) bool { return !strings.Contains(line, "PersistentVolumeClaim") })
+		rig.Must(t, errors.Join(err, equal(entry.Action, action), equal(got, claims), equal(len(c.Recorder.Writes()), 0)))
+	}
+	const grows = `~ PersistentVolumeClaim data-db-%d: "1Gi" -> "2Gi"`
+	wantPreview(scaled("2Gi", 1), report.Created, fmt.Sprintf(grows, 0))
+	c.Inject(forbid("persistentvolumeclaims"))
+	wantPreview(scaled("2Gi", 1), report.Created)
+	c.Inject(nil)
+	settled(c, always, scaled("2Gi", 1))
+
+	c.MarkReady(c.Create(claimOf(1, "1Gi")))
+	wantPreview(scaled("2Gi", 1), report.Unchanged)
+	wantPreview(scaled("2Gi", 2), report.Configured, fmt.Sprintf(grows, 1))
+	// Somebody else scales it.
+	ignoring := rig.With(scaled("2Gi", 1), "ignore-fields=spec.replicas")
+	settled(c, always, ignoring)
+	c.Patch(ignoring, `spec: {replicas: 2}`)
+	wantPreview(ignoring, report.Configured, fmt.Sprintf(grows, 1))
+	rig.Must(t, equal(c.ClaimSizes(), "[2Gi 1Gi]"))
+}
+
 func TestARequestThatWasNeverMetCanBeLowered(t *testing.T) {
 	for name, image := range map[string]string{"after the replacement": "db:1", "while that is put off": "db:2"} {
 		t.Run(name, func(t *testing.T) {
@@ -109,16 +141,7 @@ func TestOnlyTheClaimsThatAStatefulSetOwnedPassToItsSuccessor(t *testing.T) {
 	settled(c, always, db("2Gi", 1))
 	rig.Must(t, equal(c.Get(claimOf(7, "")).GetOwnerReferences(), "[]"))
 	c.Finish()
-	// The finalizer that protects a claim may stay, as its controller does not run here.
-	rig.Eventually(t, func() error {
-		var left []string
-		for _, claim := range c.All("PersistentVolumeClaim") {
-			if claim.GetDeletionTimestamp() == nil {
-				left = append(left, claim.GetName())
-			}
-		}
-		return equal(left, "[data-db-7]")
-	})
+	wantClaimsLeft(c, "[data-db-7]")
 }
 
 func TestAParentThatIsReplacedDuringAResizeLosesNoReplica(t *testing.T) {

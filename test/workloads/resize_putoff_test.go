@@ -10,9 +10,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -195,7 +199,15 @@ func inject(c *kitrig.Case, operations string) *rig.Object {
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
   rules: [{apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [%[4]s]}]}]}`,
 		c.NS, server.URL, base64.StdEncoding.EncodeToString(ca), operations))
-	awaitInjection(c, "yes")
+	if strings.Contains(operations, "CREATE") {
+		awaitInjection(c, "yes")
+		return config
+	}
+	rig.Eventually(c.T, func() error {
+		probe := c.Placed(database(""))
+		err := c.Client.Patch(c.T.Context(), probe, client.RawPatch(types.MergePatchType, []byte("{}")), client.DryRunAll)
+		return errors.Join(err, equal(rig.Field(probe, "spec.template.metadata.annotations.injected"), "yes"))
+	})
 	return config
 }
 
@@ -216,6 +228,7 @@ func TestAReplacementWaitsWhileAdmissionWouldChangeItsTemplate(t *testing.T) {
 	}{
 		"on create":          {"CREATE", "[2Gi 2Gi]", large, false},
 		"on update too":      {"CREATE, UPDATE", "[2Gi 2Gi]", large, false},
+		"in updates only":    {"UPDATE", "[2Gi 2Gi]", large, false},
 		"under a full quota": {"CREATE, UPDATE", "[2Gi 2Gi]", large, true},
 		"a recreate":         {"CREATE", "[1Gi 1Gi]", rig.With(rig.Set(small, "spec.serviceName", "other"), "recreate=orphan"), false},
 	} {
@@ -239,6 +252,57 @@ func TestAReplacementWaitsWhileAdmissionWouldChangeItsTemplate(t *testing.T) {
 				rig.Must(t, equal(c.Get(small).GetUID() == old.GetUID(), false))
 			}
 			rig.Must(t, equal(c.PodsAndClaims(), running))
+		})
+	}
+}
+
+// forbid refuses each list of the resource, as a Role without it would.
+func forbid(resource string) kitrig.Fault {
+	return func(req clustertest.Request, _ func() error) error {
+		if req.Verb == "list" && req.Resource == resource {
+			return apierrors.NewForbidden(schema.GroupResource{Resource: resource}, "", errors.New("no Role allows it"))
+		}
+		return nil
+	}
+}
+
+func TestUnderAFullQuotaAReplacementWaitsUnlessNothingCanMutateIt(t *testing.T) {
+	small, large := rig.Database("db", "1Gi"), rig.Database("db", "2Gi")
+	for _, name := range []string{"a resize", "a recreate", "no right to look"} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t, growing)
+			settled(c, always, small)
+			old, running := c.Get(small), c.PodsAndClaims()
+			webhook, quota := inject(c, "CREATE"), fillQuota(c)
+			desired, sizes, why := large, "[2Gi 2Gi]", "MutatingWebhookConfiguration "+c.NS+" may change its Pod template"
+			switch name {
+			case "a recreate":
+				// With all the server's defaults, its template is the live one to the letter.
+				desired = rig.Set(rig.Set(small, "spec.serviceName", "other"), "spec.template", rig.Field(old, "spec.template"))
+				desired, sizes = rig.With(desired, "recreate=orphan"), "[1Gi 1Gi]"
+			case "no right to look":
+				c.Inject(forbid("mutatingwebhookconfigurations"))
+				why = "the operator may not list the kind MutatingWebhookConfiguration"
+			}
+			settled(c, says("its ResourceQuota has no room for a dry run, and "+why), desired)
+			rig.Must(t, errors.Join(equal(c.ClaimSizes(), sizes), equal(c.Get(small).GetUID(), old.GetUID())))
+			if name != "a resize" {
+				return
+			}
+
+			// A webhook for other namespaces is no obstacle.
+			c.PatchStatus(quota, `status: {used: {count/statefulsets.apps: 0}}`)
+			c.Edit(webhook, func(live *rig.Object) {
+				rig.Field(live, "webhooks").([]any)[0].(map[string]any)["namespaceSelector"] = rig.YAML(`matchLabels: {injected: "yes"}`).Object
+			})
+			awaitInjection(c, nil)
+			c.Delete(quota)
+			quota = fillQuota(c)
+			c.Restart()
+			c.Until(c.Syncing(desired), says("once its ResourceQuota has room"))
+			c.PatchStatus(quota, `status: {used: {count/statefulsets.apps: 0}}`)
+			settled(c, always, desired)
+			rig.Must(t, errors.Join(hasSize(c, "2Gi"), equal(c.PodsAndClaims(), running)))
 		})
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/progress"
+	"github.com/reconcilekit/reconcilekit/internal/step"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -100,14 +101,9 @@ func (rs *Receipts) NotAskingAboutTTLs(before consent.Func) consent.Func {
 	}
 }
 
-// Getter fills in the live state of a desired object, as an applyset.Set does.
-type Getter interface {
-	Get(ctx context.Context, obj client.Object) error
-}
-
 // DoubtJobs gives a failed receipt to each run-once Job that may have run before the receipts were lost.
 // incomplete says that a later stage may have more Jobs.
-func (rs *Receipts) DoubtJobs(ctx context.Context, set Getter, incomplete bool) error {
+func (rs *Receipts) DoubtJobs(ctx context.Context, set step.Getter, incomplete bool) error {
 	if !rs.Progress.Erased {
 		return nil
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/step"
 	"github.com/reconcilekit/reconcilekit/internal/text"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -114,7 +115,7 @@ func (rs *Receipts) hasRoom(size int) bool {
 
 // LearnKeys adds the generated keys to receipts that lack them, as those of an earlier release do.
 // It comes before the record, so that both go to the parent in one write.
-func (rs *Receipts) LearnKeys(ctx context.Context, set Getter) {
+func (rs *Receipts) LearnKeys(ctx context.Context, set step.Getter) {
 	for ref, o := range rs.once {
 		r, has := rs.Progress.Receipts[keys.Path(ref)]
 		// Without ample room, each pass would read the Secret and store nothing.
@@ -130,7 +131,7 @@ func (rs *Receipts) LearnKeys(ctx context.Context, set Getter) {
 
 // Set is what Fill needs of an applyset.Set.
 type Set interface {
-	Getter
+	step.Getter
 	Confirm(ctx context.Context) error
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/keep"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/volumes"
 )
 
 // This file makes generated Secrets stay as long as volumes do. A database that
@@ -99,6 +100,5 @@ func volumesOf(gk schema.GroupKind, obj client.Object, rules keep.Rules) (has, l
 	}
 	content, _ := object.Content(obj) // Open refuses what cannot be encoded
 	templates, _, _ := unstructured.NestedSlice(content, "spec", "volumeClaimTemplates")
-	policy, _, _ := unstructured.NestedString(content, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
-	return len(templates) > 0, len(templates) > 0 && (kept || policy != "Delete")
+	return len(templates) > 0, len(templates) > 0 && (kept || !volumes.GoWith(content))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/step"
 	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
 )
@@ -19,8 +20,8 @@ import (
 // Walk goes through all steps without waiting. Readiness has no part in a preview.
 func Walk(ctx context.Context, steps iter.Seq2[int, waves.Step], dryRun waves.Func) (report.Entries, error) {
 	var all report.Entries
-	for _, step := range steps {
-		entries, err := dryRun(ctx, step.Objects)
+	for _, next := range steps {
+		entries, err := dryRun(ctx, next.Objects)
 		if entries == nil {
 			return all, errors.Join(err, all.Err())
 		}
@@ -28,26 +29,21 @@ func Walk(ctx context.Context, steps iter.Seq2[int, waves.Step], dryRun waves.Fu
 			if entry.Action == report.Unchanged {
 				entry = report.Entry{Ref: entry.Ref, Action: report.Unchanged}
 			}
-			entry.Wave, entry.RetryAfter = step.Wave, 0
+			entry.Wave, entry.RetryAfter = next.Wave, 0
 			all = append(all, entry)
 		}
 	}
 	return all, all.Err()
 }
 
-// Getter fills in the live state of a desired object, as an applyset.Set does.
-type Getter interface {
-	Get(ctx context.Context, obj client.Object) error
-}
-
 // Prerequisites has the objects that earlier steps of one walk would create.
 type Prerequisites struct {
-	set     Getter
+	set     step.Getter
 	created sets.Set[report.Ref]
 }
 
 // NewPrerequisites begins a walk.
-func NewPrerequisites(set Getter) *Prerequisites {
+func NewPrerequisites(set step.Getter) *Prerequisites {
 	return &Prerequisites{set: set, created: sets.New[report.Ref]()}
 }
 

@@ -116,7 +116,8 @@ func (r *Restarts) HoldInput(ctx context.Context, obj client.Object) (report.Ent
 	if planned, _ := r.Set.Preview(ctx, []client.Object{obj}); planned != nil && planned[0].Action == report.Unchanged {
 		return report.Entry{}, false
 	}
-	return pending(ref, "it changes once "+user.String()+" has a note of the data that its Pods run with", 250*time.Millisecond), true
+	message := "it changes once " + user.String() + " has a note of the data that its Pods run with"
+	return object.Pending(ref, message, 250*time.Millisecond), true
 }
 
 // inputsOf names the inputs of a workload. It goes by the desired one if the live one could not be read.

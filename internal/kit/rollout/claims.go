@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/heir"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/progress"
@@ -108,8 +110,12 @@ func (v *Volumes) open(ctx context.Context, u updatable, erased bool) (resumed r
 
 // takeAsItIs writes a first note without a look at the claims, so that neither an upgrade nor turning the option on grows one.
 func (v *Volumes) takeAsItIs(ref report.Ref, live *unstructured.Unstructured) {
+	v.setNote(ref, noteAsItIs(live))
+}
+
+func noteAsItIs(live *unstructured.Unstructured) string {
 	same, _ := volumes.Compare(live, live) // a malformed size is reported by the StatefulSet's own step
-	v.setNote(ref, statefulSet{live: live, Resize: same}.note())
+	return statefulSet{live: live, Resize: same}.note()
 }
 
 func (v *Volumes) setNote(ref report.Ref, note string) {
@@ -123,6 +129,14 @@ func (v *Volumes) setNote(ref report.Ref, note string) {
 func (v *Volumes) growClaims(ctx context.Context, set statefulSet) report.Entry {
 	if v.progress.Claims[keys.Path(set.ref)] == set.note() {
 		return report.Entry{Ref: set.ref, Action: report.Unchanged}
+	}
+	if !strings.HasPrefix(v.progress.Claims[keys.Path(set.ref)], string(set.live.GetUID())) {
+		// It may be a recreate's successor. The gate would do this before a delete, but the garbage collector does not ask.
+		if err := heir.TakeNoted(ctx, v.Client, v.Parent.GetUID(), set.live); errors.Is(err, report.ErrStale) {
+			return object.Pending(set.ref, "it or a claim has changed, and is looked at again", 250*time.Millisecond)
+		} else if err != nil {
+			return fail.Entry(set.ref, err)
+		}
 	}
 	entry, _ := v.Grower.GrowClaims(ctx, v.Parent, set.live, set.body, v.options(v.BeforeChange))
 	if entry.Err == nil && !entry.Waiting {

@@ -10,14 +10,15 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/step"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
 // Set is what this package needs of an applyset.Set.
 type Set interface {
+	step.Getter
 	Desired() []client.Object
 	Undesired() []report.Ref
-	Get(ctx context.Context, obj client.Object) error
 	Body(desired client.Object, live *unstructured.Unstructured) (*unstructured.Unstructured, error)
 	Preview(ctx context.Context, objs []client.Object) (report.Entries, error)
 }

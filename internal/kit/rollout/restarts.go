@@ -194,7 +194,7 @@ func (r *Restarts) expect(ctx context.Context, w updatable) (report.Entry, error
 		return report.Entry{}, planned[0].Err // the apply may pass where its dry run has failed
 	}
 	if isLate {
-		return pending(w.ref, "its new Pods wait for "+late.String(), 0), nil
+		return object.Pending(w.ref, "its new Pods wait for "+late.String(), 0), nil
 	}
 	desired, err := r.Set.Body(w.desired, live)
 	if err != nil {

@@ -66,7 +66,7 @@ func (v *Volumes) Preview(ctx context.Context, obj client.Object) (report.Entry,
 	if err != nil {
 		return fail.Entry(set.ref, err), true
 	} else if !set.resizes() {
-		return report.Entry{}, false
+		return v.previewClaims(ctx, obj)
 	}
 	resize := v.rehearse(ctx, set)
 	if resize.PutOff == "" || resize.Waiting {
@@ -104,13 +104,9 @@ func (v *Volumes) InsteadOfReplace(ctx context.Context, desired, live client.Obj
 	entry := v.rehearse(ctx, set)
 	entry.PutOff = ""
 	if entry.Action == report.Recreated && !dryRun {
-		return pending(u.ref, "it has joined the set, and is changed next", 2*time.Second), true
+		return object.Pending(u.ref, "it has joined the set, and is changed next", 2*time.Second), true
 	}
 	return entry, true
-}
-
-func pending(ref report.Ref, message string, retry time.Duration) report.Entry {
-	return report.Entry{Ref: ref, Action: report.Pending, Waiting: true, Message: message, RetryAfter: retry}
 }
 
 // statefulSet is a member, with what its apply would send.
@@ -149,10 +145,7 @@ func (v *Volumes) compare(u updatable, live *unstructured.Unstructured) (set sta
 // rehearse takes each step up to the question that comes before its writes. The entry has a diff if one would be taken.
 func (v *Volumes) rehearse(ctx context.Context, set statefulSet) report.Entry {
 	var diff []string
-	opts := v.options(func(_ context.Context, change report.Change) (report.Status, error) {
-		diff = change.Diff
-		return report.Status{}, nil
-	})
+	opts := v.onlyAsking(&diff)
 	entry, _ := v.Grower.GrowClaims(ctx, v.Parent, set.live, set.body, opts)
 	if entry.Err != nil || entry.Waiting && diff == nil {
 		return entry
@@ -167,6 +160,14 @@ func (v *Volumes) rehearse(ctx context.Context, set statefulSet) report.Entry {
 		planned.Message = "its volumes grow, and " + entry.Message
 	}
 	return planned
+}
+
+// onlyAsking returns options under which the Grower writes nothing, and leaves in diff what it would change.
+func (v *Volumes) onlyAsking(diff *[]string) workloads.GrowOptions {
+	return v.options(func(_ context.Context, change report.Change) (report.Status, error) {
+		*diff = change.Diff
+		return report.Status{}, nil
+	})
 }
 
 func (v *Volumes) options(before consent.Func) workloads.GrowOptions {
