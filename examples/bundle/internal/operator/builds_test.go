@@ -44,6 +44,8 @@ const (
 	asProgram = "ROLLBACK_TEST_AS_PROGRAM"
 	// allFeaturesIn lists namespaces. It turns on the features that no field of a Bundle does.
 	allFeaturesIn = "ROLLBACK_TEST_ALL_FEATURES_IN"
+	// haltInAResize makes the operator leave a Bundle alone once its StatefulSet is being replaced, as if it had died then.
+	haltInAResize = "ROLLBACK_TEST_HALT_IN_A_RESIZE"
 
 	earlierManager = "earlier-tool"
 	windowIsClosed = "the window is closed"
@@ -100,6 +102,9 @@ func (r allFeatures) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	bundle := &Bundle{}
 	if err := r.client.Get(ctx, req.NamespacedName, bundle); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	if os.Getenv(haltInAResize) != "" && bundle.Annotations["resize.reconcilekit.io/StatefulSet"] != "" {
+		return ctrl.Result{}, nil
 	}
 	read, opts, window := bundle.DeepCopy(), options(bundle), &corev1.ConfigMap{}
 	opts.PruneWhenApplied = true

@@ -71,13 +71,17 @@ func (w wishes) declare(s *site) {
 		bundles["unready"] = []*rig.Object{rig.Set(app(rig.Deployment("broken"), ""), "spec.template.spec", rig.YAML(`containers: [{name: app, image: broken}]`).Object)}
 	}
 	for name, objs := range bundles {
-		var resources []any
-		for _, obj := range objs {
-			resources = append(resources, obj.Object)
-		}
-		bundle := s.Placed(rig.Set(bundleNamed(name), "spec", rig.Set(spec, "resources", resources).Object))
-		rig.Must(s.T, s.Client.Apply(s.T.Context(), client.ApplyConfigurationFromUnstructured(bundle)))
+		s.applyBundle(name, spec, objs...)
 	}
+}
+
+func (s *site) applyBundle(name string, spec *rig.Object, objs ...*rig.Object) {
+	var resources []any
+	for _, obj := range objs {
+		resources = append(resources, obj.Object)
+	}
+	bundle := s.Placed(rig.Set(bundleNamed(name), "spec", rig.Set(spec, "resources", resources).Object))
+	rig.Must(s.T, s.Client.Apply(s.T.Context(), client.ApplyConfigurationFromUnstructured(bundle)))
 }
 
 // addChild makes a child of the Bundle shop outside its set, as another tool would.
@@ -115,11 +119,11 @@ func TestUpgradeFromTheLastReleaseAndRollBack(t *testing.T) {
 	oldBuild, f := buildLastRelease(t), newFleet(t)
 	newBuild, err := os.Executable()
 	rig.Must(t, err)
-	var namespaces []string
+	namespaces := []string{resizeSite}
 	f.each(func(s *site) { namespaces = append(namespaces, s.NS) })
-	run := func(build string) (stop func()) {
+	run := func(build string, env ...string) (stop func()) {
 		// The race detector would wait a second at each exit.
-		return launch(t, f.cluster, build, "GORACE=atexit_sleep_ms=0", asProgram+"=1", allFeaturesIn+"="+strings.Join(namespaces, " "))
+		return launch(t, f.cluster, build, append(env, "GORACE=atexit_sleep_ms=0", asProgram+"=1", allFeaturesIn+"="+strings.Join(namespaces, " "))...)
 	}
 	stay := func(s *site) []string {
 		all := []string{"ConfigMap window", "ConfigMap kept", "PersistentVolumeClaim data-db-0"}
@@ -223,7 +227,7 @@ func TestUpgradeFromTheLastReleaseAndRollBack(t *testing.T) {
 
 	// New again.
 	ended = f.end(beforeReturn, stay)
-	run(newBuild)
+	stop = run(newBuild)
 	ended()
 	f.step("the second upgrade", "ConfigMap stray: deleted")
 	f.wantCollect("kept", "generated")
@@ -233,4 +237,7 @@ func TestUpgradeFromTheLastReleaseAndRollBack(t *testing.T) {
 	f.step("restarts still work", slices.Concat(roll, []string{"ConfigMap settings: data"})...)
 	f.step("nothing is repeated")
 	f.end(underNew, stay)()
+	stop()
+
+	f.resizeAcrossBuilds(run, oldBuild, newBuild)
 }
