@@ -213,7 +213,8 @@ func (g *Guard) Explain(entries report.Entries, err error) (report.Entries, erro
 		if own, ok := g.putOff[e.Ref]; ok {
 			entries[i] = own
 		} else if server, service := g.unreachable(e); server != "" {
-			entries[i] = object.Pending(e.Ref, fmt.Sprintf("%s does not answer, and %s is not ready yet", server, g.unready(service)), retry)
+			message := fmt.Sprintf("%s does not answer, and %s is not ready yet", server, g.unready(service))
+			entries[i] = object.Pending(e.Ref, message, retry)
 		}
 		entries[i].Wave = e.Wave
 	}
