@@ -326,7 +326,8 @@ func TestWhatGrowAppliesMeanwhileUndoesNoScaleThatItHasNotSeen(t *testing.T) {
 	rig.Eventually(t, func() error {
 		stale = f.Get(desired)
 		entry, err := g.Grow(t.Context(), f.Get(parent), stale, desired, workloads.GrowOptions{})
-		return errors.Join(err, equal(entry.PutOff, "a rollout is under way"))
+		// The Grower remembers why this very version waits, and so does not read it again.
+		return errors.Join(err, equal(entry.PutOff, "a rollout is under way"), equal(f.Get(desired).GetResourceVersion(), stale.GetResourceVersion()))
 	})
 	f.Patch(desired, `spec: {replicas: 5}`)
 	entry, err := g.Grow(t.Context(), f.Get(parent), stale, desired, workloads.GrowOptions{})
