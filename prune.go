@@ -11,6 +11,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/kit/preview"
+	"github.com/reconcilekit/reconcilekit/internal/kit/rollout"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -122,6 +123,9 @@ func (p *pass) replace(ctx context.Context, desired, live client.Object, dryRun 
 	if how == "" && !p.opts.Recreate && !p.receipts.IsJob(ref) && !object.HoldsData(object.GroupKind(ref)) {
 		advice := fail.Permanent(ref, `to have it deleted and created anew, give it the annotation %s: "true"`, RecreateAnnotation)
 		return fail.Entry(ref, advice)
+	}
+	if err := rollout.CheckScale(p.set, ref, desired, live); err != nil {
+		return fail.Entry(ref, err)
 	}
 	gate := p.gate()
 	gate.Confirm = p.set.Confirm

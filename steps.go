@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/kit/preview"
+	"github.com/reconcilekit/reconcilekit/internal/kit/rollout"
 	"github.com/reconcilekit/reconcilekit/internal/step"
 	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
@@ -81,6 +82,11 @@ func (p *pass) steps() walker {
 		{dryRunning, restarts, func(ctx context.Context, b *step.Batch) error { return p.restarts.Preview(ctx, b.Entries) }},
 		// A StatefulSet that was created, scaled or replaced may have claims that are too small. Only now is its scale known.
 		{applying, grows, func(ctx context.Context, b *step.Batch) error { return p.volumes.CheckClaims(ctx, b, p.store.Save) }},
+		// That step also passes on the claims of a recreate's predecessor. Without it, this one does.
+		{writing, !grows, func(ctx context.Context, b *step.Batch) error {
+			rollout.PassOnClaims(ctx, p.kit.members, p.parent.GetUID(), b)
+			return nil
+		}},
 		// The guard learns which backends are up. That comes after the restart, which makes one unready.
 		{writing, guarded, func(_ context.Context, b *step.Batch) error {
 			p.guard.After(b.Entries)

@@ -1,6 +1,6 @@
 package main
 
-// These are the rules of package apply, of exact Pod templates, and of what a port can ask of a Kit.
+// These are the rules of package apply, of exact Pod templates, of what a port can ask of a Kit, and of an orphaning recreate.
 func init() {
 	mutants = append(mutants,
 		mutant{"apply refuses an object that is not the owner's", "apply/check.go",
@@ -87,6 +87,12 @@ func init() {
 		mutant{"a summary hides no addition", "applyset/internal/notes/summary.go",
 			` || k.Engine.MayHaveAdditions(m.Form, s.Managers)`, ``,
 			"./test/converge ARestartForBeforeChange"},
+		mutant{"a recreate leaves an autoscaler's Pods", "internal/kit/rollout/recreate.go",
+			`next < now && `, `false && `,
+			"./test/workloads UndoAnAutoscalers"},
+		mutant{"a successor gets the leftover claims at once", "steps.go",
+			`{writing, !grows, `, `{writing, false, `,
+			"./test/workloads LeftoverClaimGoes"},
 		mutant{"a takeover takes only what it may", "applyset/internal/takeover/inherited.go",
 			`t.Options.Only == nil || t.Options.Only(live)`, `true`,
 			"./test/converge OnlyTheChildrenThatItMay"},

@@ -1,8 +1,13 @@
 package workloads_test
 
 import (
+	"errors"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
 )
@@ -21,13 +26,21 @@ func hasOwners(c *kitrig.Case, ordinal, n int) func(result) error {
 }
 
 // recreateAfterAScaleDown leaves data-db-1, which the old StatefulSet owned, and data-db-7, which it did not.
-func recreateAfterAScaleDown(c *kitrig.Case) {
+// Unless handsOver is set, the Kit may not patch a claim while it creates the successor.
+func recreateAfterAScaleDown(c *kitrig.Case, handsOver bool) {
 	c.MarkReady(c.Create(claimOf(7, "1Gi")))
 	settled(c, hasOwners(c, 1, 1), withClaimsGoing("db", 2))
 	settled(c, func(result) error { return equal(len(c.All("Pod")), 1) }, withClaimsGoing("db", 1))
 	c.Until(c.Syncing(withClaimsGoing("other", 1)), says("created again"))
 	c.Restart()
+	c.Inject(func(req clustertest.Request, _ func() error) error {
+		if !handsOver && req.Verb == "patch" && req.Resource == "persistentvolumeclaims" {
+			return apierrors.NewForbidden(schema.GroupResource{Resource: req.Resource}, req.Name, errors.New("not now"))
+		}
+		return nil
+	})
 	settled(c, hasOwners(c, 0, 1), withClaimsGoing("other", 1))
+	c.Inject(nil)
 	c.WantField(database(""), "spec.serviceName", "other")
 }
 
@@ -48,19 +61,21 @@ func wantClaimsLeft(c *kitrig.Case, want string) {
 func TestALeftoverClaimGoesWithARecreatedStatefulSet(t *testing.T) {
 	t.Run("in a teardown", func(t *testing.T) {
 		c := kitrig.New(t)
-		recreateAfterAScaleDown(c)
+		recreateAfterAScaleDown(c, false)
 		c.Finish()
 		wantClaimsLeft(c, "[data-db-7]")
 	})
-	t.Run("by the garbage collector", func(t *testing.T) {
-		c := kitrig.New(t, growing)
-		recreateAfterAScaleDown(c)
-		c.Delete(database(""))
-		wantClaimsLeft(c, "[data-db-7]")
-	})
+	for name, setUp := range map[string][]func(*kitrig.Case){"by the garbage collector": nil, "and so with GrowVolumes": {growing}} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t, setUp...)
+			recreateAfterAScaleDown(c, true)
+			c.Delete(database(""))
+			wantClaimsLeft(c, "[data-db-7]")
+		})
+	}
 	t.Run("but not with another parent's", func(t *testing.T) {
 		c := kitrig.New(t)
-		recreateAfterAScaleDown(c)
+		recreateAfterAScaleDown(c, false)
 		retaining := rig.Set(withClaimsGoing("other", 1), "spec.persistentVolumeClaimRetentionPolicy.whenDeleted", "Retain")
 		settled(c, hasOwners(c, 0, 0), retaining)
 		c.Finish()
@@ -72,4 +87,21 @@ func TestALeftoverClaimGoesWithARecreatedStatefulSet(t *testing.T) {
 		wantClaimsLeft(c, "[data-db-1 data-db-7]")
 		rig.Must(t, equal(c.Get(claimOf(1, "")).GetOwnerReferences(), "[]"))
 	})
+}
+
+func TestARecreateDoesNotUndoAnAutoscalersWork(t *testing.T) {
+	c := kitrig.New(t)
+	db := func(service string, replicas int64) *rig.Object {
+		return rig.With(withClaimsGoing(service, replicas), "ignore-fields=spec.replicas")
+	}
+	settled(c, always, db("db", 1))
+	c.Patch(database(""), `spec: {replicas: 2}`)
+	settled(c, func(result) error { return equal(len(c.All("Pod")), 2) }, db("db", 1))
+	before := c.PodsAndClaims()
+	_, err := c.Fails(c.Syncing(db("other", 1)))
+	rig.WantError(t, err, "from 2 replicas to 1; render at least 2")
+
+	settled(c, hasOwners(c, 1, 1), db("other", 2))
+	c.WantField(database(""), "spec.serviceName", "other")
+	rig.Must(t, equal(c.PodsAndClaims(), before))
 }
