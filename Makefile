@@ -13,6 +13,10 @@ MATRIX := $(sort $(KUBERNETES_VERSIONS:%=%/$(BASE_CONTROLLER_RUNTIME)) $(CONTROL
 TEST_FLAGS ?= -parallel=6 -timeout=20m
 FUZZTIME ?= 30s
 
+# How long a search starts new histories, and the seed of the first. The default seed is new each time.
+SEARCHTIME ?= 2m
+SEED ?= $(shell date +%s)000
+
 # The race detector otherwise sleeps for a second at the end of each package's tests.
 export GORACE ?= atexit_sleep_ms=0
 
@@ -28,7 +32,7 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard benchmarks/go.mod))
 # The assignment stands alone, so that a failed install fails the recipe.
 WITH_ASSETS = KUBEBUILDER_ASSETS=$$(hack/assets.sh) && export KUBEBUILDER_ASSETS &&
 
-.PHONY: help assets test test-fast test-upgrade soak fuzz mutate test-matrix record-answers lint vet build-latest apidiff demo bench
+.PHONY: help assets test test-fast test-upgrade soak search fuzz mutate test-matrix record-answers lint vet build-latest apidiff demo bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s%s\n", $$1, $$2 }' Makefile
@@ -47,6 +51,13 @@ test-upgrade: ## Upgrade an operator from an earlier release and roll it back; n
 
 soak: fuzz ## Fuzz, and run the tests in their long forms
 	$(WITH_ASSETS) RECONCILEKIT_SOAK=1 go test -race $(TEST_FLAGS) -count=1 -timeout=4h ./...
+
+search: ## Play random histories for SEARCHTIME from SEED; with MUTANT=REGEXP, against each such mutant
+ifdef MUTANT
+	@$(WITH_ASSETS) go run ./hack/mutate -search $(SEARCHTIME) -seed $(SEED) "$(MUTANT)"
+else
+	$(WITH_ASSETS) go test -vet=off -count=1 -timeout=0 -v -run RandomHistories ./test/search -search.for $(SEARCHTIME) -search.seed $(SEED)
+endif
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@set -e; $(WITH_ASSETS) grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=: read -r file func; do \

@@ -1,5 +1,5 @@
 // Package evidence_test tries to make a Kit delete the wrong object or leak one:
-// with a fault at every request, with random histories, and under a real manager.
+// with a fault at every request, and under a real manager.
 package evidence_test
 
 import (
@@ -14,7 +14,6 @@ const (
 	managedByLabel    = "reconcilekit.io/managed-by"
 	memberAnnotation  = "reconcilekit.io/member"
 	waveAnnotation    = "reconcilekit.io/wave"
-	keepAnnotation    = "reconcilekit.io/keep"
 	teardownFinalizer = "reconcilekit.io/teardown"
 )
 

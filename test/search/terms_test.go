@@ -1,0 +1,145 @@
+package search
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/reconcilekit/reconcilekit/internal/rig"
+)
+
+// This file defines the words that the invariants use, as the manual does.
+
+// kept reports whether a marker, an option or its kind spares the object at a "prune" or a "teardown".
+func kept(obj *object, s spec, at string) bool {
+	for _, marker := range theirKeeps {
+		if obj.GetAnnotations()[marker[0]] == marker[1] {
+			return true
+		}
+	}
+	policy, own := obj.GetAnnotations()[ourKeep]
+	if !own {
+		policy = s["keep"]
+	}
+	return policy == "always" || policy == at || at == "teardown" && s.has("orphan") || obj.GetKind() == "PersistentVolumeClaim"
+}
+
+// mayBeKept errs on the side of yes. Whether a password stays depends on volumes that it may never have met.
+func mayBeKept(obj *object, s spec) bool {
+	return kept(obj, s, "prune") || kept(obj, s, "teardown") || s.has(slotOf(obj.GetName())+".keep") || slotOf(obj.GetName()) == "password"
+}
+
+func locked(obj *object) bool { return rig.Field(obj, "spec.protected") != nil }
+
+// needsReplacing reports whether the spec changes what Kubernetes does not let an update change.
+func needsReplacing(live *object, s spec) bool {
+	f := content(live)
+	switch slot := slotOf(live.GetName()); slot {
+	case "sealed", "job":
+		return valueOf(live) != s[slot]
+	case "db":
+		return f[sizePath] != s.size() || f["spec.selector.matchLabels.app"] != s.app("db")
+	}
+	return false
+}
+
+// mayReplace reports whether the options allow a delete of a desired object.
+func mayReplace(live *object, s spec, orphan bool) bool {
+	spared := kept(live, s, "prune") || live.GetAnnotations()[ourKeep] != ""
+	resize := orphan && s.has("grow") && content(live)[sizePath] != s.size()
+	return needsReplacing(live, s) && (resize || !spared && (s.has("recreate") || slotOf(live.GetName()) == "job"))
+}
+
+// theirFields are those that a person has added, or that the spec leaves to others.
+func theirFields(obj *object, s spec) fields {
+	f := content(obj)
+	return f.filter(func(path string) bool {
+		isMarker := strings.HasSuffix(path, theirKeeps["helm"][0]) || strings.HasSuffix(path, theirKeeps["kapp"][0])
+		isIgnored := s.has("ignore") && slices.Contains(ignored[obj.GroupVersionKind().GroupKind()], path)
+		return isMarker || isIgnored || strings.HasSuffix(path, ".theirs") || path == "spec.protected" || path == surgePath && f[path] == "7"
+	})
+}
+
+// unlikeFresh says how a member differs from one that is simply created, other than in what is meant to last.
+func (h *history) unlikeFresh(live *object, s spec) string {
+	slot := slotOf(live.GetName())
+	have, want := content(live), h.fresh(s, slot)
+	lasting := []string{stampPath, "spec.template.spec.subdomain", "spec.clusterIP", "data.password"}
+	for path := range theirFields(live, s) {
+		lasting = append(lasting, path)
+	}
+	if s.has("ignore") {
+		lasting = append(lasting, ignored[live.GroupVersionKind().GroupKind()]...)
+	}
+	if slot == "sealed" {
+		have["data.key"] = valueOf(live)
+	}
+	if slot == "db" && h.mayPutOff(live, s) {
+		lasting = append(lasting, sizePath)
+	}
+	return have.without(lasting...).diff(want.without(lasting...))
+}
+
+// mayPutOff reports whether a StatefulSet can be Ready though it has yet to be replaced.
+func (h *history) mayPutOff(db *object, s spec) bool {
+	return s.has("grow") && (s.has("canary") || h.rules.rewrite || !h.rolledOut(db) || !h.settling)
+}
+
+// obstacles names what may keep a parent from being Ready for good, until a person does something.
+func (h *history) obstacles(p *party) (names []string) {
+	s := p.spec
+	if s.has("paused") {
+		return []string{"paused"}
+	}
+	for _, slot := range slots {
+		if name := s.name(h.ns, slot); s.has(slot) && h.obstructed(p, slot, h.things[name]) {
+			names = append(names, name)
+		}
+	}
+	// A Service waits for the StatefulSet that it is to select.
+	if s.has("service") && slices.Contains(names, s.name(h.ns, "db")) {
+		names = append(names, s.name(h.ns, "service"))
+	}
+	return names
+}
+
+func (h *history) obstructed(p *party, slot string, t *thing) bool {
+	s, name := p.spec, p.spec.name(h.ns, slot)
+	hangs := slices.ContainsFunc(h.pods, func(pod *object) bool { return isPodOf(pod, name) && valueOf(pod) == broken })
+	shrinks := slices.ContainsFunc(h.volumesOf(name), func(claim *object) bool {
+		return smaller(s.size(), content(claim)["spec.resources.requests.storage"])
+	})
+	switch {
+	case s[slot] == broken || hangs, slot == "role" && (s.has("collect") || h.way == "small"), slot == "job" && p.erased:
+		return true
+	case t == nil:
+		return slot == "password"
+	case t.owner != p && !(s.has("adopt") && h.isFree(t)), t.standing == unsure && !s.has("adopt") && t.live.GetLabels()[partOfLabel] == "":
+		return true
+	case slot == "password":
+		return content(t.live)["data.password"] == ""
+	case slot == "store":
+		return locked(t.live) && valueOf(t.live) > s[slot]
+	case !needsReplacing(t.live, s):
+		return false
+	case slot != "db":
+		return !mayReplace(t.live, s, false) || h.way == "small"
+	}
+	reselects := content(t.live)["spec.selector.matchLabels.app"] != s.app("db")
+	if resizes := content(t.live)[sizePath] != s.size(); resizes && s.has("grow") {
+		return reselects || shrinks || smaller(s.size(), content(t.live)[sizePath]) || mayBeKept(t.live, s)
+	}
+	return !mayReplace(t.live, s, false) || s["recreate"] == "orphan" && (reselects || s.has("canary") || h.rules.rewrite)
+}
+
+// isFree reports whether Adopt has to take an object. A copy of another set's marks may keep it from that.
+func (h *history) isFree(t *thing) bool {
+	return t.owner != nil && t.owner.live == nil || t.live.GetLabels()[partOfLabel] == "" && len(t.live.GetOwnerReferences()) == 0
+}
+
+// undisturbed reports whether a pass had a current parent and a server that let it do its work.
+func (h *history) undisturbed(u *turn) bool {
+	return !u.stale && !u.struck && h.forbidden == "" && !u.spec.has("paused") && h.way != "release"
+}
+
+// informed reports whether the operator must know the cluster as it is.
+func (h *history) informed() bool { return h.way == "unwatched" || h.way == "kit" && !h.lagging }
