@@ -2,6 +2,7 @@ package converge
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -83,6 +84,9 @@ func (t *task) arrangeLeftovers(ctx context.Context) error {
 // changesTemplate reports whether the desired template adds or alters a field, or drops one that was applied.
 // Only the server can tell, as it has filled the live one with defaults.
 func (t *task) changesTemplate(ctx context.Context) (bool, error) {
+	if t.additions != nil {
+		return true, nil
+	}
 	probe := &unstructured.Unstructured{Object: map[string]any{
 		"spec": map[string]any{"template": podtemplate.Of(t.body().Object)},
 	}}
@@ -100,6 +104,11 @@ func (t *task) changesTemplate(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	dropped := fields.AppliedPodTemplate(t.live.Object, t.engine.Manager).Difference(fields.AppliedPodTemplate(after.Object, prober))
+	applied, errApplied := fields.AppliedPodTemplate(t.live, t.engine.Manager)
+	desired, errDesired := fields.AppliedPodTemplate(after, prober)
+	if err := errors.Join(errApplied, errDesired); err != nil {
+		return false, err
+	}
+	dropped := applied.Difference(desired)
 	return !dropped.Empty() || !reflect.DeepEqual(podtemplate.Of(t.live.Object), podtemplate.Of(after.Object)), nil
 }

@@ -29,6 +29,10 @@ type Owner struct {
 	Refer bool
 	// If narrows Refer in place of the keep markers. An object that it turns down loses the reference, whoever wrote it.
 	If func(client.Object) bool
+	// IgnoredKeeps are the keys of other tools' keep markers that do not count under Refer.
+	IgnoredKeeps []string
+	// Standalone goes with If, for objects that no set tracks. standalone.go has what follows from it.
+	Standalone bool
 }
 
 // Owns reports whether obj has the reference.
@@ -40,9 +44,10 @@ func (o Owner) Wants(ref report.Ref, desired, live client.Object) bool {
 		return false
 	}
 	if o.If != nil {
-		return o.If(desired) && (object.IsNil(live) || o.If(live))
+		return o.If(desired) && (object.IsNil(live) || o.If(live)) && !o.spares(ref, desired, live)
 	}
-	return !object.HoldsData(object.GroupKind(ref)) && !keys.MayBeKept(desired) && (object.IsNil(live) || !keys.MayBeKept(live))
+	kept := keys.MayBeKept(desired, o.IgnoredKeeps...) || !object.IsNil(live) && keys.MayBeKept(live, o.IgnoredKeeps...)
+	return !object.HoldsData(object.GroupKind(ref)) && !kept
 }
 
 // reference is a controller reference, unless a collected object has another controller.
@@ -50,6 +55,9 @@ func (o Owner) reference(f *Form, live *unstructured.Unstructured) metav1.OwnerR
 	ref := metav1.OwnerReference{APIVersion: o.Kind.GroupVersion().String(), Kind: o.Kind.Kind, Name: o.Ref.Name, UID: o.UID}
 	if o.If == nil || metav1.GetControllerOfNoCopy(f.Object) == nil && !o.hasRival(live) {
 		ref.Controller = ptr.To(true)
+	}
+	if o.Standalone {
+		ref.BlockOwnerDeletion = ptr.To(true)
 	}
 	return ref
 }
@@ -67,8 +75,7 @@ func (o Owner) hasRival(live *unstructured.Unstructured) bool {
 func (o Owner) set(body *unstructured.Unstructured, f *Form, live *unstructured.Unstructured) {
 	switch wanted, has := o.Wants(f.Ref, f.Object, live), o.Owns(body); {
 	case wanted && !has:
-		body.SetOwnerReferences(append(body.GetOwnerReferences(), o.reference(f, live)))
-		o.KeepAsItIs(body, f, live)
+		body.SetOwnerReferences(append(body.GetOwnerReferences(), o.asItIs(o.reference(f, live), live)))
 	case !wanted && has && o.If != nil:
 		if rest := o.Others(body); len(rest) > 0 {
 			body.SetOwnerReferences(rest)
@@ -85,10 +92,20 @@ func (o Owner) KeepAsItIs(body *unstructured.Unstructured, f *Form, live *unstru
 		return
 	}
 	refs := body.GetOwnerReferences()
-	if i, existing := indexOfOwner(refs, o.UID), referenceTo(live, o.UID); i >= 0 && existing != nil {
-		refs[i].Controller, refs[i].BlockOwnerDeletion = existing.Controller, existing.BlockOwnerDeletion
+	if i := indexOfOwner(refs, o.UID); i >= 0 {
+		refs[i] = o.asItIs(refs[i], live)
 		body.SetOwnerReferences(refs)
 	}
+}
+
+func (o Owner) asItIs(ref metav1.OwnerReference, live *unstructured.Unstructured) metav1.OwnerReference {
+	if live == nil {
+		return ref
+	}
+	if existing := referenceTo(live, o.UID); existing != nil {
+		ref.Controller, ref.BlockOwnerDeletion = existing.Controller, existing.BlockOwnerDeletion
+	}
+	return ref
 }
 
 // Restated returns live's references with the owner's in its current API version, or in the one that desired gives
@@ -117,8 +134,12 @@ func (o Owner) Wrong(f *Form, live *unstructured.Unstructured) bool {
 	return o.If != nil && live != nil && f.Ownership == decide.Member && o.Wants(f.Ref, f.Object, live) != o.Owns(live)
 }
 
-// mend returns the patch that adds or removes the reference, and nothing else.
+// mend returns the patch that adds or removes the reference.
 func (o Owner) mend(f *Form, live *unstructured.Unstructured) patch.Meta {
+	change := o.protection(f, live)
+	if !o.Wrong(f, live) {
+		return change
+	}
 	refs := o.Others(live)
 	if o.Wants(f.Ref, f.Object, live) {
 		ref := o.reference(f, live)
@@ -127,7 +148,8 @@ func (o Owner) mend(f *Form, live *unstructured.Unstructured) patch.Meta {
 		}
 		refs = append(refs, ref)
 	}
-	return patch.Meta{OwnerReferences: &refs}
+	change.OwnerReferences = &refs
+	return change
 }
 
 // Predictable reports whether the reference in a body for live would be the same as in one for a create.

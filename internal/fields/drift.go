@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/reconcilekit/reconcilekit/internal/body"
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -22,6 +21,8 @@ type Drift struct {
 	// Owned is true if a field that the manager still owns has another value,
 	// which is not what an edit by someone else looks like.
 	Owned bool
+	// Edited is true if some difference cannot be the work of admission, which leaves the manager its fields.
+	Edited bool
 }
 
 // Compare looks at values and at ownership. Values alone miss a key added to an
@@ -70,12 +71,17 @@ type trailStep struct {
 // place is a position in the walk.
 type place struct {
 	path uint64
-	own  *tree
+	own  tree
 	// atomic is set inside a value that is owned as a whole. quantity is set where "1000m" equals "1".
 	atomic, quantity bool
 }
 
-func (c *comparison) note(path uint64, got any) { c.Sum += c.h.Join(path, c.h.Value(got)) }
+func (c *comparison) note(path uint64, got any) {
+	c.Edited = true
+	c.noteRewritten(path, got)
+}
+
+func (c *comparison) noteRewritten(path uint64, got any) { c.Sum += c.h.Join(path, c.h.Value(got)) }
 
 func (c *comparison) value(at place, want, got any) {
 	if !at.atomic && at.own == nil {
@@ -108,7 +114,7 @@ func (c *comparison) value(at place, want, got any) {
 func (c *comparison) changed(at place, got any, empty bool) {
 	c.Owned = true
 	if !empty || !c.builtIn || c.exact {
-		c.note(at.path, got)
+		c.noteRewritten(at.path, got)
 	}
 }
 
@@ -162,13 +168,11 @@ func (c *comparison) object(at place, want, got map[string]any) {
 		}
 		c.descend(trailStep{key: key}, next, value, got[key])
 	}
-	at.own.steps(func(step fieldpath.PathElement) {
-		if step.FieldName != nil {
-			if _, wanted := want[*step.FieldName]; !wanted {
-				c.note(at.path, *step.FieldName)
-			}
+	for name := range at.own.fieldNames {
+		if _, wanted := want[name]; !wanted {
+			c.note(at.path, name)
 		}
-	})
+	}
 }
 
 func (c *comparison) atomicList(at place, want, got []any) {
@@ -205,6 +209,10 @@ func (c *comparison) mergedList(at place, want, got []any) {
 		j := -1
 		if e != nil {
 			j = slices.IndexFunc(got, func(item any) bool { return e.names(item, true) })
+		}
+		if e != nil && j < 0 {
+			c.noteRewritten(path, got)
+			continue
 		}
 		if j <= last {
 			c.note(path, got)
