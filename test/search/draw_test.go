@@ -20,33 +20,34 @@ var values = map[string]string{
 	"db.wave": "1,2,", "job.wave": "1,", "notes.keep": "always,prune,teardown,", "token.keep": "always,teardown,", "sealed.keep": "always,",
 
 	"rename": "on,", "host": "a,b", "ttl": "on,", "strategy": "Recreate,", "copy": "on,", "untidy": "on,", "selector": "x,",
-	"size": "1Gi,2Gi,2Gi,3Gi,4Gi", "replicas": "1,2", "canary": "partition,OnDelete,partition,",
+	"size": "1Gi,2Gi,3Gi,4Gi,5Gi,6Gi,7Gi,8Gi,9Gi", "replicas": "1,2", "canary": "partition,OnDelete,partition,",
 
 	"recreate": "on,on,orphan,", "adopt": "on,", "prune": "first,applied,", "keep": "prune,teardown,always,,", "orphan": "on,", "collect": "on,",
-	"restart": "on,on,on,", "grow": "on,on,on,on,", "stages": "on,", "ask": "on,once,", "ignore": "on,", "nowait": "on,", "paused": "on,,",
+	"restart": "on,on,", "grow": "on,on,on,", "stages": "on,", "ask": "on,once,once,", "ignore": "on,", "nowait": "on,", "paused": "on,,",
+	"exact": "on,", "ownerrefs": "on,",
 }
 
 // kitOnly are the assignments that remove what the small way does not offer.
-var kitOnly = []string{"password=", "job=", "recreate=", "prune=", "collect=", "restart=", "grow=", "stages=", "ask=", "paused=", "keep=", "orphan="}
+var kitOnly = []string{"password=", "job=", "recreate=", "prune=", "collect=", "restart=", "grow=", "stages=", "ask=", "paused=", "keep=", "orphan=", "ownerrefs="}
 
 // A theme has things that bear on each other: the spec that it starts from, the keys that it changes and its other steps.
 // A history takes all from one or two themes and a little from the rest, since steps that are drawn evenly seldom meet.
 type theme struct{ start, keys, steps string }
 
 var themes = []theme{
-	{"notes=a sealed=a store=5", "notes sealed role store notes.wave sealed.wave store.wave recreate prune stages nowait paused",
+	{"notes=a sealed=a sealed.wave=1 store=5", "notes notes sealed role store notes.wave sealed.wave store.wave recreate prune stages nowait paused",
 		"hold notes,hold store,edit notes,edit role,remove sealed,deny notes Invalid,forbid delete configmaps,forbid list configmaps,silence,cut,rewrite"},
-	{"notes=a token=a token.wave=1 store=5", "notes token notes.keep token.keep notes.wave store keep orphan collect claim",
+	{"notes=a token=a token.wave=1 store=5", "notes token notes.keep token.keep notes.wave store keep orphan collect collect ownerrefs claim",
 		"mark notes helm,mark token kapp,deny notes Forbidden,delete Background,delete Orphan,delete Foreground,start kit,forbid write secrets"},
 	{"notes=a sealed=a claim=on", "notes sealed claim adopt collect notes.keep sealed.keep",
 		"rival,rival on,dismiss,squat notes,squat sealed,strip notes labels,strip notes annotations,clone,restore,replace,delete Background,start kit"},
-	{"store=5 service=on notes=a", "store service notes recreate ask ignore",
-		"lock store,edit store,edit service,label notes,label store,deny store Invalid,close,start unwatched"},
-	{"web=1 settings=a token=a restart=on", "web settings settings token restart web.wave settings.wave token.wave ask stages rename",
+	{"store=5 service=on notes=a recreate=on", "store store service notes recreate ask ignore",
+		"lock store,lock store,remove store,edit store,edit service,label notes,label store,deny store Invalid,close,start unwatched"},
+	{"web=1 settings=a token=a restart=on", "web web settings settings settings token restart web.wave settings.wave token.wave ask stages rename",
 		"edit settings,edit token,remove token,close,start kit,start release,forbid write deployments,deny settings Forbidden"},
-	{"web=1 settings=a", "web strategy strategy copy untidy ignore prune rename web.wave",
-		"tune web,scale web,label web,evict web,remove web,rewrite,replace,start release,start kit"},
-	{"db=1 grow=on", "db size size replicas canary grow recreate ask",
+	{"web=1 settings=a", "web strategy strategy copy untidy ignore exact prune rename web.wave",
+		"tune web,scale web,debug web,roll web,label web,evict web,remove web,rewrite,replace,start release,start kit"},
+	{"db=1 grow=on", "db db size size size replicas canary grow recreate ask",
 		"evict db,remove db,rewrite,replace,delete Background,forbid write persistentvolumeclaims,start kit"},
 	{"db=1 settings=a service=on canary=partition", "db rename rename canary settings restart selector recreate replicas prune",
 		"evict db,hold db,start kit,start unwatched"},
@@ -56,46 +57,99 @@ var themes = []theme{
 		"remove job,replace,restore,clone,start kit,start release,start unwatched"},
 }
 
-// draw returns the history of a seed.
+// draw returns the history of a seed. Seeds that follow each other take the themes in turn.
 func draw(seed uint64) []string {
-	r := rand.New(rand.NewPCG(seed, 0))
-	pick := func(from []string) string { return from[r.IntN(len(from))] }
-	assign := func(key string) string { return key + "=" + pick(strings.Split(values[key], ",")) }
-
-	var start, keys, others []string
-	for _, t := range []theme{themes[seed%uint64(len(themes))], themes[r.IntN(len(themes))]}[:1+r.IntN(2)] {
-		start, keys = append(start, strings.Fields(t.start)...), append(keys, strings.Fields(t.keys)...)
-		others = append(others, strings.Split(t.steps, ",")...)
+	d := drawing{Rand: rand.New(rand.NewPCG(seed, 0))}
+	d.take(themes[seed%uint64(len(themes))])
+	if d.IntN(3) == 0 {
+		d.take(themes[d.IntN(len(themes))])
 	}
 	for range 2 {
-		keys, others = append(keys, pick(slices.Sorted(maps.Keys(values)))), append(others, pick(themeSteps()))
+		d.keys, d.others = append(d.keys, d.pick(slices.Sorted(maps.Keys(values))...)), append(d.others, d.pick(themeSteps()...))
 	}
-	for range r.IntN(5) {
-		start = append(start, assign(pick(keys)))
+	d.change(d.IntN(6))
+	first := "set"
+	for _, key := range slices.Sorted(maps.Keys(d.spec)) {
+		first += " " + key + "=" + d.spec[key]
 	}
-
-	steps := []string{"start " + pick([]string{"kit", "kit", "kit", "unwatched", "unwatched", "small"}), "set " + strings.Join(start, " ")}
-	steps = append(steps, pick([]string{"settle", "settle", "settle", "run", "crash 3"}))
-	for range 12 {
-		for range r.IntN(3) {
-			steps = append(steps, pick(others))
-		}
-		if r.IntN(6) > 0 {
-			change := "set"
-			for range 1 + r.IntN(3) {
-				change += " " + assign(pick(keys))
-			}
-			steps = append(steps, change)
-		}
-		if r.IntN(3) == 0 {
-			steps = append(steps, pick([]string{
-				fmt.Sprint("fail ", 1+r.IntN(8)), fmt.Sprint("lose ", 1+r.IntN(4)), fmt.Sprint("crash ", 1+r.IntN(4)),
-				fmt.Sprint("stale ", 1+r.IntN(4)), "undo 1",
-			}))
-		}
-		steps = append(steps, pick([]string{"pass", "pass", "run", "settle", "settle"}))
+	steps := []string{"start " + d.pick("kit", "kit", "kit", "kit", "unwatched", "unwatched", "small"), first}
+	steps = append(steps, d.pick("settle", "settle", "settle", "run", "crash 3"))
+	for range 14 {
+		steps = append(steps, d.round()...)
 	}
 	return steps
+}
+
+type drawing struct {
+	*rand.Rand
+	keys, others []string
+	// spec is as the steps so far leave it.
+	spec spec
+}
+
+func (d *drawing) pick(from ...string) string { return from[d.IntN(len(from))] }
+
+func (d *drawing) take(t theme) {
+	d.spec = d.spec.with(strings.Fields(t.start)...)
+	d.keys, d.others = append(d.keys, strings.Fields(t.keys)...), append(d.others, strings.Split(t.steps, ",")...)
+}
+
+// change returns a step that gives up to n keys another value. What holds everything else up mostly ends with it.
+func (d *drawing) change(n int) string {
+	next := spec{}
+	for _, key := range slices.Sorted(maps.Keys(d.spec)) {
+		if (d.spec[key] == broken || key == "paused" || key == "selector") && d.IntN(2) == 0 {
+			next[key] = d.otherValue(key)
+		}
+	}
+	for range n {
+		key := d.pick(d.keys...)
+		next[key] = d.otherValue(key)
+	}
+	step := "set"
+	for _, key := range slices.Sorted(maps.Keys(next)) {
+		step += " " + key + "=" + next[key]
+	}
+	d.spec = d.spec.with(strings.Fields(step)[1:]...)
+	return step
+}
+
+// otherValue may return the same for a value that is listed more than once, which makes that one last.
+func (d *drawing) otherValue(key string) string {
+	choices := strings.Split(values[key], ",")
+	if i := slices.Index(choices, d.spec[key]); i >= 0 {
+		choices = slices.Delete(choices, i, i+1)
+	}
+	// A volume cannot shrink, so a size that is drawn evenly would soon be refused for good.
+	if larger := slices.IndexFunc(choices, func(size string) bool { return size > d.spec.size() }); key == "size" && larger >= 0 && d.IntN(6) > 0 {
+		return choices[larger]
+	}
+	return d.pick(choices...)
+}
+
+// round has some disturbances, a change of the spec, and passes.
+func (d *drawing) round() (steps []string) {
+	for range d.IntN(3) {
+		steps = append(steps, d.pick(d.others...))
+	}
+	disturbed := len(steps) > 0
+	if disturbed && d.IntN(4) == 0 {
+		steps = append(steps, "pass")
+	}
+	if d.IntN(8) > 0 {
+		steps = append(steps, d.change(1+d.IntN(3)))
+	}
+	if d.IntN(3) == 0 {
+		steps = append(steps, d.pick(fmt.Sprint("fail ", 1+d.IntN(8)), fmt.Sprint("lose ", 1+d.IntN(4)),
+			fmt.Sprint("crash ", 1+d.IntN(4)), fmt.Sprint("stale ", 1+d.IntN(4)), "undo 1", "undo 1"))
+	}
+	if d.IntN(2) == 0 {
+		return append(steps, d.pick("pass", "run"))
+	}
+	if disturbed {
+		steps = append(steps, "pass") // "settle" would end the disturbances before the operator meets them
+	}
+	return append(steps, "settle")
 }
 
 func themeSteps() (all []string) {
@@ -171,7 +225,7 @@ func unmet(met sets.Set[pair]) (lines []string) {
 
 func TestEachPairOfFeaturesIsDrawn(t *testing.T) {
 	met := sets.New[pair]()
-	for seed := range uint64(2000) {
+	for seed := range uint64(1000) {
 		features := sets.New[string]()
 		for _, step := range draw(seed) {
 			features.Insert(featuresOf(step)...)

@@ -132,7 +132,8 @@ func (h *history) checkTemplate(w write, t *thing, before *object) {
 	if change == "" {
 		return
 	}
-	rendered := func(obj *object) fields { return template(obj).without(stampPath, "spec.template.spec.subdomain") }
+	others := append(slices.Collect(maps.Keys(theirFields(before, w.spec))), stampPath, injectedPath)
+	rendered := func(obj *object) fields { return template(obj).without(others...) }
 	want := h.fresh(w.spec, slotOf(w.name)).under("spec.template.")
 	asked := rendered(before).diff(want) != "" && rendered(w.after).diff(want) == ""
 	onlyStamp := template(before).without(stampPath).diff(template(w.after).without(stampPath)) == ""

@@ -24,13 +24,16 @@ import (
 // This file reads and writes objects, as anybody could. The stored format is spelt out, to share no code with the library.
 
 const (
-	hands       = "hands"
-	partOfLabel = "applyset.kubernetes.io/part-of"
-	ourKeep     = "reconcilekit.io/keep"
-	ourWave     = "reconcilekit.io/wave"
-	stampPath   = "spec.template.metadata.annotations.restart.reconcilekit.io/stamp"
-	surgePath   = "spec.strategy.rollingUpdate.maxSurge"
-	sizePath    = "spec.volumeClaimTemplates.0.spec.resources.requests.storage"
+	hands        = "hands"
+	partOfLabel  = "applyset.kubernetes.io/part-of"
+	ourKeep      = "reconcilekit.io/keep"
+	ourWave      = "reconcilekit.io/wave"
+	stampPath    = "spec.template.metadata.annotations.restart.reconcilekit.io/stamp"
+	surgePath    = "spec.strategy.rollingUpdate.maxSurge"
+	commandPath  = "spec.template.spec.containers.0.command.0"
+	rolledPath   = "spec.template.metadata.annotations.kubectl.kubernetes.io/restartedAt"
+	injectedPath = "spec.template.spec.subdomain"
+	sizePath     = "spec.volumeClaimTemplates.0.spec.resources.requests.storage"
 )
 
 // theirKeeps are other tools' keep markers.

@@ -68,9 +68,13 @@ func startCache(ctx context.Context, c cluster.Cluster) error {
 	return nil
 }
 
-type kitOperator struct{ kit *reconcilekit.Kit }
+type kitOperator struct {
+	kit     *reconcilekit.Kit
+	options func(spec) reconcilekit.Options
+}
 
-func startKit(watched bool) starter {
+// startKit is compiled with the earlier release too, so options that came later are the caller's to add.
+func startKit(watched bool, options func(spec) reconcilekit.Options) starter {
 	return func(ctx context.Context, cfg *rest.Config, namespace string) (operator, error) {
 		home, err := newCluster(cfg, namespace)
 		if err != nil {
@@ -78,20 +82,20 @@ func startKit(watched bool) starter {
 		}
 		kit, err := reconcilekit.New(home, namespace, reconcilekit.Config{Namespaces: []string{namespace}})
 		if err != nil || !watched {
-			return kitOperator{kit}, err
+			return kitOperator{kit, options}, err
 		}
 		if err := startCache(ctx, home); err != nil {
 			return nil, err
 		}
 		queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
 		context.AfterFunc(ctx, queue.ShutDown)
-		return kitOperator{kit}, kit.Source(rig.App("")).Start(ctx, queue)
+		return kitOperator{kit, options}, kit.Source(rig.App("")).Start(ctx, queue)
 	}
 }
 
 func (o kitOperator) reconcile(ctx context.Context, c call) (out outcome) {
 	parent, s := c.Parent.DeepCopy(), specOf(c.Parent)
-	opts := kitOptions(s)
+	opts := o.options(s)
 	if s.has("ask") {
 		opts.Apply.BeforeChange = beforeChange(s, c.Closed, &out)
 	}
@@ -149,7 +153,7 @@ func kitOptions(s spec) reconcilekit.Options {
 			return map[string][]byte{"password": []byte(rand.Text())}, nil
 		},
 	}
-	opts.Apply.Adopt, opts.Order.NoWait = s.has("adopt"), s.has("nowait")
+	opts.Apply.Adopt, opts.Apply.OwnerRefs, opts.Order.NoWait = s.has("adopt"), s.has("ownerrefs"), s.has("nowait")
 	if s.has("ignore") {
 		opts.Apply.IgnoreFields = ignored
 	}

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/reconcilekit/reconcilekit"
 	"github.com/reconcilekit/reconcilekit/clustertest"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 )
@@ -27,6 +28,9 @@ var (
 
 // sideBySide is how many histories run at once. Each spends much of its time waiting for a controller.
 const sideBySide = 8
+
+// sampleSteps is how much the sample plays of one history for each theme.
+const sampleSteps = 24
 
 func TestMain(m *testing.M) {
 	rig.MainWith(m, func() (*clustertest.Cluster, error) {
@@ -47,7 +51,12 @@ func TestMain(m *testing.M) {
 
 // currentWays are the operators that need no other build.
 func currentWays() map[string]starter {
-	return map[string]starter{"kit": startKit(true), "unwatched": startKit(false)}
+	options := func(s spec) reconcilekit.Options {
+		opts := kitOptions(s)
+		opts.Apply.ExactPodTemplates = s.has("exact")
+		return opts
+	}
+	return map[string]starter{"kit": startKit(true, options), "unwatched": startKit(false, options), "small": startSmall}
 }
 
 // replay plays the steps that a search has printed.
@@ -64,12 +73,14 @@ func replay(t *testing.T, steps ...string) {
 }
 
 func TestRandomHistoriesKeepTheInvariants(t *testing.T) {
-	s := &search{ways: currentWays(), next: *firstSeed, met: sets.New[pair](), failed: map[uint64]result{}}
+	s := &search{ways: currentWays(), draw: draw, next: *firstSeed, met: sets.New[pair](), failed: map[uint64]result{}}
 	duration := *searchFor
 	if duration == 0 && rig.Soak() {
 		duration = 20 * time.Minute
 	}
-	if duration > 0 && *release {
+	if duration == 0 {
+		s.draw = func(seed uint64) []string { return draw(seed)[:min(sampleSteps, len(draw(seed)))] }
+	} else if *release {
 		s.ways["release"] = buildRelease(t)
 	}
 	rig.Cluster()
@@ -94,6 +105,7 @@ func TestRandomHistoriesKeepTheInvariants(t *testing.T) {
 
 type search struct {
 	ways map[string]starter
+	draw func(seed uint64) []string
 
 	mu                       sync.Mutex
 	next                     uint64
@@ -115,7 +127,7 @@ func (s *search) run(ctx context.Context, more func(started int) bool) {
 				seed := s.next
 				s.next++
 				s.mu.Unlock()
-				r := play(ctx, s.ways, draw(seed))
+				r := play(ctx, s.ways, s.draw(seed))
 				s.mu.Lock()
 				if ctx.Err() != nil {
 					return
@@ -137,7 +149,7 @@ func (s *search) run(ctx context.Context, more func(started int) bool) {
 func (s *search) shrunk(ctx context.Context, seed uint64) ([]string, result) {
 	ctx, cancel := context.WithTimeout(ctx, *shrinkFor)
 	defer cancel()
-	first, steps := s.failed[seed], draw(seed)
+	first, steps := s.failed[seed], s.draw(seed)
 	steps = steps[:min(first.steps, len(steps))]
 	results := map[string]result{fmt.Sprint(steps): first}
 	steps = shrink(ctx, steps, func(ctx context.Context, steps []string) bool {

@@ -31,7 +31,7 @@ func init() {
 // serve answers each call on the standard input with an outcome, until that ends.
 func serve(server, namespace string) error {
 	ctx := context.Background()
-	op, err := startKit(false)(ctx, &rest.Config{Host: server, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: "application/json"}}, namespace)
+	op, err := startKit(false, kitOptions)(ctx, &rest.Config{Host: server, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: "application/json"}}, namespace)
 	calls, outcomes := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for err == nil {
 		var c call

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -276,16 +277,15 @@ var edits = map[string]string{
 func (h *history) byHand(verb, slot, arg string) bool {
 	main := h.parties[0]
 	name := main.spec.name(h.ns, slot)
-	h.look()
 	t := h.things[name]
-	h.lagging = true
-	defer h.look()
 	if verb == "squat" {
 		return t == nil && h.squat(slot)
 	}
 	if t == nil || terminating(t.live) || t.mayGo {
 		return false
 	}
+	h.lagging = true
+	defer h.look()
 	switch verb {
 	case "remove":
 		t.mayGo = true
@@ -305,6 +305,17 @@ func (h *history) byHand(verb, slot, arg string) bool {
 	case "mark": // with another tool's keep marker
 		t.mayStay = true
 		h.patch(t.live, `metadata: {annotations: {%s: %s}}`, theirKeeps[arg][0], theirKeeps[arg][1])
+	case "debug", "roll": // with a command, or as kubectl rollout restart does
+		h.unsteady(name)
+		clear(t.owed)
+		h.update(t.live, func(live *object) {
+			if verb == "debug" {
+				rig.Field(live, "spec.template.spec.containers").([]any)[0].(map[string]any)["command"] = []any{"sleep"}
+				return
+			}
+			at := []string{"spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"}
+			must(unstructured.SetNestedField(live.Object, strconv.Itoa(h.steps), at...))
+		})
 	case "label":
 		h.patch(t.live, `metadata: {labels: {theirs: "yes"}}`)
 	case "strip": // its labels or its annotations
@@ -337,6 +348,7 @@ func (h *history) squat(slot string) bool {
 	}
 	must(h.client.Create(h.ctx, obj))
 	h.add(obj, nil)
+	h.lagging = true
 	h.written[obj.GetName()+"=c"], h.wasReady[obj.GetName()+"=c"] = true, true
 	return true
 }

@@ -55,7 +55,9 @@ func theirFields(obj *object, s spec) fields {
 	return f.filter(func(path string) bool {
 		isMarker := strings.HasSuffix(path, theirKeeps["helm"][0]) || strings.HasSuffix(path, theirKeeps["kapp"][0])
 		isIgnored := s.has("ignore") && slices.Contains(ignored[obj.GroupVersionKind().GroupKind()], path)
-		return isMarker || isIgnored || strings.HasSuffix(path, ".theirs") || path == "spec.protected" || path == surgePath && f[path] == "7"
+		inTemplate := path == rolledPath || path == commandPath && !s.has("exact")
+		isAdded := strings.HasSuffix(path, ".theirs") || path == "spec.protected" || path == surgePath && f[path] == "7"
+		return isMarker || isIgnored || inTemplate || isAdded
 	})
 }
 
@@ -63,7 +65,7 @@ func theirFields(obj *object, s spec) fields {
 func (h *history) unlikeFresh(live *object, s spec) string {
 	slot := slotOf(live.GetName())
 	have, want := content(live), h.fresh(s, slot)
-	lasting := []string{stampPath, "spec.template.spec.subdomain", "spec.clusterIP", "data.password"}
+	lasting := []string{stampPath, injectedPath, "spec.clusterIP", "data.password"}
 	for path := range theirFields(live, s) {
 		lasting = append(lasting, path)
 	}
