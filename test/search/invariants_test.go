@@ -163,6 +163,13 @@ func (h *history) checkPods() {
 	}
 }
 
+// checkLeft sees what a parent has left, before another of its name comes.
+func (h *history) checkLeft(p *party) {
+	for name, t := range h.thingsOf(p) {
+		h.never(onlyKeptLeft, leaked(t) && !terminating(t.live), "%s has outlived its parent", name)
+	}
+}
+
 // checkPass sees what the operator says at the end of a pass.
 func (h *history) checkPass(u *turn) {
 	for _, name := range u.changed {
@@ -251,11 +258,8 @@ func (h *history) checkQuiet(turns []*turn) *failure {
 		}
 	}
 	for name, t := range h.things {
-		if p := t.owner; p != nil && p.live == nil {
-			leaked := t.standing == member && !t.mayStay && !kept(t.live, p.spec, "teardown") && !p.orphaning
-			if leaked || terminating(t.live) || len(t.live.GetOwnerReferences()) > 0 {
-				return &failure{onlyKeptLeft, name + " has outlived its parent"}
-			}
+		if t.owner != nil && t.owner.live == nil && (leaked(t) || terminating(t.live) || len(t.live.GetOwnerReferences()) > 0) {
+			return &failure{onlyKeptLeft, name + " has outlived its parent"}
 		}
 	}
 	for _, pod := range h.pods {

@@ -334,7 +334,8 @@ func (h *history) noteOutcome(u *turn) {
 
 // noteQuiet raises what is expected from now on.
 func (h *history) noteQuiet(turns []*turn) {
-	h.lagging, h.calm = false, true
+	h.calm = true
+	h.lagging = h.lagging && slices.ContainsFunc(turns, func(u *turn) bool { return !u.Done })
 	for _, u := range turns {
 		h.calm = h.calm && u.Done && !u.spec.has("nowait")
 		for name, t := range h.thingsOf(u.party) {

@@ -144,7 +144,7 @@ func (h *history) setSpec(p *party, s spec) {
 	if h.way == "small" {
 		s = s.with(kitOnly...)
 	}
-	p.spec, p.earlier = s, p.spec
+	defer func() { p.spec, p.earlier = s, p.spec }()
 	write := func(parent *object) {
 		values := map[string]any{}
 		for key, value := range s {
@@ -159,6 +159,7 @@ func (h *history) setSpec(p *party, s spec) {
 		}
 	}
 	h.awaitCollector(p)
+	h.checkLeft(p)
 	h.outlive(p)
 	parent := rig.In(h.ns, rig.App(p.name))
 	parent.SetLabels(parentLabels())
@@ -242,6 +243,7 @@ func (h *history) onParent(verb, arg string) bool {
 		h.createCopy(main, backup, main.spec)
 	case clone.live == nil:
 		h.awaitCollector(clone)
+		h.checkLeft(clone)
 		h.outlive(clone)
 		h.createCopy(clone, main.live, main.spec.with("prefix=clone", "paused="))
 		h.loosen(clone)

@@ -28,6 +28,11 @@ func mayBeKept(obj *object, s spec) bool {
 	return kept(obj, s, "prune") || kept(obj, s, "teardown") || s.has(slotOf(obj.GetName())+".keep") || slotOf(obj.GetName()) == "password"
 }
 
+// leaked is for a thing whose parent is gone.
+func leaked(t *thing) bool {
+	return t.standing == member && !t.mayStay && !kept(t.live, t.owner.spec, "teardown") && !t.owner.orphaning
+}
+
 func locked(obj *object) bool { return rig.Field(obj, "spec.protected") != nil }
 
 // needsReplacing reports whether the spec changes what Kubernetes does not let an update change.
