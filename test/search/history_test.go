@@ -134,9 +134,16 @@ func play(ctx context.Context, ways map[string]starter, steps []string) result {
 
 func (h *history) logf(format string, args ...any) {
 	line := strings.NewReplacer(h.ns+"/", "", h.ns, "NS").Replace(fmt.Sprintf(format, args...))
-	if len(h.log) == 0 || h.log[len(h.log)-1] != line {
-		h.log = append(h.log, line)
+	// Passes repeat themselves while they wait.
+	for _, earlier := range slices.Backward(h.log) {
+		if !strings.Contains(earlier, ": done ") {
+			break
+		}
+		if earlier == line {
+			return
+		}
 	}
+	h.log = append(h.log, line)
 }
 
 // fail and must end a history by a panic, which catch turns into its result.

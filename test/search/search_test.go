@@ -22,7 +22,7 @@ var (
 	searchFor = flag.Duration("search.for", 0, "start histories for this long, in place of the sample")
 	firstSeed = flag.Uint64("search.seed", 0, "the seed of the first history; the others count up from it")
 	shrinkFor = flag.Duration("search.shrink", 2*time.Minute, "how long a failure is shrunk")
-	failures  = flag.Int("search.failures", 1, "stop after this many failures")
+	failures  = flag.Int("search.failures", 1, "stop after this many failed histories")
 	release   = flag.Bool("search.release", true, "build the earlier release for a search with a duration")
 )
 
@@ -89,7 +89,7 @@ func TestRandomHistoriesKeepTheInvariants(t *testing.T) {
 		if duration == 0 {
 			return started < len(themes)
 		}
-		return time.Since(began) < duration
+		return started == 0 || time.Since(began) < duration
 	})
 	all := allPairs()
 	t.Logf("%d histories from seed %d, with %d steps and %d passes, in %v. %d of %d pairs of features met in a pass",
