@@ -88,7 +88,7 @@ func (h *history) unlikeFresh(live *object, s spec) string {
 
 // mayPutOff reports whether a StatefulSet can be Ready though it has yet to be replaced.
 func (h *history) mayPutOff(db *object, s spec) bool {
-	return s.has("grow") && (s.has("canary") || h.rules.rewrite || !h.rolledOut(db) || !h.settling)
+	return (s.has("grow") || s["recreate"] == "orphan") && (s.has("canary") || h.rules.rewrite || !h.rolledOut(db) || !h.settling)
 }
 
 // obstacles names what may keep a parent from being Ready for good, until a person does something.
