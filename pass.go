@@ -13,6 +13,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/consent"
 	"github.com/reconcilekit/reconcilekit/internal/idlabel"
 	"github.com/reconcilekit/reconcilekit/internal/keep"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/kit/collect"
 	"github.com/reconcilekit/reconcilekit/internal/kit/copied"
 	"github.com/reconcilekit/reconcilekit/internal/kit/local"
@@ -126,7 +127,7 @@ func (p *pass) conclude(res *Result) {
 	k := p.kit
 	res.generation, res.set, res.heldPrunes = p.parent.GetGeneration(), p.set, p.heldPrunes
 	res.scheme, res.namespace = k.members.Scheme(), p.ref.Namespace
-	res.unchecked = p.opts.Order.NoWait || slices.ContainsFunc(p.given, isNotWaitedFor)
+	res.unchecked = p.opts.Order.NoWait || slices.ContainsFunc(p.given, keys.IsNotWaitedFor)
 	// A cache that lags behind our own last write is no failure.
 	if errors.Is(res.err, report.ErrStale) {
 		res.stale, res.err, res.staleDelay = true, res.Entries.Err(), k.finisher.Delay(p.parent)
@@ -146,10 +147,6 @@ func (p *pass) conclude(res *Result) {
 	} else {
 		p.store.BackUp(k.orphans.Hears(p.ref))
 	}
-}
-
-func isNotWaitedFor(obj client.Object) bool {
-	return !object.IsNil(obj) && object.Annotation(obj, waves.WaitAnnotation) == "false"
 }
 
 func (k *Kit) report(parent client.Object, res Result, began time.Time) {

@@ -124,6 +124,9 @@ func (p *pass) replace(ctx context.Context, desired, live client.Object, dryRun 
 		advice := fail.Permanent(ref, `to have it deleted and created anew, give it the annotation %s: "true"`, RecreateAnnotation)
 		return fail.Entry(ref, advice)
 	}
+	if entry, waits := p.receipts.InsteadOfReplace(ref, live, dryRun); waits {
+		return entry
+	}
 	if err := rollout.CheckScale(p.set, ref, desired, live); err != nil {
 		return fail.Entry(ref, err)
 	}

@@ -1,6 +1,7 @@
 package main
 
-// These are the rules of package apply, of exact Pod templates, of what a port can ask of a Kit, and of an orphaning recreate.
+// These are the rules of package apply, of exact Pod templates, of what a port
+// can ask of a Kit, of an orphaning recreate, and of what a search has found.
 func init() {
 	mutants = append(mutants,
 		mutant{"apply refuses an object that is not the owner's", "apply/check.go",
@@ -93,6 +94,12 @@ func init() {
 		mutant{"a successor gets the leftover claims at once", "steps.go",
 			`{writing, !grows, `, `{writing, false, `,
 			"./test/workloads LeftoverClaimGoes"},
+		mutant{"an input of a later wave holds Ready", "internal/kit/rollout/restarts.go",
+			`late && e.Action.Changed()`, `late && false`,
+			"./test/search InputOfALaterWave"},
+		mutant{"a receipt goes before the Job that superseded it", "internal/kit/once/job.go",
+			`dryRun || !rs.IsJob(ref)`, `true || !rs.IsJob(ref)`,
+			"./test/search AnotherSpecHasBegun"},
 		mutant{"a takeover takes only what it may", "applyset/internal/takeover/inherited.go",
 			`t.Options.Only == nil || t.Options.Only(live)`, `true`,
 			"./test/converge OnlyTheChildrenThatItMay"},

@@ -131,5 +131,10 @@ func LastingKeep(desired, live client.Object) string {
 // IsPaused reports whether obj has the annotation that stops all writes to it.
 func IsPaused(obj client.Object) bool { return object.Annotation(obj, Paused) == "true" }
 
+// IsNotWaitedFor reports whether obj, which may be nil, lets the order go on without being ready.
+func IsNotWaitedFor(obj client.Object) bool {
+	return !object.IsNil(obj) && object.Annotation(obj, Wait) == "false"
+}
+
 // IsOwned reports whether a desired object is meant to be a member, and not shared or external.
 func IsOwned(desired client.Object) bool { return object.Annotation(desired, Ownership) == "" }

@@ -29,6 +29,7 @@ const (
 	Generate  = "reconcilekit.io/generate"
 	RunOnce   = "reconcilekit.io/run-once"
 	Recreate  = "reconcilekit.io/recreate"
+	Wait      = "reconcilekit.io/wait"
 	// ManagedKeys is on a generated Secret.
 	ManagedKeys  = "generate.reconcilekit.io/managed-keys"
 	Update       = "reconcilekit.io/update"

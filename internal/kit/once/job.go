@@ -3,6 +3,7 @@ package once
 import (
 	"context"
 	"maps"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -85,6 +86,17 @@ func (rs *Receipts) SameRevisions(others map[report.Ref]string) map[report.Ref]s
 	all := maps.Clone(others)
 	maps.Copy(all, rs.sameRevisions)
 	return all
+}
+
+// InsteadOfReplace answers for a Job that has a receipt, while one of another spec has run since. That receipt
+// has to be erased before the other Job is deleted, or nothing would show that this one is due again.
+func (rs *Receipts) InsteadOfReplace(ref report.Ref, live client.Object, dryRun bool) (report.Entry, bool) {
+	o, ran := rs.once[ref], object.Annotation(live, keys.Revision)
+	if _, done := rs.find(ref, o); dryRun || !rs.IsJob(ref) || !done || ran == "" || ran == o.revision || ran == rs.sameRevisions[ref] {
+		return report.Entry{}, false
+	}
+	rs.superseded = append(rs.superseded, ref)
+	return object.Pending(ref, "another spec has run since, so it runs again", 10*time.Millisecond), true
 }
 
 // NotAskingAboutTTLs returns before, which may be nil, but for the edits by which we hold back a Job's TTL and then add it.

@@ -42,6 +42,8 @@ type Receipts struct {
 	once map[report.Ref]once
 	// sameRevisions has the revision that a Job had, or would have, if it changed between run-once and plain.
 	sameRevisions map[report.Ref]string
+	// superseded has the Jobs whose receipts are to be erased, as another spec has run since.
+	superseded []report.Ref
 	// volumesGo means that the desired objects have claims, and that none of those outlives the set.
 	volumesGo bool
 	// room is how many bytes the parent has left for the names of generated keys, or nil until that is known.
@@ -184,6 +186,10 @@ func (rs *Receipts) Settle(entries report.Entries) {
 }
 
 func (rs *Receipts) settle(entry *report.Entry, o once) {
+	if slices.Contains(rs.superseded, entry.Ref) {
+		delete(rs.Progress.Receipts, keys.Path(entry.Ref))
+		return
+	}
 	there := object.Written(entry.Action)
 	r, done := rs.find(entry.Ref, o)
 	if !done {

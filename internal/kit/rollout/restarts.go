@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -44,6 +45,8 @@ type Restarts struct {
 	config  *configuration
 	// unrecorded has the inputs of workloads that lack a baseline, each with one of those.
 	unrecorded map[report.Ref]report.Ref
+	// passed has the inputs of workloads whose turn is over, each with one of those.
+	passed map[report.Ref]report.Ref
 }
 
 // Find notes the desired workloads and their configuration. It refuses a workload whose apply would fight the Restarter.
@@ -51,6 +54,7 @@ func (r *Restarts) Find() error {
 	r.workloads, r.written, r.unrecorded = map[report.Ref]updatable{}, sets.New[report.Ref](), map[report.Ref]report.Ref{}
 	r.config = &configuration{Reader: r.Inputs, set: r.Members, members: map[report.Ref]updatable{}, unwritten: map[report.Ref]bool{}}
 	r.config.verify = r.Verify
+	r.passed = map[report.Ref]report.Ref{}
 	for _, obj := range r.Set.Desired() {
 		switch u, ok := r.updatable(obj); {
 		case ok && isConfiguration(u.ref):
@@ -99,9 +103,14 @@ func isTransient(err error) bool {
 
 // NoteInputs takes in what has become of the ConfigMaps and Secrets among the entries.
 func (r *Restarts) NoteInputs(entries report.Entries) {
-	for _, e := range entries {
+	for i, e := range entries {
 		if isConfiguration(e.Ref) {
 			r.config.unwritten[e.Ref] = !object.Written(e.Action)
+		}
+		// A workload of an earlier wave has had its turn, so the parent is not ready until another pass has looked at it.
+		if user, late := r.passed[e.Ref]; late && e.Action.Changed() && e.Err == nil {
+			entries[i].Waiting, entries[i].RetryAfter = true, time.Millisecond
+			entries[i].Message = user.String() + " may have to restart for it"
 		}
 	}
 }
@@ -222,7 +231,11 @@ func (r *Restarts) restart(ctx context.Context, live *unstructured.Unstructured,
 		return r.BeforeChange(ctx, change)
 	}
 	r.config.read = nil
-	switch outcome, err := restarter.Sync(ctx, live); {
+	outcome, err := restarter.Sync(ctx, live)
+	for _, input := range r.config.read {
+		r.passed[input.ref] = entry.Ref
+	}
+	switch {
 	case err != nil || early: // the input's own entry, or its watch, brings the next pass
 		return entry, err
 	case outcome.Waiting:
