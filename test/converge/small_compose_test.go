@@ -47,8 +47,8 @@ func TestApplyWavesAndPruneMakeAnOrderedReconcile(t *testing.T) {
 	}
 }
 
+// It is not parallel, as its operator would reconcile the Apps of the other tests.
 func TestConformOnApplyWavesAndPrune(t *testing.T) {
-	t.Parallel()
 	op := clustertest.Operator{
 		Setup:  setUpSmallOperator,
 		Parent: rig.Set(rig.App("shop"), "spec", map[string]any{"image": "web:1", "token": true}),
