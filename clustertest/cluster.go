@@ -48,6 +48,8 @@ type Cluster struct {
 	dir      string
 	config   *rest.Config
 	client   client.Client
+	// runsStatefulSets says that the real StatefulSet controller runs.
+	runsStatefulSets bool
 
 	namespaces sync.Map // the names of those made for tests
 
@@ -64,7 +66,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{binaries: binaries}
+	c := &Cluster{binaries: binaries, runsStatefulSets: enablesStatefulSets(opts.Controllers)}
 	if err := c.start(ctx, opts); err != nil {
 		return nil, errors.Join(err, c.Stop())
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"path"
 	"slices"
-	"sync"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -47,8 +47,12 @@ type Operator struct {
 	Skip   []Check
 	Ignore []Exception
 
-	// Samples is how many of each step's writes, of the kinds and of the children
-	// are disturbed, evenly spread. The default is 8. math.MaxInt tries them all.
+	// Strict makes notes fail. A note is a finding that does no known harm, such as
+	// a write that changes nothing. Without Strict it is only logged.
+	Strict bool
+
+	// Samples is how many of each step's writes, of the kinds, of the children and of the
+	// parent's versions are tried, evenly spread. The default is 8. math.MaxInt tries them all.
 	Samples int
 
 	// Timeout is how long the controller has to become quiet, each time. The
@@ -74,6 +78,13 @@ type Change struct {
 type Check string
 
 const (
+	// Errors finds a panic, and an error that never ends. A spec that is refused
+	// openly, in the status or with a terminal error, is no finding.
+	Errors Check = "Errors"
+	// Updates finds a parent that ends, after a change, unlike a fresh one with the same spec.
+	Updates Check = "Updates"
+	// Reverts takes each change back, and compares as Updates does.
+	Reverts Check = "Reverts"
 	// Idle finds writes when nothing has changed, also after a restart.
 	Idle Check = "Idle"
 	// Drift finds a child that is edited or deleted, and not put back.
@@ -81,7 +92,8 @@ const (
 	// Crash finds another end state after a failure, a lost reply or a restart at a write.
 	Crash Check = "Crash"
 	// StaleCache finds duplicates and wrong deletes when the cache lags behind the
-	// controller's own writes, or shows a parent that has since been re-created.
+	// controller's own writes, or shows a parent that has since been re-created. It
+	// finds lost data when the cache shows an earlier version of the parent.
 	StaleCache Check = "StaleCache"
 	// MissedEvents finds another end state when changes are merged, or made while
 	// the controller is down.
@@ -100,26 +112,29 @@ type Exception struct {
 	Name string
 	// Field is a path as a report gives it, and covers all that lies below.
 	Field string
+	// Problem is a part of what a report says about the object, such as "is missing".
+	Problem string
 }
 
 func (e Exception) covers(check Check, d state.Difference) bool {
 	named, _ := path.Match(e.Name, d.Name) // the pattern was validated
-	return (e.Check == "" || e.Check == check) && (e.Kind == "" || e.Kind == d.Kind) &&
-		(e.Name == "" || named) && (e.Field == "" || state.Within(d.Field, e.Field))
+	checked := e.Check == "" || e.Check == check || e.Check == Errors && d.Kind == reconcileKind
+	return checked && (e.Kind == "" || e.Kind == d.Kind) && (e.Name == "" || named) &&
+		(e.Field == "" || state.Within(d.Field, e.Field)) && strings.Contains(d.Problem, e.Problem)
 }
 
-// Conform looks for bugs in any controller-runtime controller.
+// Conform looks for common kinds of bug in a controller-runtime controller.
 //
 // It plays the parent's life cycle twice with no disturbance. That gives the
 // state to expect after each step, and shows which values are generated. Each
-// [Check] is then a subtest that plays it again, under disturbances of one sort.
-// A failure names the object and field, the writes that led there, and the -run
-// pattern that repeats it.
+// [Check] is then a subtest that plays it again, under disturbances of one sort or
+// beside a fresh parent. A failure names the object and field, the writes that led
+// there, and the -run pattern that repeats it. A trial that finds the same again is skipped.
 //
 // The real manager, cache, watches and queue run. A step ends when the queues
 // are empty, no request is open, each watch has delivered all there is, and the
 // garbage collector is done. Delayed requeues are then run early, and workloads
-// are marked ready as by [Cluster.MarkReady].
+// are marked ready as by [Cluster.MarkReady]. StatefulSets get Pods and claims.
 //
 // Each run has a namespace of its own, and does not see into the others from
 // [Cluster.Namespace]. Runs overlap, unless they write outside their namespace.
@@ -135,8 +150,12 @@ func Conform(t *testing.T, cluster *Cluster, op Operator) {
 	if err := s.learn(t.Context()); err != nil {
 		t.Fatal(explain(t.Name(), err))
 	}
-	for _, warning := range s.warnings {
-		t.Log(warning)
+	untouched, err := s.untouchedFields(t.Context())
+	if err != nil {
+		t.Fatalf("Conform: %v", err)
+	}
+	if untouched != "" {
+		t.Log(untouched)
 	}
 	for _, check := range checks {
 		t.Run(string(check.name), func(t *testing.T) {
@@ -150,19 +169,23 @@ func Conform(t *testing.T, cluster *Cluster, op Operator) {
 
 func runTrials(t *testing.T, s *suite, check Check, trials []trial) {
 	var ran, skipped atomic.Int64
-	var reported sync.Map
 	var group errgroup.Group
 	group.SetLimit(s.parallel())
 	for _, trial := range trials {
 		group.Go(func() error {
 			t.Run(trial.name, func(t *testing.T) {
 				ran.Add(1)
-				switch err := s.try(t.Context(), check, trial.play); {
-				case isNotApplicable(err):
+				said, err := s.try(t.Context(), check, trial)
+				s.log(t, said)
+				if isNotApplicable(err) {
 					skipped.Add(1)
 					t.Skip(err)
-				case err != nil:
-					t.Error(explain(t.Name(), brief(err, trial.name, &reported)))
+				}
+				if first := s.reported.repeats(err, t.Name()); first != "" {
+					t.Skip("this finds what " + first + " has reported")
+				}
+				if err != nil {
+					t.Error(explain(t.Name(), err))
 				}
 			})
 			return nil
@@ -171,5 +194,18 @@ func runTrials(t *testing.T, s *suite, check Check, trials []trial) {
 	_ = group.Wait() // failures go to t
 	if ran.Load() == skipped.Load() {
 		t.Skip("the life cycle gives this check nothing to disturb")
+	}
+}
+
+// log prints each note the first time that it is met.
+func (s *suite) log(t *testing.T, said remarks) {
+	t.Helper()
+	for _, line := range said.logs {
+		t.Log(line)
+	}
+	for _, note := range said.notes {
+		if s.noted.claim(t.Name(), []string{causeOf(note)}) == "" {
+			t.Log("note: " + note.String())
+		}
 	}
 }

@@ -15,10 +15,11 @@ func crashTrials(s *suite) []trial {
 	var all []trial
 	for n := range most {
 		for _, fault := range []faultKind{failRequest, loseReply, crash} {
-			all = append(all, trial{fmt.Sprintf("%s-%d", fault, n+1), faulting{fault, n, singly(len(s.steps))}.play})
+			all = append(all, trial{name: fmt.Sprintf("%s-%d", fault, n+1), play: faulting{fault, n, singly(len(s.steps))}.play})
 		}
 		for _, pairs := range pairings(len(s.steps)) {
-			all = append(all, trial{fmt.Sprintf("%s-%d%s", crashAndMoveOn, n+1, pairs.suffix), faulting{crash, n, pairs.strides}.play})
+			name := fmt.Sprintf("%s-%d%s", crashAndMoveOn, n+1, pairs.suffix)
+			all = append(all, trial{name: name, play: faulting{crash, n, pairs.strides}.play, needsFresh: true})
 		}
 	}
 	return all
@@ -77,7 +78,7 @@ func (f faulting) play(ctx context.Context, p *play) error {
 				return err
 			}
 		}
-		if _, err := p.expect(ctx, p.baseline[at.last].state); err != nil {
+		if _, err := p.expectStep(ctx, at.last); err != nil {
 			return err
 		}
 	}

@@ -29,11 +29,12 @@ func driftTrials(s *suite) []trial {
 		kinds.Insert(b.object.GetKind())
 	}
 	kinds.Delete("Namespace", "CustomResourceDefinition") // their contents would go too
+	kinds.Delete("Job")                                   // it has finished, and need not run again
 	var all []trial
 	for _, kind := range sample(sets.List(kinds), s.Samples) {
 		all = append(all,
-			trial{"delete-" + kind, drift{kind, deleteChild}.play},
-			trial{"edit-" + kind, drift{kind, editChild}.play})
+			trial{name: "delete-" + kind, play: drift{kind, deleteChild}.play},
+			trial{name: "edit-" + kind, play: drift{kind, editChild}.play})
 	}
 	return all
 }
@@ -53,7 +54,7 @@ func (d drift) play(ctx context.Context, p *play) error {
 		}
 		for _, child := range now.Objects {
 			id := p.id(child)
-			if id.Kind != d.kind || p.ledger.origin(child).creation == nil || tried.Has(id) || p.ignoresDrift(id, "") {
+			if id.Kind != d.kind || p.ledger.origin(child).creation == nil || tried.Has(id) {
 				continue
 			}
 			tried.Insert(id)
@@ -80,12 +81,11 @@ func (d drift) play(ctx context.Context, p *play) error {
 	return nil
 }
 
-// ignoresDrift reports whether Operator.Ignore accepts drift in that field, so that there is no point in causing it.
-func (s *suite) ignoresDrift(id state.ID, field string) bool {
-	return len(s.notIgnored(Drift, []state.Difference{{ID: id, Field: field}})) == 0
-}
-
 func deleteChild(ctx context.Context, p *play, child *unstructured.Unstructured, want state.Snapshot) (bool, error) {
+	// If the finding would be ignored, there is no point in causing it.
+	if p.ignores(Drift, state.Difference{ID: p.id(child), Problem: "is missing"}) {
+		return false, nil
+	}
 	p.ledger.remark("somebody deletes %s", p.id(child))
 	if err := p.user.Delete(ctx, child, client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil {
 		return false, client.IgnoreNotFound(err)
@@ -97,7 +97,7 @@ func deleteChild(ctx context.Context, p *play, child *unstructured.Unstructured,
 func editChild(ctx context.Context, p *play, child *unstructured.Unstructured, want state.Snapshot) (bool, error) {
 	id, edits := p.id(child), 0
 	for _, leaf := range editable(child, p.ledger.origin(child).creation.sent) {
-		if p.oracle.Generated(id, leaf.Path) || p.ignoresDrift(id, leaf.Path) {
+		if p.oracle.Generated(id, leaf.Path) || p.ignores(Drift, state.Difference{ID: id, Field: leaf.Path}) {
 			continue
 		}
 		patch, err := json.Marshal([]map[string]any{{"op": "replace", "path": leaf.Pointer, "value": altered(child.GetKind(), leaf)}})

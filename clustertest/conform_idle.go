@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -13,10 +14,10 @@ import (
 
 func idleTrials(*suite) []trial {
 	return []trial{
-		{"resync", func(ctx context.Context, p *play) error {
+		{name: "resync", play: func(ctx context.Context, p *play) error {
 			return playIdle(ctx, p, func() error { p.process.wake(); return nil })
 		}},
-		{"restart", func(ctx context.Context, p *play) error {
+		{name: "restart", play: func(ctx context.Context, p *play) error {
 			return playIdle(ctx, p, func() error { return p.start(ctx) })
 		}},
 	}
@@ -49,20 +50,22 @@ func playIdle(ctx context.Context, p *play, trigger func() error) error {
 }
 
 // idleWrites names each object that was written to, with its fields that changed.
+// A write that changes nothing, or only stores a time, is a note.
 func idleWrites(p *play, before, now state.Snapshot) []state.Difference {
-	changed := new(state.Oracle).Diff(before, now)
+	changed := append(new(state.Oracle).Diff(before, now), p.lost(before.Replicas, now)...)
+	for i, d := range changed {
+		changed[i].Note = state.Within(d.Field, "status") && p.oracle.Generated(d.ID, d.Field)
+	}
 	var all []state.Difference
 	for _, w := range p.ledger.current().writes {
-		target := &unstructured.Unstructured{}
-		target.SetKind(p.world.kindOf(resourceOf(w.Request)))
-		target.SetNamespace(w.Namespace)
-		target.SetName(w.Name)
-		for _, obj := range slices.Concat(before.Objects, now.Objects) {
-			if obj.GetKind() == target.GetKind() && obj.GetNamespace() == w.Namespace && obj.GetName() == w.Name {
-				target = obj
-			}
-		}
-		d := state.Difference{ID: p.id(target), Problem: "gets a needless " + w.Verb}
+		kind := p.world.kindOf(resourceOf(w.Request))
+		was, is := before.Lookup(kind, w.Namespace, w.Name), now.Lookup(kind, w.Namespace, w.Name)
+		named := &unstructured.Unstructured{}
+		named.SetKind(kind)
+		named.SetNamespace(w.Namespace)
+		named.SetName(w.Name)
+		d := state.Difference{ID: p.id(cmp.Or(is, was, named)), Problem: "gets a needless " + w.Verb}
+		d.Note = !w.changed || was == nil && is == nil || was != nil && is != nil && state.SameButForTimes(was, is)
 		switch {
 		case w.Code >= http.StatusMultipleChoices:
 			d.Problem += ", which the server refuses"

@@ -14,12 +14,14 @@ import (
 	"github.com/reconcilekit/reconcilekit/clustertest/internal/state"
 )
 
+const leftBehind = "is left behind"
+
 func leakTrials(*suite) []trial {
 	return []trial{
-		{"delete", playLeftovers},
-		{"strangers", bystanders(addStrangers).play},
-		{"sibling", bystanders(addSibling).play},
-		{"namesake", bystanders(addNamesake).play},
+		{name: "delete", play: playLeftovers},
+		{name: "strangers", play: bystanders(addStrangers).play},
+		{name: "sibling", play: bystanders(addSibling).play},
+		{name: "namesake", play: bystanders(addNamesake).play},
 	}
 }
 
@@ -40,8 +42,14 @@ func playLeftovers(ctx context.Context, p *play) error {
 			case obj.GetDeletionTimestamp() != nil:
 				problem := fmt.Sprintf("never goes: it has the finalizers %q", obj.GetFinalizers())
 				all = append(all, state.Difference{ID: p.id(obj), Problem: problem})
-			case obj.GetKind() == externalKind, p.ledger.origin(obj).creation != nil:
-				all = append(all, state.Difference{ID: p.id(obj), Problem: "is left behind"})
+			case obj.GetKind() == state.ExternalKind, p.ledger.origin(obj).creation != nil:
+				all = append(all, state.Difference{ID: p.id(obj), Problem: leftBehind, Shape: state.Extra})
+			}
+		}
+		// A claim is left to its StatefulSet's retention policy.
+		for _, obj := range now.Replicas {
+			if obj.GetKind() == "Pod" && len(obj.GetOwnerReferences()) == 0 {
+				all = append(all, state.Difference{ID: p.id(obj), Problem: leftBehind, Shape: state.Extra})
 			}
 		}
 		return all
@@ -81,6 +89,8 @@ func (add bystanders) play(ctx context.Context, p *play) error {
 		if changedMoreThanParent(p) && fight == nil {
 			// A second parent may share what was changed, and rightly follow it.
 			isNew := func(obj *unstructured.Unstructured) bool { return find(before, obj.GetUID()) == nil }
+			isGone := func(obj *unstructured.Unstructured) bool { return find(now, obj.GetUID()) == nil }
+			before.Replicas = slices.DeleteFunc(before.Replicas, isGone)
 			before.Objects = slices.DeleteFunc(now.Objects, isNew)
 			continue
 		}
@@ -96,13 +106,13 @@ func (add bystanders) play(ctx context.Context, p *play) error {
 }
 
 func changedMoreThanParent(p *play) bool {
-	return p.step > 0 && slices.ContainsFunc(p.ledger.current().byUser, func(r Request) bool {
-		return resourceOf(r) != p.parentResource || r.Name != p.parent.GetName()
+	return p.step > 0 && slices.ContainsFunc(p.ledger.current().byUser, func(w userWrite) bool {
+		return resourceOf(w.Request) != p.parentResource || w.Name != p.parent.GetName()
 	})
 }
 
 func touched(p *play, before, now state.Snapshot) []state.Difference {
-	all := p.lost(before.Objects, now)
+	all := p.lost(before.All(), now)
 	if len(all) == 0 {
 		now.Objects = slices.DeleteFunc(now.Objects, func(obj *unstructured.Unstructured) bool { return find(before, obj.GetUID()) == nil })
 		all = new(state.Oracle).Diff(before, now)

@@ -2,6 +2,7 @@ package clustertest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -35,6 +37,7 @@ type ledger struct {
 	// byController has the resources that the controller has written to.
 	byController sets.Set[schema.GroupResource]
 	objects      map[types.UID]*provenance
+	panics       []panicked
 	stepLog      stepLog
 }
 
@@ -44,8 +47,14 @@ type place struct {
 }
 
 type provenance struct {
+	at              place
+	kind            string
+	owners          []metav1.OwnerReference
 	resourceVersion string
-	created         bool
+	// versions has each resourceVersion that was seen, oldest first.
+	versions []string
+	// created and deleted say that the controller or the user asked for it.
+	created, deleted, gone bool
 	// creation is set if it was the controller that created the object.
 	creation *creation
 }
@@ -62,7 +71,9 @@ type stepLog struct {
 	writes    []write
 	creations []creation
 	// byUser has the writes that are not the controller's.
-	byUser []Request
+	byUser []userWrite
+	// lastErrors has the latest different ones that Reconcile returned, or that the server gave for a write.
+	lastErrors []string
 	// changes counts the writes that took effect, by object.
 	changes map[place]int
 }
@@ -71,6 +82,11 @@ type stepLog struct {
 type write struct {
 	Request
 	changed bool
+}
+
+type userWrite struct {
+	Request
+	stored *unstructured.Unstructured
 }
 
 func newLedger(cluster *Cluster, namespace string) *ledger {
@@ -99,6 +115,9 @@ func (l *ledger) tapUser(next http.RoundTripper, req *http.Request) (*http.Respo
 func (l *ledger) send(next http.RoundTripper, req *http.Request, r Request, byController bool) (*http.Response, error) {
 	l.mu.Lock()
 	l.visited.Insert(r.Namespace) // before its event can come
+	if strings.HasPrefix(r.Verb, "delete") {
+		l.aboutToDelete(r)
+	}
 	l.mu.Unlock()
 	resp, err := next.RoundTrip(req)
 	if err != nil {
@@ -124,21 +143,24 @@ func (l *ledger) send(next http.RoundTripper, req *http.Request, r Request, byCo
 	if byController {
 		l.byController.Insert(resourceOf(r))
 		l.stepLog.add(write{r, changed})
+		// The controller may swallow it. That about a Secret might quote a value.
+		if message, _ := stored.Object["message"].(string); isRefusal(r.Code) && message != "" && r.Resource != "secrets" {
+			l.stepLog.addError(message)
+		}
 	} else {
-		l.stepLog.byUser = append(l.stepLog.byUser, r)
+		l.stepLog.byUser = append(l.stepLog.byUser, userWrite{r, stored})
 	}
 	return resp, nil
 }
 
+func isRefusal(code int) bool {
+	return code == http.StatusBadRequest || code == http.StatusForbidden || code == http.StatusUnprocessableEntity
+}
+
 // note records a successful write, and reports whether it changed anything.
 func (l *ledger) note(req *http.Request, r Request, stored *unstructured.Unstructured, byController bool) bool {
-	at := place{resource: resourceOf(r), namespace: r.Namespace}
-	if r.Namespace != l.namespace {
-		at.name = r.Name
-	}
-	if r.Namespace == l.namespace || r.Name != "" {
-		l.places.Insert(at)
-	}
+	at := place{resourceOf(r), r.Namespace, r.Name}
+	l.addPlace(at)
 	if l.versions[at.resource] == "" {
 		afterGroup := strings.TrimPrefix(strings.TrimPrefix(req.URL.Path, "/api/"), "/apis/"+r.Group+"/")
 		l.versions[at.resource], _, _ = strings.Cut(afterGroup, "/")
@@ -149,15 +171,43 @@ func (l *ledger) note(req *http.Request, r Request, stored *unstructured.Unstruc
 	known := l.provenance(stored.GetUID())
 	if r.Code == http.StatusCreated {
 		known.created = true
+		l.succeeded(at, stored.GetUID())
 		if byController {
 			known.creation = &creation{stored, sentBody(req)}
 			l.stepLog.creations = append(l.stepLog.creations, *known.creation)
 		}
 	}
 	before := known.resourceVersion
-	known.resourceVersion = stored.GetResourceVersion()
+	known.update(at, stored)
 	// The update that removes the last finalizer replies with the version that it deleted.
-	return before != known.resourceVersion || r.Verb == "delete" || stored.GetDeletionTimestamp() != nil && len(stored.GetFinalizers()) == 0
+	return before != stored.GetResourceVersion() || r.Verb == "delete" || stored.GetDeletionTimestamp() != nil && len(stored.GetFinalizers()) == 0
+}
+
+// addPlace reports whether the place is new.
+func (l *ledger) addPlace(at place) bool {
+	if at.namespace == l.namespace {
+		at.name = ""
+	} else if at.name == "" {
+		return false
+	}
+	isNew := !l.places.Has(at)
+	l.places.Insert(at)
+	return isNew
+}
+
+// lookAlsoIn adds a place that somebody else writes to, and reports whether it is new.
+func (l *ledger) lookAlsoIn(at place, version string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.versions[at.resource] = version
+	return l.addPlace(at)
+}
+
+func (p *provenance) update(at place, obj *unstructured.Unstructured) {
+	if version := obj.GetResourceVersion(); revision(version) > revision(p.resourceVersion) {
+		p.at, p.kind, p.owners = at, obj.GetKind(), obj.GetOwnerReferences()
+		p.resourceVersion, p.versions = version, append(p.versions, version)
+	}
 }
 
 func (l *ledger) provenance(uid types.UID) *provenance {
@@ -196,7 +246,35 @@ func (p *stepLog) add(w write) {
 func (l *ledger) remark(format string, args ...any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.stepLog.history = append(l.stepLog.history, "-- "+fmt.Sprintf(format, args...))
+	l.stepLog.remark(fmt.Sprintf(format, args...))
+}
+
+func (p *stepLog) remark(text string) { p.history = append(p.history, "-- "+text) }
+
+func (p *stepLog) addError(text string) {
+	const most = 4
+	others := slices.DeleteFunc(slices.Clone(p.lastErrors), func(other string) bool { return strings.Contains(text, other) })
+	if !slices.ContainsFunc(others, func(other string) bool { return strings.Contains(other, text) }) {
+		p.lastErrors = append(others[max(0, len(others)+1-most):], text)
+	}
+}
+
+// failed records the error of a Reconcile.
+func (l *ledger) failed(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var caught panicked
+	if !errors.As(err, &caught) {
+		l.stepLog.addError(err.Error())
+	} else if !slices.ContainsFunc(l.panics, func(other panicked) bool { return other.value == caught.value }) {
+		l.panics = append(l.panics, caught)
+	}
+}
+
+func (l *ledger) allPanics() []panicked {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.panics
 }
 
 func (l *ledger) resetLog() {
@@ -205,7 +283,7 @@ func (l *ledger) resetLog() {
 	l.stepLog = stepLog{changes: map[place]int{}}
 }
 
-// current returns the step's log so far. Its slices are only ever appended to.
+// current returns the step's log so far. What its slices hold is never changed.
 func (l *ledger) current() stepLog {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -222,17 +300,6 @@ func (l *ledger) churn() (objects, most int) {
 		most = max(most, n)
 	}
 	return len(l.stepLog.changes), most
-}
-
-// tally returns this step's count of successful writes, and the objects that it created.
-func (l *ledger) tally() (writes int, creations []creation) {
-	now := l.current()
-	for _, w := range now.writes {
-		if w.Code < http.StatusMultipleChoices {
-			writes++
-		}
-	}
-	return writes, now.creations
 }
 
 // history returns this step's log with repeats folded, and the middle of a long one cut out.
@@ -264,12 +331,10 @@ func (l *ledger) isOthersNamespace(namespace string) bool {
 }
 
 // saw records the state of an object of the run, which somebody else may have written.
-func (l *ledger) saw(obj *unstructured.Unstructured) {
+func (l *ledger) saw(resource schema.GroupResource, obj *unstructured.Unstructured) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if known := l.provenance(obj.GetUID()); revision(obj.GetResourceVersion()) > revision(known.resourceVersion) {
-		known.resourceVersion = obj.GetResourceVersion()
-	}
+	l.provenance(obj.GetUID()).update(place{resource, obj.GetNamespace(), obj.GetName()}, obj)
 }
 
 func (l *ledger) knows(uid types.UID) bool {

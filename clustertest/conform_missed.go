@@ -4,18 +4,19 @@ import "context"
 
 func missedTrials(s *suite) []trial {
 	n := len(s.steps)
-	all := []trial{{"down", missing{down: true, strides: singly(n)}.play}}
+	all := []trial{{name: "down", play: missing{down: true, strides: singly(n)}.play}}
 	for _, way := range []struct {
 		name string
 		down bool
 	}{{"merged", false}, {"down-merged", true}} {
 		for _, pairs := range pairings(n) {
-			all = append(all, trial{way.name + pairs.suffix, missing{way.down, pairs.strides}.play})
+			all = append(all, trial{name: way.name + pairs.suffix, play: missing{way.down, pairs.strides}.play, needsFresh: true})
 		}
 		if len(s.Changes) > 2 {
-			all = append(all, trial{way.name + "-all", missing{way.down, []stride{{0, 0}, {1, n - 2}, {n - 1, n - 1}}}.play})
+			strides := []stride{{0, 0}, {1, n - 2}, {n - 1, n - 1}}
+			all = append(all, trial{name: way.name + "-all", play: missing{way.down, strides}.play, needsFresh: true})
 		}
-		all = append(all, trial{way.name + "-recreate", missing{down: way.down}.recreate})
+		all = append(all, trial{name: way.name + "-recreate", play: missing{down: way.down}.recreate})
 	}
 	return all
 }
@@ -38,7 +39,7 @@ func (m missing) play(ctx context.Context, p *play) error {
 			return nil
 		})
 		if err == nil {
-			_, err = p.expect(ctx, p.baseline[at.last].state)
+			_, err = p.expectStep(ctx, at.last)
 		}
 		if err != nil {
 			return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,7 +25,22 @@ type play struct {
 	user client.Client
 	// process is the controller's latest, which may have ended.
 	process *process
-	step    int
+	// step is the last that was taken, and stepName is for reports.
+	step     int
+	stepName string
+
+	// judged is the last state that was found right, and judgedStep the last step that expectStep was asked about.
+	judged     state.Snapshot
+	judgedStep int
+	// skipped says that the controller may never have seen one of the specs.
+	skipped bool
+	remarks
+}
+
+// remarks is what a run has to say that is no failure.
+type remarks struct {
+	notes findings
+	logs  []string
 }
 
 func newPlay(ctx context.Context, s *suite, check Check) (*play, error) {
@@ -35,6 +49,7 @@ func newPlay(ctx context.Context, s *suite, check Check) (*play, error) {
 		return nil, err
 	}
 	p := &play{suite: s, check: check, namespace: namespace, ledger: newLedger(s.cluster, namespace)}
+	p.stepName, p.judgedStep = s.steps[0].name, -1
 	p.world = newWorld(s, p.ledger)
 	config := wrap(s.cluster.quietConfig(), p.ledger.tapUser)
 	p.user, err = client.New(config, client.Options{Scheme: s.scheme, Mapper: s.cluster.client.RESTMapper()})
@@ -63,8 +78,8 @@ func (p *play) begin(ctx context.Context, step int) error {
 }
 
 func (p *play) take(ctx context.Context, step int) error {
-	p.step = step
-	p.ledger.remark("step %q", p.steps[step].name)
+	p.step, p.stepName = step, p.steps[step].name
+	p.ledger.remark("step %q", p.stepName)
 	if err := p.steps[step].do(ctx, p); err != nil {
 		return fmt.Errorf("make the change: %w", err)
 	}
@@ -85,41 +100,14 @@ func (p *play) advance(ctx context.Context, step int) (state.Snapshot, error) {
 	if err := p.begin(ctx, step); err != nil {
 		return state.Snapshot{}, err
 	}
-	return p.expect(ctx, p.baseline[step].state)
-}
-
-func (p *play) expect(ctx context.Context, want state.Snapshot) (state.Snapshot, error) {
-	return p.judge(ctx, func(now state.Snapshot) []state.Difference { return p.oracle.Diff(want, now) })
-}
-
-// judge asks for a verdict once the controller is quiet. After a bad verdict it waits
-// longer and asks again, in case the controller was merely slow.
-func (p *play) judge(ctx context.Context, verdict func(state.Snapshot) []state.Difference) (state.Snapshot, error) {
-	var now state.Snapshot
-	var found findings
-	for _, patience := range []patience{brisk, careful, certain} {
-		var err error
-		if now, err = p.settle(ctx, patience); err != nil {
-			return now, err
-		}
-		if found = p.notIgnored(p.check, verdict(now)); len(found) == 0 {
-			return now, nil
-		}
-	}
-	return now, found
+	return p.expectStep(ctx, step)
 }
 
 func (p *play) id(obj *unstructured.Unstructured) state.ID { return p.oracle.ID(p.namespace, obj) }
 
 // liveParent returns nil if the parent is gone.
 func (p *play) liveParent(now state.Snapshot) *unstructured.Unstructured {
-	want := placed(p.parent, p.namespace)
-	for _, obj := range now.Objects {
-		if obj.GetKind() == want.GetKind() && client.ObjectKeyFromObject(obj) == client.ObjectKeyFromObject(want) {
-			return obj
-		}
-	}
-	return nil
+	return p.parentIn(now)
 }
 
 // lost names the objects in before that now lacks, even if they were made again.
@@ -134,18 +122,32 @@ func (p *play) lost(before []*unstructured.Unstructured, now state.Snapshot) []s
 }
 
 func find(s state.Snapshot, uid types.UID) *unstructured.Unstructured {
-	if i := slices.IndexFunc(s.Objects, func(obj *unstructured.Unstructured) bool { return obj.GetUID() == uid }); i >= 0 {
-		return s.Objects[i]
+	for _, obj := range s.All() {
+		if obj.GetUID() == uid {
+			return obj
+		}
 	}
 	return nil
 }
 
 func (p *play) scrub(text string) string { return strings.ReplaceAll(text, p.namespace, runNamespace) }
 
-func (p *play) report(cause error) error {
-	r := &bugReport{check: p.check, step: p.steps[p.step].name, cause: cause, history: p.ledger.history()}
+func (p *play) report(check Check, cause error) error {
+	r := &bugReport{check: check, step: p.stepName, cause: cause, history: p.ledger.history()}
+	for _, text := range p.ledger.current().lastErrors {
+		r.lastErrors = append(r.lastErrors, p.scrub(text))
+	}
 	if p.process != nil {
-		r.failing = p.process.failing()
+		for _, last := range p.process.failures() {
+			problem := keepsFailing + last.err.Error()
+			if caught := (panicked{}); errors.As(last.err, &caught) {
+				problem = "panics: " + caught.value
+			}
+			r.failing = append(r.failing, p.errorFinding(last.request, problem))
+		}
+	}
+	if all := p.ledger.allPanics(); len(all) > 0 {
+		r.stack = all[0].value + "\n" + all[0].stack
 	}
 	return r
 }

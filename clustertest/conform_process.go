@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -225,12 +226,13 @@ func (p *process) wake() {
 	}
 }
 
-// failing returns the errors with which the latest Reconciles ended.
-func (p *process) failing() error {
-	var errs []error
+// failures returns the errors with which the latest Reconciles ended.
+func (p *process) failures() []failure {
+	var all []failure
 	queues, _ := p.tapped()
 	for _, q := range queues {
-		errs = append(errs, q.failing())
+		all = append(all, q.failures()...)
 	}
-	return errors.Join(errs...)
+	slices.SortFunc(all, func(a, b failure) int { return cmp.Compare(a.request.String(), b.request.String()) })
+	return all
 }

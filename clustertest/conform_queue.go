@@ -2,7 +2,6 @@ package clustertest
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -58,11 +57,16 @@ func tapQueue(r manager.Runnable, p *process) *queueTap {
 			return result, err
 		}
 		defer func() {
+			if value := recover(); value != nil {
+				err = newPanicked(req, value)
+			}
+			if err != nil && !p.down() { // a process that has crashed does nothing more
+				p.ledger.failed(err)
+			}
 			q.mu.Lock()
 			defer q.mu.Unlock()
 			q.results[req] = err
 		}()
-		err = errors.New("it panicked") // unless it returns
 		return realReconciler.Reconcile(ctx, req)
 	})
 	return q
@@ -198,10 +202,16 @@ func (q *queueTap) wake() {
 	}
 }
 
-func (q *queueTap) failing() error {
+func (q *queueTap) failures() []failure {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return errors.Join(slices.Collect(maps.Values(q.results))...)
+	var all []failure
+	for req, err := range q.results {
+		if err != nil {
+			all = append(all, failure{req, err})
+		}
+	}
+	return all
 }
 
 // gate holds back those who pass while it is shut. The zero value is open.

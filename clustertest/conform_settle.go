@@ -134,7 +134,10 @@ func (s *settling) look(ctx context.Context) (now state.Snapshot, waitingFor str
 		return now, "", err
 	}
 	if found, err := p.world.ready(ctx, live); found || err != nil {
-		return now, "workloads keep changing", err
+		if p.cluster.runsStatefulSets {
+			await(5, never)
+		}
+		return now, "workloads keep changing, or a StatefulSet does not get its Pods", err
 	}
 	if s.differs(s.ranRequeuesAt, now) && p.process.runRequeuesNow() {
 		s.ranRequeuesAt = &now
@@ -160,5 +163,5 @@ func (s *settling) look(ctx context.Context) (now state.Snapshot, waitingFor str
 }
 
 func (s *settling) differs(before *state.Snapshot, now state.Snapshot) bool {
-	return before == nil || len(new(state.Oracle).Diff(*before, now)) > 0
+	return before == nil || len(s.play.notIgnored(Idle, new(state.Oracle).Diff(*before, now))) > 0
 }

@@ -15,15 +15,22 @@ import (
 
 func staleTrials(s *suite) []trial {
 	all := []trial{
-		{"old-parent", func(ctx context.Context, p *play) error { return playOldParent(ctx, p, false) }},
-		{"old-parent-terminating", func(ctx context.Context, p *play) error { return playOldParent(ctx, p, true) }},
+		{name: "old-parent", needsFresh: true, play: func(ctx context.Context, p *play) error {
+			return playOldParent(ctx, p, false)
+		}},
+		{name: "old-parent-terminating", needsFresh: true, play: func(ctx context.Context, p *play) error {
+			return playOldParent(ctx, p, true)
+		}},
+		{name: "earlier-version", play: func(ctx context.Context, p *play) error { return playEarlierVersions(ctx, p, false) }},
+		{name: "earlier-version-taken-back", play: func(ctx context.Context, p *play) error { return playEarlierVersions(ctx, p, true) }},
 	}
 	for _, resource := range sample(s.laggable, s.Samples) {
 		name := "lag-" + resource.Resource
-		all = append(all, trial{name, lagging{resource, singly(len(s.steps))}.play})
+		all = append(all, trial{name: name, play: lagging{resource, singly(len(s.steps))}.play})
 		if resource != s.parentResource { // else the controller would not see the next step either
 			for _, pairs := range pairings(len(s.steps)) {
-				all = append(all, trial{name + "-and-move-on" + pairs.suffix, lagging{resource, pairs.strides}.play})
+				play := lagging{resource, pairs.strides}.play
+				all = append(all, trial{name: name + "-and-move-on" + pairs.suffix, play: play, needsFresh: true})
 			}
 		}
 	}
@@ -56,9 +63,7 @@ func (l lagging) play(ctx context.Context, p *play) error {
 			}
 		}
 		watches.catchUp()
-		_, err := p.judge(ctx, func(now state.Snapshot) []state.Difference {
-			return append(p.oracle.Diff(p.baseline[at.last].state, now), extraCreations(p, at, now)...)
-		})
+		_, err := p.expectStep(ctx, at.last, func(now state.Snapshot) []state.Difference { return extraCreations(p, at, now) })
 		if err != nil {
 			return err
 		}
@@ -81,7 +86,8 @@ func extraCreations(p *play, at stride, now state.Snapshot) []state.Difference {
 	var all []state.Difference
 	for _, obj := range now.Objects {
 		if id := p.id(obj); got[id] > want[id] {
-			all = append(all, state.Difference{ID: id, Problem: fmt.Sprintf("was created %d times, want %d", got[id], want[id])})
+			problem := fmt.Sprintf("was created %d times, want %d", got[id], want[id])
+			all = append(all, state.Difference{ID: id, Problem: problem, Note: true})
 			delete(got, id)
 		}
 	}
@@ -119,7 +125,7 @@ func playOldParent(ctx context.Context, p *play, terminating bool) error {
 			return err
 		}
 	}
-	if now, err = p.expect(ctx, p.baseline[deletion].state); err != nil {
+	if now, err = p.expectStep(ctx, deletion); err != nil {
 		return err
 	}
 	if p.liveParent(now) != nil {
@@ -138,17 +144,30 @@ func playOldParent(ctx context.Context, p *play, terminating bool) error {
 func showOldParent(ctx context.Context, p *play, old *unstructured.Unstructured, before state.Snapshot) error {
 	p.ledger.resetLog()
 	p.ledger.remark("the parent was deleted and created again, but the next cache starts with the old one")
+	if err := p.showVersion(ctx, old.GetResourceVersion()); err != nil {
+		return err
+	}
+	dependsOnPast := p.dependsOnPast(len(p.steps))
+	_, err := p.judge(ctx, func(now state.Snapshot) []state.Difference {
+		healed := p.lost(before.Objects, now)
+		for i := range healed {
+			healed[i].Note = true
+		}
+		// The controller has seen two specs, and a Job that has run need not be there.
+		lasting := slices.DeleteFunc(p.diff(before, now), func(d state.Difference) bool { return d.Kind == "Job" || dependsOnPast(d) })
+		return slices.Concat(p.oracle.LostData(state.Span{Before: before, After: now}), healed, lasting)
+	})
+	return err
+}
+
+// showVersion restarts the controller with a cache that shows the parent at a resourceVersion, and then catches up.
+func (p *play) showVersion(ctx context.Context, version string) error {
 	watches := newWatchTap(p.ledger)
-	watches.rewind(p.parentResource, old.GetResourceVersion())
+	watches.rewind(p.parentResource, version)
 	if err := p.startWith(ctx, watches); err != nil {
 		return err
 	}
-	if _, err := p.settle(ctx, brisk); err != nil {
-		return err
-	}
+	_, err := p.settle(ctx, brisk)
 	watches.catchUp()
-	_, err := p.judge(ctx, func(now state.Snapshot) []state.Difference {
-		return slices.Concat(p.lost(before.Objects, now), p.oracle.Diff(before, now))
-	})
 	return err
 }

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -26,6 +29,8 @@ import (
 type trial struct {
 	name string
 	play func(ctx context.Context, p *play) error
+	// needsFresh says that it compares with fresh parents, as each does that skips a spec.
+	needsFresh bool
 }
 
 type checkPlan struct {
@@ -33,12 +38,13 @@ type checkPlan struct {
 	trials func(*suite) []trial
 }
 
+// The checks that disturb least come first, so that a cause is reported where it is plainest.
 var checks = []checkPlan{
-	{Idle, idleTrials}, {Drift, driftTrials}, {Crash, crashTrials},
-	{StaleCache, staleTrials}, {MissedEvents, missedTrials}, {Leaks, leakTrials},
+	{Errors, errorTrials}, {Updates, updateTrials}, {Reverts, revertTrials}, {Leaks, leakTrials},
+	{Idle, idleTrials}, {Drift, driftTrials}, {MissedEvents, missedTrials}, {Crash, crashTrials}, {StaleCache, staleTrials},
 }
 
-// suite is what the runs of one call to Conform share. Only learn changes it.
+// suite is what the runs of one call to Conform share. Only learn and learnFresh change what the runs read.
 type suite struct {
 	Operator
 	cluster *Cluster
@@ -61,8 +67,18 @@ type suite struct {
 	// laggable has the resources that the controller both writes and watches.
 	laggable []schema.GroupResource
 	// shared says that runs write outside their namespace, so they cannot overlap.
-	shared   bool
-	warnings []string
+	shared bool
+	// created is the parent after the first step.
+	created *unstructured.Unstructured
+	// knownPanics has the causes of the undisturbed runs' panics, and firstPanic the report of one.
+	knownPanics sets.Set[string]
+	firstPanic  error
+
+	// fresh has a parent for each step but the deletion.
+	fresh     []freshParent
+	freshOnce sync.Once
+
+	reported, noted causes
 }
 
 // outcome is what one undisturbed step came to.
@@ -70,6 +86,13 @@ type outcome struct {
 	state     state.Snapshot
 	writes    int
 	creations []creation
+	// endless has the errors that had not ended, and refusal says how the spec was openly left unapplied.
+	endless findings
+	refusal string
+	// meddled says that the step itself wrote to a child, or deleted the parent.
+	meddled bool
+	// deletedClaims says that the controller did so.
+	deletedClaims bool
 }
 
 func newSuite(cluster *Cluster, op Operator) (*suite, error) {
@@ -84,7 +107,7 @@ func newSuite(cluster *Cluster, op Operator) (*suite, error) {
 		op.Options = func() manager.Options { return manager.Options{} }
 	}
 	scheme := cmp.Or(op.Options().Scheme, cluster.client.Scheme())
-	s := &suite{Operator: op, cluster: cluster, size: 250, oracle: &state.Oracle{}, scheme: scheme}
+	s := &suite{Operator: op, cluster: cluster, size: 250, oracle: &state.Oracle{}, scheme: scheme, knownPanics: sets.New[string]()}
 	var err error
 	if s.steps, err = lifeCycle(op.Changes); err != nil {
 		return nil, err
@@ -167,22 +190,35 @@ func (s *suite) parallel() int {
 	return 4
 }
 
-// try gives fn a new run, with the controller started.
-func (s *suite) try(ctx context.Context, check Check, fn func(context.Context, *play) error) error {
+// try gives the trial a new run, with the controller started.
+func (s *suite) try(ctx context.Context, check Check, t trial) (remarks, error) {
+	if t.needsFresh {
+		s.learnFresh(ctx) // first, as the runs may be unable to overlap
+	}
+	return s.run(ctx, check, func(ctx context.Context, p *play) error {
+		if err := p.start(ctx); err != nil {
+			return err
+		}
+		return t.play(ctx, p)
+	})
+}
+
+func (s *suite) run(ctx context.Context, check Check, fn func(context.Context, *play) error) (remarks, error) {
 	p, err := newPlay(ctx, s, check)
 	if err != nil {
-		return err
+		return remarks{}, err
 	}
-	if err = p.start(ctx); err == nil {
-		err = fn(ctx, p)
+	err = fn(ctx, p)
+	if panics := p.panics(); len(panics) > 0 && (err == nil || isNotApplicable(err)) {
+		err = panics
 	}
-	if err != nil && !isNotApplicable(err) {
-		err = p.report(err)
+	if err != nil && !isNotApplicable(err) && !errors.As(err, new(*bugReport)) {
+		err = p.report(check, err)
 	}
 	if failure := p.close(ctx); failure != nil && (err == nil || isNotApplicable(err)) {
-		return failure
+		err = failure
 	}
-	return err
+	return p.remarks, err
 }
 
 // learn plays the life cycle twice, undisturbed.
@@ -190,10 +226,10 @@ func (s *suite) learn(ctx context.Context) error {
 	var runs [2][]outcome
 	var states [2][]state.Snapshot
 	for n := range runs {
-		err := s.try(ctx, "", func(ctx context.Context, p *play) (err error) {
+		_, err := s.try(ctx, "", trial{play: func(ctx context.Context, p *play) (err error) {
 			runs[n], err = s.runUndisturbed(ctx, p)
 			return err
-		})
+		}})
 		if err != nil {
 			return err
 		}
@@ -205,18 +241,18 @@ func (s *suite) learn(ctx context.Context) error {
 	s.size = 1 + len(s.given) + len(s.creations())
 	for i, other := range runs[1] {
 		s.baseline[i].writes = min(s.baseline[i].writes, other.writes)
+		s.baseline[i].endless = append(s.baseline[i].endless, other.endless...)
 		if found := s.notIgnored("", s.oracle.Diff(states[0][i], other.state)); len(found) > 0 {
 			cause := fmt.Errorf("two runs end differently, so the controller races with itself:\n%w", found)
 			return &bugReport{step: s.steps[i].name, cause: cause}
 		}
 	}
-	s.warnings = slices.Compact(slices.Sorted(slices.Values(s.warnings)))
 	return nil
 }
 
 func (s *suite) runUndisturbed(ctx context.Context, p *play) ([]outcome, error) {
 	var all []outcome
-	for i, step := range s.steps {
+	for i := range s.steps {
 		if err := p.begin(ctx, i); err != nil {
 			return nil, err
 		}
@@ -224,14 +260,22 @@ func (s *suite) runUndisturbed(ctx context.Context, p *play) ([]outcome, error) 
 		if err != nil {
 			return nil, err
 		}
-		writes, creations := p.ledger.tally()
-		all = append(all, outcome{now, writes, creations})
-		if err := p.process.failing(); err != nil {
-			warning := fmt.Sprintf("with no disturbance, Reconcile keeps failing after the step %q: %s", step.name, p.scrub(err.Error()))
-			s.warnings = append(s.warnings, warning)
+		if s.created == nil {
+			s.created = p.liveParent(now)
+		}
+		all = append(all, p.outcome(now))
+		p.judged = now
+		if panics := p.panics(); len(panics) > 0 && s.firstPanic == nil {
+			s.firstPanic = p.report(Errors, panics)
+		}
+		for _, d := range p.panics() {
+			s.knownPanics.Insert(causeOf(d))
 		}
 	}
 	if !slices.ContainsFunc(all, func(o outcome) bool { return o.writes > 0 }) {
+		if s.firstPanic != nil {
+			return nil, s.firstPanic
+		}
 		return nil, errors.New("the controller wrote nothing: does it watch the parent's kind, and take its clients from the manager?")
 	}
 	s.shared, s.laggable = p.ledger.wroteOutsideNamespace(), nil
@@ -243,10 +287,41 @@ func (s *suite) runUndisturbed(ctx context.Context, p *play) ([]outcome, error) 
 	return all, nil
 }
 
+func (p *play) outcome(now state.Snapshot) outcome {
+	log := p.ledger.current()
+	o := outcome{state: now, creations: log.creations, endless: p.endless(now), refusal: p.refusal(now)}
+	for _, w := range log.writes {
+		if w.Code < http.StatusMultipleChoices {
+			o.writes++
+			o.deletedClaims = o.deletedClaims || resourceOf(w.Request) == claimResource && strings.HasPrefix(w.Verb, "delete")
+		}
+	}
+	for _, w := range log.byUser {
+		target := p.judged.Lookup(p.world.kindOf(resourceOf(w.Request)), w.Namespace, w.Name)
+		isChild := target != nil && (p.ledger.origin(target).creation != nil || p.world.statefulSets.made(target))
+		deletesParent := w.Verb == "delete" && target != nil && target == p.liveParent(p.judged)
+		o.meddled = o.meddled || isChild || deletesParent || w.Verb == "deletecollection"
+	}
+	return o
+}
+
+func (s *suite) ignores(check Check, d state.Difference) bool {
+	return d.Kind == reconcileKind && slices.Contains(s.Skip, Errors) ||
+		slices.ContainsFunc(s.Ignore, func(e Exception) bool { return e.covers(check, d) })
+}
+
 func (s *suite) notIgnored(check Check, all []state.Difference) findings {
-	return slices.DeleteFunc(all, func(d state.Difference) bool {
-		return slices.ContainsFunc(s.Ignore, func(e Exception) bool { return e.covers(check, d) })
-	})
+	return slices.DeleteFunc(all, func(d state.Difference) bool { return s.ignores(check, d) })
+}
+
+// parentIn returns nil if the parent is gone.
+func (s *suite) parentIn(now state.Snapshot) *unstructured.Unstructured {
+	want := placed(s.parent, now.Namespace)
+	return now.Lookup(want.GetKind(), want.GetNamespace(), want.GetName())
+}
+
+func (s *suite) parentID() state.ID {
+	return state.ID{Kind: s.parent.GetKind(), Name: s.parent.GetName()}
 }
 
 // creations lists what the undisturbed controller created.

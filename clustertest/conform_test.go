@@ -10,9 +10,11 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/workqueue"
@@ -57,7 +59,7 @@ func TestAFailureSaysHowToRepeatIt(t *testing.T) {
 		addPens(c.Scheme())
 		op := penOperator(trustsDigest.keeper)
 		op.Changes, op.Samples = nil, 1
-		op.Skip = []clustertest.Check{clustertest.Idle, clustertest.Crash, clustertest.StaleCache, clustertest.MissedEvents, clustertest.Leaks}
+		op.Skip = []clustertest.Check{clustertest.Errors, clustertest.Idle, clustertest.Crash, clustertest.StaleCache, clustertest.MissedEvents, clustertest.Leaks}
 		clustertest.Conform(t, clustertest.Attach(cfg, c), op)
 		return
 	}
@@ -71,7 +73,7 @@ func TestAFailureSaysHowToRepeatIt(t *testing.T) {
 		wantAll(t, string(out), `Drift, after the step "create":`,
 			`ConfigMap pen-ant: data.food is "sugar-edited", want "sugar"`,
 			"-- somebody edits data.food of ConfigMap pen-ant",
-			`{Check: clustertest.Drift, Kind: "ConfigMap", Name: "pen-ant", Field: "data"}`)
+			`{Check: clustertest.Drift, Kind: "ConfigMap", Name: "pen-ant", Field: "data.food"}`)
 		return string(out)
 	}
 	first := run()
@@ -85,11 +87,14 @@ func TestAFailureSaysHowToRepeatIt(t *testing.T) {
 	}
 }
 
-// try runs some trials of one check.
+// try runs some trials of one check, or all.
 func try(t *testing.T, op clustertest.Operator, check clustertest.Check, trials ...string) error {
 	t.Helper()
 	rehearsed, err := clustertest.Rehearse(t.Context(), cluster, op)
 	must(t, err)
+	if len(trials) == 0 {
+		trials = rehearsed.Trials(check)
+	}
 	for _, trial := range trials {
 		err = errors.Join(err, rehearsed.Try(t.Context(), check, trial))
 	}
@@ -214,4 +219,52 @@ func TestConformFindsALeakOutsideTheCluster(t *testing.T) {
 		return nil, nil
 	}
 	wantFailure(t, try(t, op, clustertest.Leaks, "delete"), "External bucket is left behind")
+}
+
+func TestStrictMakesANoteFail(t *testing.T) {
+	t.Parallel()
+	op := penOperator(applier)
+	op.Changes, op.Strict = nil, true
+	wantFailure(t, try(t, op, clustertest.Idle, "restart"), "gets a needless apply, which changes nothing (a note)")
+}
+
+// The controller only marks the parent, and panics at the second edition, which Skip accepts.
+func TestConformSaysWhatItCouldNotTry(t *testing.T) {
+	t.Parallel()
+	op := barnOperator(func(mgr manager.Manager) error {
+		return builder.ControllerManagedBy(mgr).For(&Barn{}).
+			Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+				barn := &Barn{ObjectMeta: metav1.ObjectMeta{Namespace: req.Namespace, Name: req.Name}}
+				mark := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"seen":"yes"}}}`))
+				err := client.IgnoreNotFound(mgr.GetClient().Patch(ctx, barn, mark))
+				if barn.Spec.Edition == 2 {
+					panic("no second edition")
+				}
+				return reconcile.Result{}, err
+			}))
+	})
+	op.Parent.(*Barn).Spec.Edition = 1
+	op.Changes = []clustertest.Change{{Name: "upgrade", Patch: `spec: {edition: 2, image: "db:2", backup: {schedule: "@hourly"}}`}}
+	op.Skip = []clustertest.Check{clustertest.Errors}
+	rehearsed, err := clustertest.Rehearse(t.Context(), cluster, op)
+	must(t, err)
+	must(t, rehearsed.Try(t.Context(), clustertest.Errors, "panic"))
+	wantFailure(t, rehearsed.Try(t.Context(), clustertest.Reverts, "change-1"), `the server does not let the step "upgrade" be taken back`)
+	got, err := rehearsed.UntouchedFields(t.Context())
+	must(t, err)
+	if want := "no change touches spec.budget, spec.config, spec.domain, spec.replicas, spec.serviceLabels, spec.storage"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestMarkReadyKeepsTheCollisionCount(t *testing.T) {
+	t.Parallel()
+	labels := map[string]string{"app": "db"}
+	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace(t), Name: "db"}}
+	set.Spec.Selector, set.Spec.Template.Labels = &metav1.LabelSelector{MatchLabels: labels}, labels
+	runs(&set.Spec.Template.Spec, "db:1")
+	must(t, cluster.Client().Create(t.Context(), set))
+	set.Status.CollisionCount = ptr.To[int32](0)
+	must(t, cluster.Client().Status().Update(t.Context(), set))
+	must(t, cluster.MarkReady(t.Context(), set))
 }

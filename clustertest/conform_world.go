@@ -20,14 +20,13 @@ import (
 	"github.com/reconcilekit/reconcilekit/clustertest/internal/state"
 )
 
-const externalKind = "External"
-
 // world is the cluster as one run sees it. It reads the run's objects, and stands in for the nodes.
 type world struct {
 	suite  *suite
 	ledger *ledger
 	// readied has the generation at which each workload was marked ready.
-	readied map[types.UID]int64
+	readied      map[types.UID]int64
+	statefulSets *statefulSets
 }
 
 // survey is the run's objects on the server.
@@ -42,11 +41,11 @@ func (s survey) objects() []*unstructured.Unstructured {
 }
 
 func newWorld(s *suite, l *ledger) *world {
-	return &world{suite: s, ledger: l, readied: map[types.UID]int64{}}
+	return &world{suite: s, ledger: l, readied: map[types.UID]int64{}, statefulSets: newStatefulSets(s.cluster, l)}
 }
 
 func (w *world) survey(ctx context.Context) (survey, error) {
-	live := survey{}
+	live, missing := survey{}, w.ledger.alive()
 	places, versions := w.ledger.whereToLook()
 	for _, at := range places {
 		api := w.suite.dynamic.Resource(at.resource.WithVersion(versions[at.resource])).Namespace(at.namespace)
@@ -62,10 +61,12 @@ func (w *world) survey(ctx context.Context) (survey, error) {
 			return nil, fmt.Errorf("list %s: %w", at.resource, err)
 		}
 		for i := range list.Items {
-			w.ledger.saw(&list.Items[i])
+			w.ledger.saw(at.resource, &list.Items[i])
+			missing.Delete(list.Items[i].GetUID())
 			live[at.resource] = append(live[at.resource], &list.Items[i])
 		}
 	}
+	w.ledger.vanished(missing)
 	return live, nil
 }
 
@@ -74,6 +75,10 @@ func (w *world) snapshot(ctx context.Context, live survey) (state.Snapshot, erro
 	s := state.Snapshot{Namespace: w.ledger.namespace}
 	for _, obj := range live.objects() {
 		if obj.GetKind() == "ServiceAccount" && obj.GetName() == "default" {
+			continue
+		}
+		if w.statefulSets.made(obj) {
+			s.Replicas = append(s.Replicas, obj)
 			continue
 		}
 		if _, simulated := workloadKindOf(obj); simulated && w.ledger.origin(obj).creation != nil {
@@ -91,7 +96,7 @@ func (w *world) snapshot(ctx context.Context, live survey) (state.Snapshot, erro
 	}
 	for _, name := range slices.Sorted(maps.Keys(external)) {
 		s.Objects = append(s.Objects, &unstructured.Unstructured{Object: map[string]any{
-			"kind": externalKind, "metadata": map[string]any{"name": name}, "value": external[name],
+			"kind": state.ExternalKind, "metadata": map[string]any{"name": name}, "value": external[name],
 		}})
 	}
 	return s, nil
@@ -111,8 +116,7 @@ func workloadKindOf(obj *unstructured.Unstructured) (workloadKind, bool) {
 func (w *world) ready(ctx context.Context, live survey) (found bool, err error) {
 	for _, obj := range live.objects() {
 		kind, ok := workloadKindOf(obj)
-		generation, done := w.readied[obj.GetUID()]
-		if !ok || done && generation == obj.GetGeneration() || w.ledger.origin(obj).creation == nil {
+		if !ok || !w.needsReadying(obj) {
 			continue
 		}
 		w.readied[obj.GetUID()], found = obj.GetGeneration(), true
@@ -122,7 +126,21 @@ func (w *world) ready(ctx context.Context, live survey) (found bool, err error) 
 			return false, err
 		}
 	}
-	return found, nil
+	if found {
+		return true, nil
+	}
+	return w.statefulSets.advance(ctx, live)
+}
+
+func (w *world) needsReadying(obj *unstructured.Unstructured) bool {
+	if w.ledger.origin(obj).creation == nil && !w.statefulSets.made(obj) || w.statefulSets.runs(obj) {
+		return false
+	}
+	requested, _, _ := unstructured.NestedString(obj.Object, "spec", "resources", "requests", "storage")
+	capacity, _, _ := unstructured.NestedString(obj.Object, "status", "capacity", "storage")
+	grows := obj.GetKind() == state.ClaimKind && requested != capacity && obj.GetDeletionTimestamp() == nil
+	generation, done := w.readied[obj.GetUID()]
+	return !done || generation != obj.GetGeneration() || grows
 }
 
 // collecting names an object that kube-controller-manager has yet to deal with, or returns "".
@@ -132,7 +150,7 @@ func (w *world) collecting(live survey, heldBack bool) string {
 	for _, obj := range all.Objects {
 		var pending bool
 		if obj.GetDeletionTimestamp() == nil {
-			pending = slices.ContainsFunc(obj.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+			pending = expiresAtOnce(obj) || slices.ContainsFunc(obj.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
 				return w.ledger.knows(owner.UID) && find(all, owner.UID) == nil
 			})
 		} else if !heldBack {
@@ -145,6 +163,13 @@ func (w *world) collecting(live survey, heldBack bool) string {
 		}
 	}
 	return ""
+}
+
+// expiresAtOnce reports whether obj is a finished Job that would be gone in one run, and not yet in the next.
+func expiresAtOnce(obj *unstructured.Unstructured) bool {
+	ttl, expires, _ := unstructured.NestedInt64(obj.Object, "spec", "ttlSecondsAfterFinished")
+	_, finished, _ := unstructured.NestedString(obj.Object, "status", "completionTime")
+	return obj.GetKind() == "Job" && finished && expires && ttl <= 3
 }
 
 var builtInFinalizers = []string{
@@ -160,7 +185,7 @@ func (w *world) clear(ctx context.Context) error {
 		live, err := w.survey(ctx)
 		done := true
 		for _, obj := range live.objects() {
-			if !w.ledger.origin(obj).created {
+			if !w.ledger.origin(obj).created && (!w.statefulSets.made(obj) || obj.GetNamespace() == w.ledger.namespace) {
 				continue
 			}
 			// Only outside the run's namespace can a straggler be in the next run's way.

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,6 +23,11 @@ import (
 const defaultControllers = "garbage-collector-controller,namespace-controller," +
 	"persistentvolumeclaim-protection-controller,ttl-after-finished-controller," +
 	"clusterrole-aggregation-controller,serviceaccount-controller"
+
+func enablesStatefulSets(controllers []string) bool {
+	has := func(names ...string) bool { return sets.New(controllers...).HasAny(names...) }
+	return has("statefulset-controller", "statefulset", "*") && !has("-statefulset-controller", "-statefulset")
+}
 
 func (c *Cluster) startControllerManager(ctx context.Context, extra []string) error {
 	path, cut, err := tether(c.dir, filepath.Join(c.binaries, controllerManagerProgram))

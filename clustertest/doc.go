@@ -1,10 +1,10 @@
 // Package clustertest runs a real Kubernetes control plane for tests, and finds
-// bugs in controllers. It works with any controller-runtime controller, and needs
-// nothing else from reconcilekit.
+// common kinds of bug in controller-runtime controllers. It needs nothing else
+// from reconcilekit.
 //
 // Start with [Conform]. Given a controller and a parent's life cycle, it looks for
-// needless writes, unrepaired drift, leaks, and what goes wrong after a crash, on
-// a stale cache or when events are missed.
+// updates that are not applied, panics, unrepaired drift, leaks, and what goes
+// wrong after a crash, on a stale cache or when events are missed.
 //
 // [Start] runs etcd, kube-apiserver and kube-controller-manager. Unlike under
 // plain envtest, owner references, foreground deletion and the deletion of a

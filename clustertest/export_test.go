@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,11 +26,30 @@ func Rehearse(ctx context.Context, cluster *Cluster, op Operator) (Rehearsed, er
 }
 
 func (r Rehearsed) Try(ctx context.Context, check Check, name string) error {
+	_, err := r.TryForNotes(ctx, check, name)
+	return err
+}
+
+// TryForNotes also returns what the trial would log.
+func (r Rehearsed) TryForNotes(ctx context.Context, check Check, name string) (string, error) {
 	plan := checks[slices.IndexFunc(checks, func(c checkPlan) bool { return c.name == check })]
 	for _, trial := range plan.trials(r.suite) {
 		if trial.name == name {
-			return r.suite.try(ctx, check, trial.play)
+			said, err := r.suite.try(ctx, check, trial)
+			return said.notes.Error() + strings.Join(said.logs, "\n"), err
 		}
 	}
-	return fmt.Errorf("%s has no trial %s", check, name)
+	return "", fmt.Errorf("%s has no trial %s", check, name)
+}
+
+// Trials names those of a check.
+func (r Rehearsed) Trials(check Check) (names []string) {
+	for _, trial := range checks[slices.IndexFunc(checks, func(c checkPlan) bool { return c.name == check })].trials(r.suite) {
+		names = append(names, trial.name)
+	}
+	return names
+}
+
+func (r Rehearsed) UntouchedFields(ctx context.Context) (string, error) {
+	return r.suite.untouchedFields(ctx)
 }

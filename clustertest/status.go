@@ -37,6 +37,7 @@ func setReady(obj client.Object) error {
 			ObservedGeneration: o.Generation,
 			Replicas:           n, CurrentReplicas: n, UpdatedReplicas: n, ReadyReplicas: n, AvailableReplicas: n,
 			CurrentRevision: revision, UpdateRevision: revision,
+			CollisionCount: o.Status.CollisionCount, // the server lets it only rise
 		}
 	case *appsv1.DaemonSet:
 		o.Status = appsv1.DaemonSetStatus{

@@ -67,7 +67,7 @@ func (l *PenList) DeepCopyObject() runtime.Object {
 
 func addPens(scheme *runtime.Scheme) {
 	version := schema.GroupVersion{Group: "zoo.reconcilekit.io", Version: "v1"}
-	scheme.AddKnownTypes(version, &Pen{}, &PenList{})
+	scheme.AddKnownTypes(version, &Pen{}, &PenList{}, &Barn{}, &BarnList{})
 	metav1.AddToGroupVersion(scheme, version)
 }
 

@@ -1,8 +1,10 @@
 package clustertest_test
 
 import (
-	"math"
+	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,74 +26,215 @@ func penOperator(setup func(manager.Manager) error) clustertest.Operator {
 	}
 }
 
-// Each bug is shown to the one trial that is meant for it.
+// barnOperator changes each field of a Barn's spec that its controller uses. Given names, it has only those changes.
+func barnOperator(setup func(manager.Manager) error, only ...string) clustertest.Operator {
+	return keeping(only, clustertest.Operator{
+		Setup: setup,
+		Parent: &Barn{ObjectMeta: metav1.ObjectMeta{Name: "barn"}, Spec: BarnSpec{
+			Image: "db:1", Replicas: 1, Config: "slow", Storage: "1Gi", Domain: "a.example", Backup: &BarnBackup{Schedule: "@daily"},
+		}},
+		Changes: []clustertest.Change{
+			{Name: "configure", Patch: `spec: {config: fast}`},
+			{Name: "options", Patch: `spec: {domain: b.example, serviceLabels: {team: a}, budget: true, backup: null}`},
+			{Name: "upgrade", Patch: `spec: {image: "db:2", replicas: 2}`},
+			{Name: "resize", Patch: `spec: {storage: 2Gi}`},
+		},
+	})
+}
+
+func keeping(names []string, op clustertest.Operator) clustertest.Operator {
+	if len(names) > 0 {
+		op.Changes = slices.DeleteFunc(op.Changes, func(c clustertest.Change) bool { return !slices.Contains(names, c.Name) })
+	}
+	return op
+}
+
+// Each bug is shown to the one trial that is meant for it. The short form plays only the changes that it needs.
 func TestConformCatchesTheZoo(t *testing.T) {
 	t.Parallel()
+	const failure, note = false, true
 	for _, c := range []struct {
 		bug    bug
 		design func(bug, manager.Manager) error
+		needs  string
 		check  clustertest.Check
 		trial  string
+		isNote bool
 		want   string
 	}{
-		{alwaysWritesStatus, bug.keeper, clustertest.Idle, "resync", "Pen pen: status gets a needless update, which changes nothing"},
-		{stampsTheSecond, bug.keeper, clustertest.Idle, "resync", "Pen pen: status gets a needless update\n"},
-		{rewritesAfterRestart, bug.keeper, clustertest.Idle, "restart", "ConfigMap pen-ant gets a needless update"},
-		{countsPasses, bug.keeper, clustertest.Idle, "resync", "never becomes quiet"},
+		{alwaysWritesStatus, bug.keeper, "", clustertest.Idle, "resync", note, "Pen pen: status gets a needless update, which changes nothing"},
+		{stampsTheSecond, bug.keeper, "", clustertest.Idle, "resync", note, "Pen pen: status gets a needless update (a note)"},
+		{rewritesAfterRestart, bug.keeper, "", clustertest.Idle, "restart", note, "ConfigMap pen-ant gets a needless update"},
+		{countsPasses, bug.keeper, "", clustertest.Idle, "resync", failure, "never becomes quiet"},
 
-		{noWatch, bug.keeper, clustertest.Drift, "delete-ConfigMap", "ConfigMap pen-ant is missing"},
-		{noRequeue, bug.poller, clustertest.Drift, "delete-ConfigMap", "ConfigMap pen-ant is missing"},
-		{trustsDigest, bug.keeper, clustertest.Drift, "edit-ConfigMap", `ConfigMap pen-ant: data.food is "sugar-edited", want "sugar"`},
+		{noWatch, bug.keeper, "", clustertest.Drift, "delete-ConfigMap", failure, "ConfigMap pen-ant is missing"},
+		{noRequeue, bug.poller, "", clustertest.Drift, "delete-ConfigMap", failure, "ConfigMap pen-ant is missing"},
+		{trustsDigest, bug.keeper, "", clustertest.Drift, "edit-ConfigMap", failure, `ConfigMap pen-ant: data.food is "sugar-edited", want "sugar"`},
 
-		{swallowsErrors, bug.keeper, clustertest.Crash, "fail-1", "ConfigMap pen-ant is missing"},
-		{finalizerComesLast, bug.breeder, clustertest.Crash, "crash-and-move-on-1-a", ""},
-		{finalizerGoesFirst, bug.breeder, clustertest.Crash, "crash-1", "ConfigMap bee-* exists, and should not"},
-		{labelsInASecondWrite, bug.breeder, clustertest.Crash, "lose-reply-2", "ConfigMap ant-* exists 2 times, want 1"},
+		{swallowsErrors, bug.keeper, "", clustertest.Crash, "fail-1", failure, "ConfigMap pen-ant is missing"},
+		{finalizerComesLast, bug.breeder, "", clustertest.Crash, "crash-and-move-on-1-a", failure, "ConfigMap ant-* exists, and should not"},
+		{finalizerGoesFirst, bug.breeder, "", clustertest.Crash, "crash-1", failure, "ConfigMap bee-* exists, and should not"},
+		{labelsInASecondWrite, bug.breeder, "", clustertest.Crash, "lose-reply-2", failure, "ConfigMap ant-* exists 2 times, want 1"},
 
-		{createsFromCache, bug.breeder, clustertest.StaleCache, "lag-configmaps", "ConfigMap ant-* was created"},
-		{cleansUpFromCache, bug.breeder, clustertest.StaleCache, "lag-configmaps-and-move-on-a", "ConfigMap cat-* exists, and should not"},
-		{trustsOldParent, bug.keeper, clustertest.StaleCache, "old-parent", "ConfigMap pen-ant was deleted"},
-		{cleansUpByName, bug.breeder, clustertest.StaleCache, "old-parent-terminating", "ConfigMap ant-* was deleted"},
+		{createsFromCache, bug.breeder, "", clustertest.StaleCache, "lag-configmaps", note, "ConfigMap ant-* was created"},
+		{cleansUpFromCache, bug.breeder, "", clustertest.StaleCache, "lag-configmaps-and-move-on-a", failure, "-* exists, and should not"},
+		{trustsOldParent, bug.keeper, "swap", clustertest.StaleCache, "old-parent", note, "ConfigMap pen-ant was deleted"},
+		{cleansUpByName, bug.breeder, "", clustertest.StaleCache, "old-parent-terminating", note, "ConfigMap ant-* was deleted"},
 
-		{prunesFromMemory, bug.keeper, clustertest.MissedEvents, "down", "ConfigMap pen-ant exists, and should not"},
-		{needsEveryGeneration, bug.keeper, clustertest.MissedEvents, "merged-b", "ConfigMap pen-ant exists, and should not"},
-		{remembersByName, bug.keeper, clustertest.MissedEvents, "merged-recreate", "ConfigMap pen-ant is missing"},
+		{prunesFromMemory, bug.keeper, "swap", clustertest.MissedEvents, "down", failure, "ConfigMap pen-ant exists, and should not"},
+		{needsEveryGeneration, bug.keeper, "feed swap", clustertest.MissedEvents, "merged-b", failure, "ConfigMap pen-ant exists, and should not"},
+		{remembersByName, bug.keeper, "", clustertest.MissedEvents, "merged-recreate", failure, "ConfigMap pen-ant is missing"},
 
-		{noOwner, bug.keeper, clustertest.Leaks, "delete", "ConfigMap pen-bee is left behind"},
-		{keepsFinalizer, bug.breeder, clustertest.Leaks, "delete", "Pen pen never goes"},
-		{prunesStrangers, bug.keeper, clustertest.Leaks, "strangers", "ConfigMap stranger was deleted, though it is a bystander"},
-		{prunesSiblings, bug.keeper, clustertest.Leaks, "sibling", "ConfigMap sibling-ant was deleted, though it is a bystander"},
-		{cleansUpAllNamespaces, bug.breeder, clustertest.Leaks, "namesake", "/ant-* was deleted, though it is a bystander"},
+		{noOwner, bug.keeper, "", clustertest.Leaks, "delete", failure, "ConfigMap pen-bee is left behind"},
+		{keepsFinalizer, bug.breeder, "", clustertest.Leaks, "delete", failure, "Pen pen never goes"},
+		{prunesStrangers, bug.keeper, "", clustertest.Leaks, "strangers", failure, "ConfigMap stranger was deleted, though it is a bystander"},
+		{prunesSiblings, bug.keeper, "swap", clustertest.Leaks, "sibling", failure, "ConfigMap sibling-ant was deleted, though it is a bystander"},
+		{cleansUpAllNamespaces, bug.breeder, "", clustertest.Leaks, "namesake", failure, "/ant-* was deleted, though it is a bystander"},
 	} {
 		t.Run(string(c.bug), func(t *testing.T) {
 			t.Parallel()
 			op := penOperator(func(mgr manager.Manager) error { return c.design(c.bug, mgr) })
-			if c.bug == finalizerComesLast {
-				op.Changes, c.want = nil, "ConfigMap ant-* exists, and should not" // it shows if the deletion comes next
+			// That one shows only if the deletion comes next.
+			if !soak() || c.bug == finalizerComesLast {
+				op = keeping(strings.Split(c.needs, " "), op)
 			}
-			rehearsed, err := clustertest.Rehearse(t.Context(), cluster, op)
-			if err == nil {
-				err = rehearsed.Try(t.Context(), c.check, c.trial)
+			notes, err := tryForNotes(t, op, c.check, c.trial)
+			if c.isNote {
+				must(t, err)
+				wantAll(t, notes, c.want)
+				return
 			}
-			if err == nil {
-				t.Fatalf("%s/%s found nothing", c.check, c.trial)
-			}
-			wantAll(t, err.Error(), string(c.check)+", after the step", c.want)
+			wantFailure(t, err, string(c.check)+", after the step", c.want)
 		})
 	}
 }
 
-func TestConformPassesTheTwins(t *testing.T) {
+func tryForNotes(t *testing.T, op clustertest.Operator, check clustertest.Check, trial string) (string, error) {
+	rehearsed, err := clustertest.Rehearse(t.Context(), cluster, op)
+	if err != nil {
+		return "", err
+	}
+	return rehearsed.TryForNotes(t.Context(), check, trial)
+}
+
+// All these bugs share one life cycle. The long form also runs the other trials of each bug's check.
+func TestConformCatchesPublishedBugs(t *testing.T) {
 	t.Parallel()
-	for name, setup := range map[string]func(manager.Manager) error{"keeper": none.keeper, "poller": none.poller, "breeder": none.breeder} {
-		t.Run(name, func(t *testing.T) {
+	for _, c := range []struct {
+		bug   bug
+		needs string
+		check clustertest.Check
+		trial string
+		want  []string
+	}{
+		{setsDomainOnce, "options", clustertest.Updates, "changes", []string{`Service barn: metadata.annotations.domain is "a.example", want "b.example"`}},
+		{keepsBackupJob, "options", clustertest.Updates, "changes", []string{"CronJob barn exists, and should not"}},
+
+		{keepsServiceLabel, "options", clustertest.Reverts, "change-1", []string{`"take back options"`, `Service barn: metadata.labels.team is "a", want unset`}},
+		{keepsBudget, "options", clustertest.Reverts, "change-1", []string{"PodDisruptionBudget barn exists, and should not"}},
+
+		{needsBackup, "options", clustertest.Errors, "panic", []string{"Reconcile barn panics: runtime error: invalid memory address", "(*farmer).backup", "zoo_barn_test.go:"}},
+		{updatesTemplate, "resize", clustertest.Errors, "endless", []string{`Reconcile barn keeps failing: StatefulSet.apps "barn" is invalid`, "The controller's last errors:"}},
+
+		{restartsOnWrite, "configure", clustertest.Crash, "crash-1", []string{"Pod barn-0 was not restarted, and runs with the earlier data of ConfigMap barn"}},
+		{growsClaimsLast, "resize", clustertest.Crash, "crash-1", []string{`PersistentVolumeClaim data-barn-0: spec.resources.requests.storage is "1Gi", want "2Gi"`}},
+		{cascadesToClaims, "resize", clustertest.Updates, "changes", []string{"PersistentVolumeClaim data-barn-0 was deleted, and its data is lost",
+			"-- the garbage collector deletes PersistentVolumeClaim data-barn-0, whose owner StatefulSet barn was deleted"}},
+
+		{scalesFromCache, "upgrade", clustertest.StaleCache, "earlier-version", []string{"PersistentVolumeClaim data-barn-1 was deleted, and its data is lost"}},
+		{resizesFromCache, "resize", clustertest.StaleCache, "earlier-version", []string{"PersistentVolumeClaim data-barn-0 was deleted, and its data is lost"}},
+	} {
+		t.Run(string(c.bug), func(t *testing.T) {
 			t.Parallel()
-			op := penOperator(setup)
-			op.Samples = 1
+			op, trials := barnOperator(c.bug.farmer, c.needs), []string{c.trial}
 			if soak() {
-				op.Samples = math.MaxInt
+				op, trials = barnOperator(c.bug.farmer), nil
 			}
-			clustertest.Conform(t, cluster, op)
+			wantFailure(t, try(t, op, c.check, trials...), append(c.want, string(c.check)+", after the step")...)
 		})
 	}
+}
+
+// correctControllers has the zoo's twins, which must not even get a note, and controllers in the ordinary styles.
+func correctControllers() map[string]clustertest.Operator {
+	strict := func(op clustertest.Operator) clustertest.Operator {
+		op.Strict = true
+		return op
+	}
+	return map[string]clustertest.Operator{
+		"keeper":       strict(penOperator(none.keeper)),
+		"poller":       strict(penOperator(none.poller)),
+		"breeder":      strict(penOperator(none.breeder)),
+		"tutorial":     penOperator(tutorial),
+		"applier":      penOperator(applier),
+		"clockwatcher": penOperator(clockwatcher),
+		"migrator":     penOperator(migrator),
+		"restarter":    penOperator(restarter),
+		"farmer":       barnOperator(none.farmer),
+		"farmerByHand": barnOperator(none.farmerByHand),
+	}
+}
+
+// The short form gives one twin every check. The long form gives all to all, three times in a row.
+func TestConformPassesTheTwins(t *testing.T) {
+	t.Parallel()
+	if !soak() {
+		op := keeping([]string{"swap"}, correctControllers()["breeder"])
+		op.Samples = 1
+		clustertest.Conform(t, cluster, op)
+		return
+	}
+	for name, op := range correctControllers() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			for round := range 3 {
+				t.Run(fmt.Sprint("round-", round+1), func(t *testing.T) { clustertest.Conform(t, cluster, op) })
+			}
+		})
+	}
+}
+
+// Each controller meets the trials that its style is most likely to upset.
+func TestConformPassesTheOrdinaryStyles(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ name, needs, trials, said string }{
+		{"tutorial", "", "StaleCache/old-parent", "Deployment pen was deleted (a note)"},
+		{"applier", "", "Idle/restart", "ConfigMap pen-ant gets a needless apply, which changes nothing"},
+		{"clockwatcher", "", "Idle/resync", "Pen pen: status gets a needless update (a note)"},
+		{"migrator", "feed", "Updates/changes MissedEvents/merged-a", ""},
+		{"farmer", "resize", "Reverts/change-1 Leaks/delete", "the parent's status has Ready=False (SmallerStorage)"},
+		{"farmerByHand", "resize", "Errors/endless Updates/changes Leaks/delete", "terminal error: spec.storage is fixed"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			rehearsed, err := clustertest.Rehearse(t.Context(), cluster, keeping([]string{c.needs}, correctControllers()[c.name]))
+			must(t, err)
+			var all string
+			for _, name := range strings.Fields(c.trials) {
+				check, trial, _ := strings.Cut(name, "/")
+				said, err := rehearsed.TryForNotes(t.Context(), clustertest.Check(check), trial)
+				must(t, err)
+				all += said
+			}
+			wantAll(t, all, c.said)
+		})
+	}
+}
+
+func TestConformWithTheRealStatefulSetController(t *testing.T) {
+	if !soak() {
+		t.Skip("it needs a control plane of its own; set RECONCILEKIT_SOAK")
+	}
+	t.Parallel()
+	plane, err := clustertest.Start(t.Context(), clustertest.Options{CRDs: []string{"testdata"}, Controllers: []string{"statefulset-controller"}})
+	must(t, err)
+	t.Cleanup(func() { must(t, plane.Stop()) })
+	addPens(plane.Client().Scheme())
+	op := barnOperator(none.farmer, "configure", "upgrade")
+	op.Samples = 2
+	clustertest.Conform(t, plane, op)
+
+	rehearsed, err := clustertest.Rehearse(t.Context(), plane, barnOperator(restartsOnWrite.farmer, "configure"))
+	must(t, err)
+	wantFailure(t, rehearsed.Try(t.Context(), clustertest.Crash, "crash-1"), "Pod barn-0 was not restarted")
 }

@@ -28,6 +28,7 @@ func TestConform(t *testing.T) {
 				})
 			}},
 		},
+		Strict:  true,
 		Samples: exampletest.Samples(),
 		Skip:    exampletest.Skip(),
 	})

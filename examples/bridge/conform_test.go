@@ -17,6 +17,7 @@ func TestConform(t *testing.T) {
 		Options: func() ctrl.Options { return options(releases) },
 		Parent:  application("web"),
 		Changes: []clustertest.Change{{Name: "new image", Patch: `spec: {image: "web:2.0"}`}},
+		Strict:  true,
 		Samples: exampletest.Samples(),
 		Skip:    exampletest.Skip(),
 	})

@@ -31,6 +31,7 @@ func TestConform(t *testing.T) {
 				{"op": "remove", "path": "/spec/resources/3"},
 				{"op": "remove", "path": "/spec/resources/1"}]`)))
 		}}},
+		Strict:  true,
 		Samples: exampletest.Samples(),
 		Skip:    exampletest.Skip(),
 	})

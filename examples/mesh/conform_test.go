@@ -39,6 +39,7 @@ func TestConform(t *testing.T) {
 			}
 			return ours, err
 		},
+		Strict:  true,
 		Samples: exampletest.Samples(),
 		Skip:    exampletest.Skip(),
 	})

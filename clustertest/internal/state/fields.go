@@ -87,12 +87,14 @@ func above(path string) string {
 
 var (
 	uidPattern  = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
-	timePattern = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z| ?[+-]\d\d:?\d\d)?`)
+	timePattern = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z| ?[+-]\d\d:?\d\d)?( \w+ m=\+[\d.]+)?` +
+		`|\w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d`)
+	indexPattern = regexp.MustCompile(`\[\d+\]`)
 )
 
 // flatten sets aside what is known to vary. rewrite does so for names and UIDs.
 func flatten(obj *unstructured.Unstructured, rewrite func(string) string) fields {
-	all := fields{}
+	all, created := fields{}, obj.GetCreationTimestamp().Unix()
 	for _, leaf := range Leaves(obj.Object) {
 		if bookkeeping(obj.GetKind(), leaf.Path) {
 			continue
@@ -100,6 +102,9 @@ func flatten(obj *unstructured.Unstructured, rewrite func(string) string) fields
 		value := fmt.Sprint(leaf.Value)
 		if text, ok := leaf.Value.(string); ok {
 			value = strconv.Quote(timePattern.ReplaceAllString(rewrite(text), "<time>"))
+		}
+		if isUnixTime(leaf.Value, created) {
+			value = `"<time>"`
 		}
 		if strings.HasSuffix(leaf.Path, ".observedGeneration") {
 			value = "<an earlier generation>"
@@ -111,6 +116,33 @@ func flatten(obj *unstructured.Unstructured, rewrite func(string) string) fields
 	}
 	return all
 }
+
+// isUnixTime reports whether the value counts seconds, or smaller units, to within a day of near.
+func isUnixTime(value any, near int64) bool {
+	n, _ := value.(int64)
+	if text, ok := value.(string); ok {
+		n, _ = strconv.ParseInt(text, 10, 64)
+	}
+	const day = 24 * 60 * 60
+	for ; near > day && n > near-day; n /= 1000 {
+		if n < near+day {
+			return true
+		}
+	}
+	return false
+}
+
+func verbatim(text string) string { return text }
+
+// SameButForTimes reports whether two versions of an object differ in nothing but the times that they hold.
+// A new generation counts, as it may restart Pods.
+func SameButForTimes(a, b *unstructured.Unstructured) bool {
+	return a.GetUID() == b.GetUID() && a.GetGeneration() == b.GetGeneration() &&
+		len(differing(flatten(a, verbatim), flatten(b, verbatim))) == 0
+}
+
+// WithoutIndexes gives the fields of all items of a list one path.
+func WithoutIndexes(path string) string { return indexPattern.ReplaceAllString(path, "[]") }
 
 func bookkeeping(kind, path string) bool {
 	switch path {

@@ -18,6 +18,8 @@ type Oracle struct {
 	stems map[string][]string
 	// values has fields whose value is generated, and shapes those whose keys or length are.
 	values, shapes map[ID]sets.Set[string]
+	// reissued has the generated values that an undisturbed run replaces.
+	reissued sets.Set[location]
 }
 
 // Learn takes whatever differs between two undisturbed runs, step by step, for generated.
@@ -56,6 +58,7 @@ func Learn(a, b []Snapshot) *Oracle {
 		}
 	}
 	o.values, o.shapes = values, shapes
+	o.reissued = o.findReissued(a)
 	return o
 }
 

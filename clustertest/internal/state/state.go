@@ -17,7 +17,13 @@ type Snapshot struct {
 	// Namespace is the run's own. Its name is set aside wherever it appears.
 	Namespace string
 	Objects   []*unstructured.Unstructured
+	// Replicas are the Pods and claims that StatefulSets made. They follow from
+	// the objects and their past, so Diff leaves them out.
+	Replicas []*unstructured.Unstructured
 }
+
+// All returns the objects and the replicas.
+func (s Snapshot) All() []*unstructured.Unstructured { return slices.Concat(s.Objects, s.Replicas) }
 
 // ID names an object alike in every run. A generated name ends in "*", so
 // several objects can share one. A name outside the run's namespace is
@@ -32,6 +38,24 @@ type Difference struct {
 	// Field is empty if the whole object is meant.
 	Field   string
 	Problem string
+	Shape   Shape
+	// Note says that no harm is known to come of it.
+	Note bool
+}
+
+// Shape says which side has the object or field.
+type Shape int
+
+// The shapes of a difference.
+const (
+	Changed Shape = iota
+	Missing
+	Extra
+)
+
+// Covers reports whether other is about the same object, and the same field or one above or below it.
+func (d Difference) Covers(other Difference) bool {
+	return d.ID == other.ID && (d.Field == "" || Within(other.Field, d.Field) || other.Field != "" && Within(d.Field, other.Field))
 }
 
 func (d Difference) String() string {
@@ -50,11 +74,11 @@ func (o *Oracle) Diff(want, got Snapshot) []Difference {
 	for _, id := range slices.Compact(ids) {
 		switch w, g := len(wanted[id]), len(found[id]); {
 		case g == 0:
-			all = append(all, Difference{ID: id, Problem: "is missing"})
+			all = append(all, Difference{ID: id, Problem: "is missing", Shape: Missing})
 		case w == 0:
-			all = append(all, Difference{ID: id, Problem: "exists, and should not"})
+			all = append(all, Difference{ID: id, Problem: "exists, and should not", Shape: Extra})
 		case w != g:
-			all = append(all, Difference{ID: id, Problem: fmt.Sprintf("exists %d times, want %d", g, w)})
+			all = append(all, Difference{ID: id, Problem: fmt.Sprintf("exists %d times, want %d", g, w), Shape: shapeOf(w, g)})
 		default:
 			for _, p := range pair(wanted[id], found[id]) {
 				all = append(all, p.differences(id)...)
@@ -64,6 +88,16 @@ func (o *Oracle) Diff(want, got Snapshot) []Difference {
 	return all
 }
 
+func shapeOf(want, got int) Shape {
+	switch {
+	case got < want:
+		return Missing
+	case got > want:
+		return Extra
+	}
+	return Changed
+}
+
 type couple struct{ want, got fields }
 
 // differences names a list item that only one side has, and not each value in it.
@@ -71,11 +105,14 @@ func (c couple) differences(id ID) []Difference {
 	var all []Difference
 	paths := differing(c.want, c.got)
 	for _, path := range paths {
-		d := Difference{id, path, contrast(id, path, c)}
+		d := Difference{ID: id, Field: path, Problem: contrast(id, path, c)}
+		if c.want[path] == "" || c.got[path] == "" {
+			d.Shape = shapeOf(len(c.want[path]), len(c.got[path]))
+		}
 		for up := above(path); strings.Contains(up, "[") && !(c.want.has(up) && c.got.has(up)); up = above(up) {
-			d.Field, d.Problem = up, "is missing"
+			d.Field, d.Problem, d.Shape = up, "is missing", Missing
 			if c.got.has(up) {
-				d.Problem = "is set, and should not be"
+				d.Problem, d.Shape = "is set, and should not be", Extra
 			}
 		}
 		all = append(all, d)
