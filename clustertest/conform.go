@@ -112,15 +112,19 @@ type Exception struct {
 	Name string
 	// Field is a path as a report gives it, and covers all that lies below.
 	Field string
-	// Problem is a part of what a report says about the object, such as "is missing".
+	// Problem is a part of what a report says about the field, such as "want 2". Without
+	// a Field it covers only what is said about the whole object, such as "is missing".
 	Problem string
 }
 
 func (e Exception) covers(check Check, d state.Difference) bool {
 	named, _ := path.Match(e.Name, d.Name) // the pattern was validated
 	checked := e.Check == "" || e.Check == check || e.Check == Errors && d.Kind == reconcileKind
-	return checked && (e.Kind == "" || e.Kind == d.Kind) && (e.Name == "" || named) &&
-		(e.Field == "" || state.Within(d.Field, e.Field)) && strings.Contains(d.Problem, e.Problem)
+	within := state.Within(d.Field, e.Field)
+	if e.Field == "" {
+		within = e.Problem == "" || d.Field == ""
+	}
+	return checked && (e.Kind == "" || e.Kind == d.Kind) && (e.Name == "" || named) && within && strings.Contains(d.Problem, e.Problem)
 }
 
 // Conform looks for common kinds of bug in a controller-runtime controller.
