@@ -13,6 +13,7 @@ import (
 
 // aboutToDelete is called before the request is sent, as a survey may see its effect before its reply comes.
 func (l *ledger) aboutToDelete(r Request) {
+	l.noteActivity()
 	for _, known := range l.objects {
 		if known.at.resource == resourceOf(r) && known.at.namespace == r.Namespace && (r.Name == "" || known.at.name == r.Name) {
 			known.deleted = true

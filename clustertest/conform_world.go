@@ -126,8 +126,9 @@ func (w *world) ready(ctx context.Context, live survey) (found bool, err error) 
 			return false, err
 		}
 	}
-	if found {
-		return true, nil
+	// A new StatefulSet would take up a claim that the garbage collector is about to delete.
+	if found || w.collecting(live, true) != "" {
+		return found, nil
 	}
 	return w.statefulSets.advance(ctx, live)
 }

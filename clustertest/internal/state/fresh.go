@@ -87,6 +87,8 @@ func (c comparison) judgeField(d Difference) verdict {
 	switch {
 	case d.Kind == "Job", d.Kind == ClaimKind, c.reordered(d):
 		return meant
+	case d.Shape == Extra && strings.Contains(d.Field, "metadata.annotations") && c.isEmpty(d):
+		return meant // Go reads it as it does a missing one
 	case d.Kind == "Secret" && c.oracle.Generated(d.ID, d.Field):
 		return meant
 	case Within(d.Field, "status") && stale && d.Shape == Changed:
@@ -113,6 +115,10 @@ func (c comparison) stale(d Difference) bool {
 		}
 		return anyOf(c.got[d.ID], func(got fields) bool { return got[d.Field] == earlier[d.Field] })
 	})
+}
+
+func (c comparison) isEmpty(d Difference) bool {
+	return anyOf(c.got[d.ID], func(got fields) bool { return got[d.Field] == `""` })
 }
 
 func (c comparison) followsSpec(d Difference) bool {

@@ -31,6 +31,7 @@ func TestUnapplied(t *testing.T) {
 		"a mix of two specs":             {a(`v: p`), a(`v: q`), a(`v: pq`), []string{`A a: v is "pq", want "q"`}},
 		"a value that only updates have": {a(`v: new`), a(`v: new`), a(`v: joins`), []string{`note: A a: v is "joins", want "new"`}},
 		"a stamp that only updates have": {a(`v: 1`), a(`v: 1`), a(`v: 1, spec: {template: {metadata: {annotations: {at: x}}}}`), nil},
+		"an annotation that is emptied":  {a(`t: {metadata: {annotations: {k: x}}}`), a(`t: {}`), a(`t: {metadata: {annotations: {k: ""}}}`), nil},
 		"items in another order":         {a(`l: [{k: q}]`), a(`l: [{k: p}, {k: q}]`), a(`l: [{k: q}, {k: p}]`), nil},
 		"values in the wrong items": {a(`l: [{k: p, v: 1}, {k: q, v: 2}]`), a(`l: [{k: p, v: 2}, {k: q, v: 1}]`), a(`l: [{k: p, v: 1}, {k: q, v: 2}]`),
 			[]string{"A a: l[0].v is 1, want 2", "A a: l[1].v is 2, want 1"}},

@@ -25,7 +25,7 @@ func Skip() []clustertest.Check {
 	if rig.Soak() {
 		return nil
 	}
-	return []clustertest.Check{clustertest.Crash, clustertest.MissedEvents}
+	return []clustertest.Check{clustertest.Crash, clustertest.MissedEvents, clustertest.Reverts}
 }
 
 // Read returns the objects in a file of the example's.
