@@ -87,14 +87,11 @@ func TestAFailureSaysHowToRepeatIt(t *testing.T) {
 	}
 }
 
-// try runs some trials of one check, or all.
+// try runs some trials of one check.
 func try(t *testing.T, op clustertest.Operator, check clustertest.Check, trials ...string) error {
 	t.Helper()
 	rehearsed, err := clustertest.Rehearse(t.Context(), cluster, op)
 	must(t, err)
-	if len(trials) == 0 {
-		trials = rehearsed.Trials(check)
-	}
 	for _, trial := range trials {
 		err = errors.Join(err, rehearsed.Try(t.Context(), check, trial))
 	}
@@ -219,6 +216,33 @@ func TestConformFindsALeakOutsideTheCluster(t *testing.T) {
 		return nil, nil
 	}
 	wantFailure(t, try(t, op, clustertest.Leaks, "delete"), "External bucket is left behind")
+}
+
+// The change is to a given object, so taking it back is more than a patch of the parent.
+func TestConformTakesBackAChangeToAnotherObject(t *testing.T) {
+	t.Parallel()
+	var buckets sync.Map
+	op := penOperator(func(mgr manager.Manager) error {
+		return errors.Join(none.keeper(mgr), builder.ControllerManagedBy(mgr).For(&corev1.Secret{}).
+			Complete(reconcile.Func(func(_ context.Context, req reconcile.Request) (reconcile.Result, error) {
+				buckets.Store(req.Namespace, req.Name)
+				return reconcile.Result{}, nil
+			})))
+	})
+	op.Changes = []clustertest.Change{{Name: "add a key", Do: func(ctx context.Context, c client.Client, namespace string) error {
+		return c.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "key"}})
+	}}}
+	op.External = func(_ context.Context, namespace string) (map[string]string, error) {
+		if name, ok := buckets.Load(namespace); ok {
+			return map[string]string{"bucket": name.(string)}, nil
+		}
+		return nil, nil
+	}
+	err := try(t, op, clustertest.Reverts, "change-1")
+	wantFailure(t, err, `"take back add a key"`, "External bucket exists, and should not")
+	if strings.Contains(err.Error(), "Secret key") {
+		t.Errorf("the Secret was not deleted:\n%v", err)
+	}
 }
 
 func TestStrictMakesANoteFail(t *testing.T) {

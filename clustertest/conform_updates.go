@@ -18,7 +18,7 @@ import (
 // freshParent is what a parent comes to that has had one step's spec from the start.
 type freshParent struct {
 	state state.Snapshot
-	// idle says that the controller created nothing for it.
+	// idle says that the controller created nothing for it, though it did for the first spec.
 	idle bool
 	// unusable says why it cannot show the right state, or is empty.
 	unusable string
@@ -30,7 +30,7 @@ type freshParent struct {
 func (s *suite) learnFresh(ctx context.Context) {
 	s.freshOnce.Do(func() {
 		s.fresh = make([]freshParent, len(s.steps)-1)
-		s.fresh[0] = freshParent{state: s.baseline[0].state, idle: len(s.baseline[0].creations) == 0}
+		s.fresh[0] = freshParent{state: s.baseline[0].state}
 		var group errgroup.Group
 		group.SetLimit(s.parallel())
 		for step := 1; step < len(s.fresh); step++ {
@@ -66,7 +66,8 @@ func (f *freshParent) install(ctx context.Context, p *play, last int) error {
 	if err := p.rest(ctx, func(state.Snapshot) []state.Difference { return nil }); err != nil {
 		return err
 	}
-	f.state, f.idle, f.unusable = p.judged, len(p.ledger.current().creations) == 0, p.refusal(p.judged)
+	got := p.outcome(p.judged)
+	f.state, f.idle, f.unusable = got.state, p.baseline[0].madeAnything() && !got.madeAnything(), got.refusal
 	if parent := p.liveParent(f.state); f.unusable == "" && parent != nil {
 		if unready := p.notAtCreation(state.Unready, parent); unready != "" {
 			f.unusable = "a fresh parent has " + unready
@@ -75,6 +76,11 @@ func (f *freshParent) install(ctx context.Context, p *play, last int) error {
 		}
 	}
 	return nil
+}
+
+func (o outcome) madeAnything() bool {
+	isExternal := func(obj *unstructured.Unstructured) bool { return obj.GetKind() == state.ExternalKind }
+	return len(o.creations) > 0 || slices.ContainsFunc(o.state.Objects, isExternal)
 }
 
 func updateTrials(s *suite) []trial {

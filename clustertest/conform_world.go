@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -47,27 +48,42 @@ func newWorld(s *suite, l *ledger) *world {
 func (w *world) survey(ctx context.Context) (survey, error) {
 	live, missing := survey{}, w.ledger.alive()
 	places, versions := w.ledger.whereToLook()
-	for _, at := range places {
-		api := w.suite.dynamic.Resource(at.resource.WithVersion(versions[at.resource])).Namespace(at.namespace)
-		var opts metav1.ListOptions
-		if at.name != "" {
-			opts.FieldSelector = "metadata.name=" + at.name
-		}
-		list, err := api.List(ctx, opts)
-		if apierrors.IsNotFound(err) {
-			continue // its CRD is gone
-		}
-		if err != nil {
-			return nil, fmt.Errorf("list %s: %w", at.resource, err)
-		}
-		for i := range list.Items {
-			w.ledger.saw(at.resource, &list.Items[i])
-			missing.Delete(list.Items[i].GetUID())
-			live[at.resource] = append(live[at.resource], &list.Items[i])
+	lists := make([][]unstructured.Unstructured, len(places))
+	var group errgroup.Group
+	group.SetLimit(8)
+	for i, at := range places {
+		group.Go(func() (err error) {
+			lists[i], err = w.list(ctx, at, versions[at.resource])
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	for i, at := range places {
+		for _, obj := range lists[i] {
+			w.ledger.saw(at.resource, &obj)
+			missing.Delete(obj.GetUID())
+			live[at.resource] = append(live[at.resource], &obj)
 		}
 	}
 	w.ledger.vanished(missing)
 	return live, nil
+}
+
+func (w *world) list(ctx context.Context, at place, version string) ([]unstructured.Unstructured, error) {
+	var opts metav1.ListOptions
+	if at.name != "" {
+		opts.FieldSelector = "metadata.name=" + at.name
+	}
+	list, err := w.suite.dynamic.Resource(at.resource.WithVersion(version)).Namespace(at.namespace).List(ctx, opts)
+	if apierrors.IsNotFound(err) {
+		return nil, nil // its CRD is gone
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list %s: %w", at.resource, err)
+	}
+	return list.Items, nil
 }
 
 // snapshot is the part of live that is the controller's or the user's doing.

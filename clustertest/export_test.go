@@ -42,14 +42,6 @@ func (r Rehearsed) TryForNotes(ctx context.Context, check Check, name string) (s
 	return "", fmt.Errorf("%s has no trial %s", check, name)
 }
 
-// Trials names those of a check.
-func (r Rehearsed) Trials(check Check) (names []string) {
-	for _, trial := range checks[slices.IndexFunc(checks, func(c checkPlan) bool { return c.name == check })].trials(r.suite) {
-		names = append(names, trial.name)
-	}
-	return names
-}
-
 func (r Rehearsed) UntouchedFields(ctx context.Context) (string, error) {
 	return r.suite.untouchedFields(ctx)
 }

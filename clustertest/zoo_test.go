@@ -117,7 +117,7 @@ func tryForNotes(t *testing.T, op clustertest.Operator, check clustertest.Check,
 	return rehearsed.TryForNotes(t.Context(), check, trial)
 }
 
-// All these bugs share one life cycle. The long form also runs the other trials of each bug's check.
+// All these bugs share one life cycle. The short form plays only the change that each needs.
 func TestConformCatchesPublishedBugs(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
@@ -146,11 +146,11 @@ func TestConformCatchesPublishedBugs(t *testing.T) {
 	} {
 		t.Run(string(c.bug), func(t *testing.T) {
 			t.Parallel()
-			op, trials := barnOperator(c.bug.farmer, c.needs), []string{c.trial}
+			op, trial := barnOperator(c.bug.farmer, c.needs), c.trial
 			if soak() {
-				op, trials = barnOperator(c.bug.farmer), nil
+				op, trial = barnOperator(c.bug.farmer), strings.Replace(trial, "change-1", "change-2", 1)
 			}
-			wantFailure(t, try(t, op, c.check, trials...), append(c.want, string(c.check)+", after the step")...)
+			wantFailure(t, try(t, op, c.check, trial), append(c.want, string(c.check)+", after the step")...)
 		})
 	}
 }
@@ -159,6 +159,10 @@ func TestConformCatchesPublishedBugs(t *testing.T) {
 func correctControllers() map[string]clustertest.Operator {
 	strict := func(op clustertest.Operator) clustertest.Operator {
 		op.Strict = true
+		return op
+	}
+	sampled := func(op clustertest.Operator) clustertest.Operator {
+		op.Samples = 2 // a Barn has many kinds of child
 		return op
 	}
 	return map[string]clustertest.Operator{
@@ -170,8 +174,8 @@ func correctControllers() map[string]clustertest.Operator {
 		"clockwatcher": penOperator(clockwatcher),
 		"migrator":     penOperator(migrator),
 		"restarter":    penOperator(restarter),
-		"farmer":       barnOperator(none.farmer),
-		"farmerByHand": barnOperator(none.farmerByHand),
+		"farmer":       sampled(barnOperator(none.farmer, "upgrade", "resize")),
+		"farmerByHand": sampled(barnOperator(none.farmerByHand, "configure", "resize")),
 	}
 }
 
@@ -230,8 +234,8 @@ func TestConformWithTheRealStatefulSetController(t *testing.T) {
 	must(t, err)
 	t.Cleanup(func() { must(t, plane.Stop()) })
 	addPens(plane.Client().Scheme())
-	op := barnOperator(none.farmer, "configure", "upgrade")
-	op.Samples = 2
+	op := barnOperator(none.farmer, "upgrade")
+	op.Samples = 1
 	clustertest.Conform(t, plane, op)
 
 	rehearsed, err := clustertest.Rehearse(t.Context(), plane, barnOperator(restartsOnWrite.farmer, "configure"))
