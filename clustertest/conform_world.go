@@ -94,6 +94,8 @@ func (w *world) snapshot(ctx context.Context, live survey) (state.Snapshot, erro
 			continue
 		}
 		if w.statefulSets.made(obj) {
+			obj = obj.DeepCopy()
+			obj.SetGenerateName("") // the real controller sets it, though the name is fixed
 			s.Replicas = append(s.Replicas, obj)
 			continue
 		}

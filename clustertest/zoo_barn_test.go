@@ -109,21 +109,36 @@ type farmer struct {
 	bug   bug
 	// byHand restarts the Pods itself, keeps all claims, and refuses another size with a terminal error.
 	byHand bool
+	// only, if set, names a change. The children that it does not concern are left out, which saves time.
+	only  string
+	steps []func(context.Context, *Barn) error
 }
 
-func (b bug) farmer(mgr manager.Manager) error { return (&farmer{bug: b}).setup(mgr) }
-
-func (b bug) farmerByHand(mgr manager.Manager) error {
-	return (&farmer{bug: b, byHand: true}).setup(mgr)
-}
-
-func (f *farmer) setup(mgr manager.Manager) (err error) {
+// setup works on a copy, as each process has a farmer of its own.
+func (template farmer) setup(mgr manager.Manager) (err error) {
+	f := &template
 	f.cache = mgr.GetClient()
 	if f.Client, err = client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()}); err != nil {
 		return err
 	}
-	return builder.ControllerManagedBy(mgr).For(&Barn{}).Owns(&appsv1.StatefulSet{}).Owns(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).
-		Owns(&corev1.Service{}).Owns(&policyv1.PodDisruptionBudget{}).Owns(&batchv1.CronJob{}).Complete(f)
+	controller := builder.ControllerManagedBy(mgr).For(&Barn{})
+	if f.only == "" {
+		controller.Owns(&corev1.Secret{})
+		f.steps = append(f.steps, f.password)
+	}
+	if f.only == "" || f.only == "configure" {
+		controller.Owns(&corev1.ConfigMap{})
+		f.steps = append(f.steps, f.config)
+	}
+	if f.only == "" || f.only == "options" {
+		controller.Owns(&corev1.Service{}).Owns(&policyv1.PodDisruptionBudget{}).Owns(&batchv1.CronJob{})
+		f.steps = append(f.steps, f.service, f.budget, f.backup)
+	}
+	if f.only != "options" {
+		controller.Owns(&appsv1.StatefulSet{})
+		f.steps = append(f.steps, f.resize, f.replicas, f.tidy)
+	}
+	return controller.Complete(f)
 }
 
 var errShrinks = errors.New("volumes cannot shrink")
@@ -137,7 +152,7 @@ func (f *farmer) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionTrue, Reason: "Reconciled", ObservedGeneration: barn.Generation}
-	for _, step := range []func(context.Context, *Barn) error{f.password, f.config, f.service, f.budget, f.backup, f.resize, f.replicas, f.tidy} {
+	for _, step := range f.steps {
 		if err := step(ctx, barn); errors.Is(err, errShrinks) {
 			ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, "SmallerStorage", err.Error()
 			break

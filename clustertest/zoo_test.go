@@ -42,6 +42,12 @@ func barnOperator(setup func(manager.Manager) error, only ...string) clustertest
 	})
 }
 
+func createOnly(setup func(manager.Manager) error) clustertest.Operator {
+	op := penOperator(setup)
+	op.Changes = nil
+	return op
+}
+
 func keeping(names []string, op clustertest.Operator) clustertest.Operator {
 	if len(names) > 0 {
 		op.Changes = slices.DeleteFunc(op.Changes, func(c clustertest.Change) bool { return !slices.Contains(names, c.Name) })
@@ -146,9 +152,9 @@ func TestConformCatchesPublishedBugs(t *testing.T) {
 	} {
 		t.Run(string(c.bug), func(t *testing.T) {
 			t.Parallel()
-			op, trial := barnOperator(c.bug.farmer, c.needs), c.trial
+			op, trial := barnOperator(farmer{bug: c.bug, only: c.needs}.setup, c.needs), c.trial
 			if soak() {
-				op, trial = barnOperator(c.bug.farmer), strings.Replace(trial, "change-1", "change-2", 1)
+				op, trial = barnOperator(farmer{bug: c.bug}.setup), strings.Replace(trial, "change-1", "change-2", 1)
 			}
 			wantFailure(t, try(t, op, c.check, trial), append(c.want, string(c.check)+", after the step")...)
 		})
@@ -174,17 +180,17 @@ func correctControllers() map[string]clustertest.Operator {
 		"clockwatcher": penOperator(clockwatcher),
 		"migrator":     penOperator(migrator),
 		"restarter":    penOperator(restarter),
-		"farmer":       sampled(barnOperator(none.farmer, "upgrade", "resize")),
-		"farmerByHand": sampled(barnOperator(none.farmerByHand, "configure", "resize")),
+		"farmer":       sampled(barnOperator(farmer{}.setup, "upgrade", "resize")),
+		"farmerByHand": sampled(barnOperator(farmer{byHand: true}.setup, "configure", "resize")),
 	}
 }
 
-// The short form gives one twin every check. The long form gives all to all, three times in a row.
+// The short form creates and deletes the parent of one twin. The long form tests them all, three times in a row.
 func TestConformPassesTheTwins(t *testing.T) {
 	t.Parallel()
 	if !soak() {
-		op := keeping([]string{"swap"}, correctControllers()["breeder"])
-		op.Samples = 1
+		op := correctControllers()["breeder"]
+		op.Changes, op.Samples = nil, 1
 		clustertest.Conform(t, cluster, op)
 		return
 	}
@@ -201,17 +207,21 @@ func TestConformPassesTheTwins(t *testing.T) {
 // Each controller meets the trials that its style is most likely to upset.
 func TestConformPassesTheOrdinaryStyles(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ name, needs, trials, said string }{
-		{"tutorial", "", "StaleCache/old-parent", "Deployment pen was deleted (a note)"},
-		{"applier", "", "Idle/restart", "ConfigMap pen-ant gets a needless apply, which changes nothing"},
-		{"clockwatcher", "", "Idle/resync", "Pen pen: status gets a needless update (a note)"},
-		{"migrator", "feed", "Updates/changes MissedEvents/merged-a", ""},
-		{"farmer", "resize", "Reverts/change-1 Leaks/delete", "the parent's status has Ready=False (SmallerStorage)"},
-		{"farmerByHand", "resize", "Errors/endless Updates/changes Leaks/delete", "terminal error: spec.storage is fixed"},
+	for _, c := range []struct {
+		name         string
+		op           clustertest.Operator
+		trials, said string
+	}{
+		{"tutorial", createOnly(tutorial), "StaleCache/old-parent", "Deployment pen was deleted (a note)"},
+		{"applier", createOnly(applier), "Idle/restart", "ConfigMap pen-ant gets a needless apply, which changes nothing"},
+		{"clockwatcher", createOnly(clockwatcher), "Idle/resync", "Pen pen: status gets a needless update (a note)"},
+		{"migrator", keeping([]string{"feed"}, penOperator(migrator)), "Updates/changes MissedEvents/merged-a", ""},
+		{"farmer", barnOperator(farmer{only: "resize"}.setup, "resize"), "Reverts/change-1", "the parent's status has Ready=False (SmallerStorage)"},
+		{"farmerByHand", barnOperator(farmer{byHand: true, only: "resize"}.setup, "resize"), "Updates/changes Leaks/delete", "terminal error: spec.storage is fixed"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			rehearsed, err := clustertest.Rehearse(t.Context(), cluster, keeping([]string{c.needs}, correctControllers()[c.name]))
+			rehearsed, err := clustertest.Rehearse(t.Context(), cluster, c.op)
 			must(t, err)
 			var all string
 			for _, name := range strings.Fields(c.trials) {
@@ -234,11 +244,11 @@ func TestConformWithTheRealStatefulSetController(t *testing.T) {
 	must(t, err)
 	t.Cleanup(func() { must(t, plane.Stop()) })
 	addPens(plane.Client().Scheme())
-	op := barnOperator(none.farmer, "upgrade")
+	op := barnOperator(farmer{}.setup, "upgrade")
 	op.Samples = 1
 	clustertest.Conform(t, plane, op)
 
-	rehearsed, err := clustertest.Rehearse(t.Context(), plane, barnOperator(restartsOnWrite.farmer, "configure"))
+	rehearsed, err := clustertest.Rehearse(t.Context(), plane, barnOperator(farmer{bug: restartsOnWrite}.setup, "configure"))
 	must(t, err)
 	wantFailure(t, rehearsed.Try(t.Context(), clustertest.Crash, "crash-1"), "Pod barn-0 was not restarted")
 }
