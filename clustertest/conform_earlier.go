@@ -4,27 +4,71 @@ import (
 	"context"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/reconcilekit/reconcilekit/clustertest/internal/state"
 )
 
-// playEarlierVersions makes the changes, perhaps takes them all back, and then shows the controller the parent as it once was.
-func playEarlierVersions(ctx context.Context, p *play, takeBack bool) error {
-	if takeBack && len(p.Changes) == 0 {
-		return notApplicable("there is no change to take back")
+// stepEnd is the parent's last resourceVersion in a step.
+type stepEnd struct{ version, step string }
+
+// past follows the parent through a run.
+type past struct {
+	parent *unstructured.Unstructured
+	ends   []stepEnd
+}
+
+func (p *play) createForPast(ctx context.Context) (*past, error) {
+	now, err := p.advance(ctx, 0)
+	if err != nil {
+		return nil, err
 	}
-	if _, err := p.advance(ctx, 0); err != nil {
+	h := &past{parent: p.liveParent(now)}
+	if h.parent == nil {
+		return nil, notApplicable("the parent does not last")
+	}
+	h.endStep(p)
+	return h, nil
+}
+
+func (h *past) endStep(p *play) {
+	h.ends = append(h.ends, stepEnd{p.ledger.origin(h.parent).resourceVersion, p.stepName})
+}
+
+// playEarlierVersions shows the controller the parent as it once was. It does so after each change
+// too, since a later one may make the controller refuse all earlier specs.
+func playEarlierVersions(ctx context.Context, p *play) error {
+	h, err := p.createForPast(ctx)
+	if err != nil {
 		return err
 	}
-	parent := p.liveParent(p.judged)
-	if parent == nil {
-		return notApplicable("the parent does not last")
+	for step := 1; step <= len(p.Changes); step++ {
+		if err := p.begin(ctx, step); err != nil {
+			return err
+		}
+		now, err := p.settle(ctx, careful)
+		if err != nil {
+			return err
+		}
+		h.endStep(p)
+		if previous := h.ends[step-1]; step < len(p.Changes) {
+			if err := p.showEarlierVersion(ctx, previous.version, previous.step, now); err != nil {
+				return err
+			}
+		}
 	}
-	// stepEnds has the parent's last version in each step, with the step's name.
-	stepEnds := map[string]string{}
-	endStep := func() { stepEnds[p.ledger.origin(parent).resourceVersion] = p.stepName }
-	endStep()
+	return h.show(ctx, p)
+}
+
+// playVersionsTakenBack first takes back all the changes that it can, so that a scale-down is followed by a scale-up.
+func playVersionsTakenBack(ctx context.Context, p *play) error {
+	if len(p.Changes) == 0 {
+		return notApplicable("there is no change to take back")
+	}
+	h, err := p.createForPast(ctx)
+	if err != nil {
+		return err
+	}
 	var reversals []reversal
 	for step := 1; step <= len(p.Changes); step++ {
 		back, err := p.advanceReversibly(ctx, step)
@@ -32,45 +76,37 @@ func playEarlierVersions(ctx context.Context, p *play, takeBack bool) error {
 			return err
 		}
 		reversals = append(reversals, back)
-		endStep()
+		h.endStep(p)
 	}
-	if takeBack {
-		if err := p.takeAllBack(ctx, reversals); err != nil {
-			return err
-		}
-	}
-	before, err := p.settle(ctx, careful)
-	if err != nil {
-		return err
-	}
-	earlier := p.ledger.origin(parent).versions
-	earlier = earlier[:len(earlier)-1]
-	// Each spec is shown, and some of the versions in between.
-	shown := sets.KeySet(stepEnds).Insert(sample(earlier, p.Samples)...)
-	for i, version := range earlier {
-		if !shown.Has(version) {
-			continue
-		}
-		during := "take back"
-		if end := slices.IndexFunc(earlier[i:], func(v string) bool { return stepEnds[v] != "" }); end >= 0 {
-			during = stepEnds[earlier[i+end]]
-		} else if !takeBack {
-			during = p.stepName
-		}
-		if err := p.showEarlierVersion(ctx, version, during, before); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// takeAllBack passes over the changes that cannot be taken back.
-func (p *play) takeAllBack(ctx context.Context, reversals []reversal) error {
 	for _, back := range slices.Backward(reversals) {
 		if err := p.takeBack(ctx, back); err != nil && !isNotApplicable(err) {
 			return err
 		}
 		if _, err := p.settle(ctx, brisk); err != nil {
+			return err
+		}
+	}
+	return h.show(ctx, p)
+}
+
+// show takes the version at the end of each step, and some of those in between.
+func (h *past) show(ctx context.Context, p *play) error {
+	before, err := p.settle(ctx, careful)
+	if err != nil {
+		return err
+	}
+	earlier := p.ledger.origin(h.parent).versions
+	earlier = earlier[:len(earlier)-1]
+	sampled := sample(earlier, p.Samples)
+	for _, version := range earlier {
+		during := stepEnd{step: "take back"}
+		if i := slices.IndexFunc(h.ends, func(end stepEnd) bool { return revision(end.version) >= revision(version) }); i >= 0 {
+			during = h.ends[i]
+		}
+		if during.version != version && !slices.Contains(sampled, version) {
+			continue
+		}
+		if err := p.showEarlierVersion(ctx, version, during.step, before); err != nil {
 			return err
 		}
 	}

@@ -180,7 +180,8 @@ func (l *ledger) note(req *http.Request, r Request, stored *unstructured.Unstruc
 	before := known.resourceVersion
 	known.update(at, stored)
 	// The update that removes the last finalizer replies with the version that it deleted.
-	return before != stored.GetResourceVersion() || r.Verb == "delete" || stored.GetDeletionTimestamp() != nil && len(stored.GetFinalizers()) == 0
+	finalized := stored.GetDeletionTimestamp() != nil && len(stored.GetFinalizers()) == 0
+	return before != stored.GetResourceVersion() || r.Verb == "delete" || finalized
 }
 
 // addPlace reports whether the place is new.

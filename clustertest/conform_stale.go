@@ -21,8 +21,8 @@ func staleTrials(s *suite) []trial {
 		{name: "old-parent-terminating", needsFresh: true, play: func(ctx context.Context, p *play) error {
 			return playOldParent(ctx, p, true)
 		}},
-		{name: "earlier-version", play: func(ctx context.Context, p *play) error { return playEarlierVersions(ctx, p, false) }},
-		{name: "earlier-version-taken-back", play: func(ctx context.Context, p *play) error { return playEarlierVersions(ctx, p, true) }},
+		{name: "earlier-version", play: playEarlierVersions},
+		{name: "earlier-version-taken-back", play: playVersionsTakenBack},
 	}
 	for _, resource := range sample(s.laggable, s.Samples) {
 		name := "lag-" + resource.Resource
