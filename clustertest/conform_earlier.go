@@ -51,7 +51,8 @@ func playEarlierVersions(ctx context.Context, p *play) error {
 			return err
 		}
 		h.endStep(p)
-		if previous := h.ends[step-1]; step < len(p.Changes) {
+		if step < len(p.Changes) {
+			previous := h.ends[step-1]
 			if err := p.showEarlierVersion(ctx, previous.version, previous.step, now); err != nil {
 				return err
 			}

@@ -153,7 +153,8 @@ func (s Set) claimsOf(pod string) []client.Object {
 // owning returns a copy of obj with or without the StatefulSet as its controller. It leaves another controller in place.
 func (s Set) owning(obj client.Object, owns bool) client.Object {
 	obj = obj.DeepCopyObject().(client.Object)
-	switch refs := obj.GetOwnerReferences(); {
+	refs := obj.GetOwnerReferences()
+	switch {
 	case owns && metav1.GetControllerOf(obj) == nil:
 		obj.SetOwnerReferences(append(refs, *metav1.NewControllerRef(s, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))))
 	case !owns:

@@ -116,7 +116,8 @@ func (o *Oracle) secrets(s Snapshot) map[location]sets.Set[string] {
 			continue
 		}
 		for path, value := range flatten(obj, verbatim) {
-			if at := (location{id, path}); o.values[id].Has(path) && (Within(path, "data") || path == "value") {
+			at := location{id, path}
+			if o.values[id].Has(path) && (Within(path, "data") || path == "value") {
 				all[at] = sets.New(value).Union(all[at])
 			}
 		}
