@@ -27,6 +27,7 @@ func TestConform(t *testing.T) {
 			{Check: clustertest.Crash, Kind: "StatefulSet", Field: restartStamp},
 			{Check: clustertest.MissedEvents, Kind: "StatefulSet", Field: restartStamp},
 		},
+		Strict:  true,
 		Samples: exampletest.Samples(),
 		Skip:    exampletest.Skip(),
 	})

@@ -55,10 +55,11 @@ func TestConformOnApplyWavesAndPrune(t *testing.T) {
 		Changes: []clustertest.Change{
 			{Name: "new image, and no token", Patch: `spec: {image: "web:2", token: null}`},
 		},
+		Strict:  true,
 		Samples: math.MaxInt,
 	}
 	if !rig.Soak() {
-		op.Samples, op.Skip = 1, []clustertest.Check{clustertest.Crash, clustertest.MissedEvents}
+		op.Samples, op.Skip = 1, []clustertest.Check{clustertest.Crash, clustertest.MissedEvents, clustertest.Reverts}
 	}
 	clustertest.Conform(t, rig.Cluster(), op)
 }

@@ -29,7 +29,7 @@ func TestTheDocumentedCommandFreesAllParentsAndLeavesTheirMembers(t *testing.T) 
 
 	page, err := os.ReadFile("../../docs/migrating.md")
 	rig.Must(t, err)
-	script := regexp.MustCompile("(?s)```sh\nkind=\\S+\n(.*?)```").FindSubmatch(page)
+	script := regexp.MustCompile("(?s)```sh\nkind=\\S+\n(kubectl get .*?)```").FindSubmatch(page)
 	if script == nil {
 		t.Fatal("the page has no such command")
 	}
