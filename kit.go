@@ -12,7 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"github.com/reconcilekit/reconcilekit/applyset"
+	"github.com/reconcilekit/reconcilekit/internal/away"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/kit/finish"
 	"github.com/reconcilekit/reconcilekit/internal/kit/orphans"
 	"github.com/reconcilekit/reconcilekit/internal/kit/store"
@@ -115,6 +117,7 @@ type Kit struct {
 	finisher *finish.Finisher
 	inputs   tracked.Inputs
 	grower   *workloads.Grower
+	keeper   *away.Keeper
 	// namespaces is Config.Namespaces.
 	namespaces []string
 	// parents and members never read from a cache. They differ only for a remote set.
@@ -190,6 +193,7 @@ func (k *Kit) complete(name string, config Config) (_ *Kit, err error) {
 		}
 		k.grower.Client, k.grower.Parents = k.members, k.parents
 	}
+	k.keeper = away.NewKeeper(k.members, k.parents, name, keys.Handover(config.Set))
 	k.checks = config.Checks.WithStorageClasses(k.members)
 	var recorder events.EventRecorder
 	if config.Events {

@@ -12,6 +12,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
+	"github.com/reconcilekit/reconcilekit/internal/kit/handover"
 	"github.com/reconcilekit/reconcilekit/internal/kit/local"
 	"github.com/reconcilekit/reconcilekit/internal/kit/rollout"
 	"github.com/reconcilekit/reconcilekit/internal/kit/webhooks"
@@ -66,7 +67,8 @@ func (p *pass) open(ctx context.Context, desired []client.Object) (err error) {
 		return err
 	}
 	p.receipts.LearnKeys(ctx, p.set)
-	p.set.Replace, p.set.OnCreate = p.replace, p.receipts.OnCreate()
+	p.handover = handover.New(p.set, p.kit.keeper, p.parent, p.kit.name, keys.Finalizer(p.kit.setName))
+	p.set.Replace, p.set.OnCreate = p.replace, p.handover.OnCreate(p.receipts.OnCreate())
 	return p.openRollout()
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/kit/collect"
 	"github.com/reconcilekit/reconcilekit/internal/kit/copied"
+	"github.com/reconcilekit/reconcilekit/internal/kit/handover"
 	"github.com/reconcilekit/reconcilekit/internal/kit/local"
 	"github.com/reconcilekit/reconcilekit/internal/kit/once"
 	"github.com/reconcilekit/reconcilekit/internal/kit/rollout"
@@ -45,6 +46,7 @@ type pass struct {
 	store    *store.Store
 	receipts *once.Receipts
 	local    local.Objects
+	handover *handover.Handover
 	// Each of these is nil if the pass has no use for it.
 	collector *collect.Collector
 	restarts  *rollout.Restarts

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/kit/preview"
-	"github.com/reconcilekit/reconcilekit/internal/kit/rollout"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/prune"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -127,17 +125,7 @@ func (p *pass) replace(ctx context.Context, desired, live client.Object, dryRun 
 	if entry, waits := p.receipts.InsteadOfReplace(ref, live, dryRun); waits {
 		return entry
 	}
-	if err := rollout.CheckScale(p.set, ref, desired, live); err != nil {
-		return fail.Entry(ref, err)
-	}
 	gate := p.gate()
 	gate.Confirm = p.set.Confirm
-	if how == "orphan" {
-		gate.Options.Propagation = metav1.DeletePropagationOrphan
-	}
-	// The gate compares the selector that would be sent.
-	if successor, err := p.set.Body(desired, nil); err == nil {
-		gate.Desired = []client.Object{successor}
-	}
-	return gate.Replace(ctx, live, dryRun)
+	return p.handover.Replace(ctx, gate, ref, desired, live, dryRun)
 }

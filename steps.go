@@ -7,7 +7,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/kit/preview"
-	"github.com/reconcilekit/reconcilekit/internal/kit/rollout"
 	"github.com/reconcilekit/reconcilekit/internal/step"
 	"github.com/reconcilekit/reconcilekit/report"
 	"github.com/reconcilekit/reconcilekit/waves"
@@ -55,7 +54,8 @@ func (p *pass) steps() walker {
 		// A ConfigMap or Secret does not change, even by a repair, while a workload lacks a note of its old data.
 		{writing, restarts, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.restarts.HoldInput) }},
 
-		// The write. All three go through one decision, in package converge.
+		// The write. All go through one decision, in package converge.
+		{applying, true, func(ctx context.Context, b *step.Batch) error { return b.Intercept(ctx, p.handover.ApplyAlone) }},
 		{applying, true, func(ctx context.Context, b *step.Batch) error { return b.Complete(ctx, p.set.Apply) }},
 		{dryRunning, true, func(ctx context.Context, b *step.Batch) error { return b.Complete(ctx, p.set.Preview) }},
 		{repairing, true, func(ctx context.Context, b *step.Batch) error {
@@ -69,6 +69,8 @@ func (p *pass) steps() walker {
 			prerequisites.Excuse(ctx, b.Objects, b.Entries)
 			return nil
 		}},
+		// What the successor of a recreate has inherited is made to last, before a restart changes it.
+		{writing, true, p.handover.Settle},
 		// A generated Secret gets the keys that it lacks, or fails. That comes before restarts, so that no Pod starts without a password.
 		{writing, p.receipts.Any(), func(ctx context.Context, b *step.Batch) error { return p.receipts.Fill(ctx, p.set, b.Entries) }},
 		// Restarts must see the data that was just written, and must know which inputs are yet to change.
@@ -83,10 +85,7 @@ func (p *pass) steps() walker {
 		// A StatefulSet that was created, scaled or replaced may have claims that are too small. Only now is its scale known.
 		{applying, grows, func(ctx context.Context, b *step.Batch) error { return p.volumes.CheckClaims(ctx, b, p.store.Save) }},
 		// That step also passes on the claims of a recreate's predecessor. Without it, this one does.
-		{writing, !grows, func(ctx context.Context, b *step.Batch) error {
-			rollout.PassOnClaims(ctx, p.kit.members, p.parent.GetUID(), b)
-			return nil
-		}},
+		{writing, !grows, p.handover.PassOnClaims},
 		// The guard learns which backends are up. That comes after the restart, which makes one unready.
 		{writing, guarded, func(_ context.Context, b *step.Batch) error {
 			p.guard.After(b.Entries)

@@ -40,18 +40,21 @@ func (p *pass) sync(ctx context.Context, desired []client.Object) (report.Entrie
 		return nil, err
 	}
 	// 1. Finish a resize. Until its StatefulSet is back, an apply would create it from the desired object.
-	resize, err := p.kit.grower.Resume(ctx, p.parent)
+	replacing, err := p.kit.grower.Resume(ctx, p.parent)
 	// 2. Read and check everything, and then put on the parent all that a teardown needs.
-	if err = cmp.Or(err, p.open(ctx, desired)); err == nil && resize == nil {
-		if resize, err = p.volumes.Open(ctx, &p.store.Progress, p.set.Past().Erased, p.opts.Incomplete); err == nil {
+	if err = cmp.Or(err, p.open(ctx, desired)); err == nil && replacing == nil {
+		replacing, err = p.handover.Open(ctx, p.opts.Incomplete) // it brings back a workload whose Pods would get no successor
+	}
+	if err == nil && replacing == nil {
+		if replacing, err = p.volumes.Open(ctx, &p.store.Progress, p.set.Past().Erased, p.opts.Incomplete); err == nil {
 			err = p.record(ctx)
 		}
 	}
 	// 3. Protect. The parent can be deleted at any time, so nothing holds this back.
 	if errors.Is(err, report.ErrStale) {
-		return resize, err
-	} else if err != nil || resize != nil {
-		return resize, fail.Join(err, p.protectAnyway(ctx))
+		return replacing, err
+	} else if err != nil || replacing != nil {
+		return replacing, fail.Join(err, p.protectAnyway(ctx))
 	}
 	unprotected := fail.Join(p.set.Protect(ctx), p.recordBaselines(ctx))
 	if errors.Is(unprotected, report.ErrStale) {

@@ -56,6 +56,9 @@ func (p *pass) teardown(ctx context.Context) (entries report.Entries, err error)
 	if entries, err = p.kit.grower.Resume(ctx, p.parent); err != nil || entries != nil {
 		return entries, err
 	}
+	if entries, err = p.kit.keeper.Resume(ctx, p.parent); err != nil || entries != nil {
+		return entries, err
+	}
 	if err = p.openForTeardown(ctx); err != nil {
 		return nil, err
 	}

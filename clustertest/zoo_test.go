@@ -42,6 +42,25 @@ func barnOperator(setup func(manager.Manager) error, only ...string) clustertest
 	})
 }
 
+// blindBarnOperator has a life cycle that a model wrote from the CRD and docs/testing.md alone, without knowing of any bug.
+func blindBarnOperator(setup func(manager.Manager) error) clustertest.Operator {
+	return clustertest.Operator{
+		Setup: setup,
+		Parent: &Barn{ObjectMeta: metav1.ObjectMeta{Name: "barn"}, Spec: BarnSpec{
+			Image: "barn:1", Replicas: 2, Config: "feed=hay", Storage: "1Gi", Domain: "a.example.com",
+			ServiceLabels: map[string]string{"team": "red", "tier": "gold"}, Budget: true, Backup: &BarnBackup{Schedule: "0 1 * * *"}, Edition: 1,
+		}},
+		Changes: []clustertest.Change{
+			{Name: "reconfigure", Patch: `spec: {config: "feed=oats"}`},
+			{Name: "edit", Patch: `spec: {image: "barn:2", replicas: 3, domain: b.example.com,
+  serviceLabels: {team: blue, tier: null, zone: east}, backup: {schedule: "0 2 * * *"}}`},
+			{Name: "grow", Patch: `spec: {storage: 2Gi, edition: 2}`},
+			{Name: "scale-down", Patch: `spec: {replicas: 1}`},
+			{Name: "turn-off", Patch: `spec: {budget: false, backup: null, domain: null, serviceLabels: null, config: null}`},
+		},
+	}
+}
+
 func createOnly(setup func(manager.Manager) error) clustertest.Operator {
 	op := penOperator(setup)
 	op.Changes = nil
@@ -157,6 +176,34 @@ func TestConformCatchesPublishedBugs(t *testing.T) {
 				op, trial = barnOperator(farmer{bug: c.bug}.setup), strings.Replace(trial, "change-1", "change-2", 1)
 			}
 			wantFailure(t, try(t, op, c.check, trial), append(c.want, string(c.check)+", after the step")...)
+		})
+	}
+}
+
+func TestALifeCycleWrittenBlindCatchesThePublishedBugs(t *testing.T) {
+	if !soak() {
+		t.Skip("it plays a long life cycle for each bug; set RECONCILEKIT_SOAK")
+	}
+	t.Parallel()
+	for b, c := range map[bug]struct {
+		check       clustertest.Check
+		trial, want string
+	}{
+		setsDomainOnce:    {clustertest.Updates, "changes", `metadata.annotations.domain is "a.example.com", want "b.example.com"`},
+		keepsBackupJob:    {clustertest.Updates, "changes", "CronJob barn exists, and should not"},
+		keepsServiceLabel: {clustertest.Updates, "changes", `metadata.labels.tier is "gold", want unset`},
+		keepsBudget:       {clustertest.Updates, "changes", "PodDisruptionBudget barn exists, and should not"},
+		needsBackup:       {clustertest.Errors, "panic", "Reconcile barn panics"},
+		updatesTemplate:   {clustertest.Errors, "endless", "Reconcile barn keeps failing"},
+		restartsOnWrite:   {clustertest.Crash, "crash-1", "was not restarted"},
+		growsClaimsLast:   {clustertest.Crash, "crash-1", `spec.resources.requests.storage is "1Gi", want "2Gi"`},
+		cascadesToClaims:  {clustertest.Updates, "changes", "was deleted, and its data is lost"},
+		scalesFromCache:   {clustertest.StaleCache, "earlier-version", "was deleted, and its data is lost"},
+		resizesFromCache:  {clustertest.StaleCache, "earlier-version", "was deleted, and its data is lost"},
+	} {
+		t.Run(string(b), func(t *testing.T) {
+			t.Parallel()
+			wantFailure(t, try(t, blindBarnOperator(farmer{bug: b}.setup), c.check, c.trial), c.want)
 		})
 	}
 }

@@ -12,10 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/away"
+	"github.com/reconcilekit/reconcilekit/internal/claims"
 	"github.com/reconcilekit/reconcilekit/internal/consent"
 	"github.com/reconcilekit/reconcilekit/internal/converge"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/perparent"
 	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
@@ -48,22 +51,21 @@ type Grower struct {
 	// Set is a DNS label that tells apart the Growers that share a parent.
 	Set string
 
-	// seals has, by the parent's UID, the seal of each record that this process wrote.
-	seals      sync.Map
 	setUp      sync.Once
 	remembered *memory
 }
 
 // memory is bounded, since nothing tells a Grower that an object has gone.
 type memory struct {
-	// records has, by the parent's UID, the record of a replacement that is under way.
-	records perparent.Map[string]
+	keeper *away.Keeper
 	// waits has, by the StatefulSet's UID, why its replacement was put off.
 	waits perparent.Map[wait]
 }
 
 func (g *Grower) memory() *memory {
-	g.setUp.Do(func() { g.remembered = &memory{records: perparent.New[string](), waits: perparent.New[wait]()} })
+	g.setUp.Do(func() {
+		g.remembered = &memory{keeper: away.NewKeeper(g.Client, g.parents(), g.Name, keys.Resize(g.Set)), waits: perparent.New[wait]()}
+	})
 	return g.remembered
 }
 
@@ -169,11 +171,11 @@ func (r *resize) reread(ctx context.Context) (report.Entry, error) {
 func (r *resize) rest() *unstructured.Unstructured { return volumes.WithSizes(r.desired, r.From) }
 
 // ask describes both steps of a resize in the same way, so that one answer can do for both.
-func (r *resize) ask(ctx context.Context, changing []claim) (report.Entry, error) {
+func (r *resize) ask(ctx context.Context, changing []claims.Claim) (report.Entry, error) {
 	change := report.Change{Live: r.live, Desired: r.desired, Diff: diff(r.live.Object, volumes.WithSizes(r.live, r.To).Object)}
 	if len(r.To) == 0 {
 		for _, c := range changing {
-			change.Diff = append(change.Diff, fmt.Sprintf("~ PersistentVolumeClaim %s: %q -> %q", c.Name, c.request(), &c.size))
+			change.Diff = append(change.Diff, fmt.Sprintf("~ PersistentVolumeClaim %s: %q -> %q", c.Name, c.Request(), &c.Size))
 		}
 	}
 	return consent.Ask(ctx, r.opts.BeforeChange, r.ref, change)

@@ -15,6 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/reconcilekit/reconcilekit/internal/away"
+	"github.com/reconcilekit/reconcilekit/internal/claims"
 	"github.com/reconcilekit/reconcilekit/internal/converge"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
@@ -26,14 +28,10 @@ import (
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// This file has the second step of a resize, up to the delete. The rest is in resume.go.
+// This file has the second step of a resize, up to the delete. The rest is in package away.
 
-const (
-	// copies is how many claims get the record, so that it outlasts the loss of one.
-	copies = 2
-	// putOffRetry is for a caller that does not watch a StatefulSet whose replacement is put off.
-	putOffRetry = 30 * time.Second
-)
+// putOffRetry is for a caller that does not watch a StatefulSet whose replacement is put off.
+const putOffRetry = 30 * time.Second
 
 // wait is why a replacement was put off. It holds while the live and the desired object stay the same.
 type wait struct {
@@ -54,7 +52,7 @@ func (r *resize) replace(ctx context.Context) (report.Entry, error) {
 	if wait, err := r.reread(ctx); err != nil || wait.Waiting {
 		return wait, err
 	}
-	entry, err := r.tryReplacement(ctx, save(r.parent, r.live, r.To, nil))
+	entry, err := r.tryReplacement(ctx, r.record(nil))
 	switch {
 	case err != nil:
 		return report.Entry{}, err
@@ -71,6 +69,10 @@ func (r *resize) replace(ctx context.Context) (report.Entry, error) {
 	return r.begin(ctx)
 }
 
+func (r *resize) record(all []claims.Claim) away.Record {
+	return away.NewRecord(r.parent, r.live, r.To, all)
+}
+
 func (r *resize) putOff(why string) report.Entry {
 	entry := object.Pending(r.ref, "its replacement is put off, as "+why, putOffRetry)
 	entry.PutOff = why
@@ -78,7 +80,7 @@ func (r *resize) putOff(why string) report.Entry {
 }
 
 // tryReplacement sends the delete and the create as dry runs. It returns the zero entry if they could be made now.
-func (r *resize) tryReplacement(ctx context.Context, s saved) (report.Entry, error) {
+func (r *resize) tryReplacement(ctx context.Context, saved away.Record) (report.Entry, error) {
 	if held := r.live.GetFinalizers(); len(held) > 0 {
 		return report.Entry{}, fail.Permanent(r.ref, "its volumes cannot grow, as replacing it would set off its finalizer %s", held[0])
 	}
@@ -95,7 +97,7 @@ func (r *resize) tryReplacement(ctx context.Context, s saved) (report.Entry, err
 	if err := r.checkDesired(ctx, dry); err != nil {
 		return report.Entry{}, err
 	}
-	if err := r.checkCreate(ctx, dry, s.fresh(r.parent)); err != nil {
+	if err := r.checkCreate(ctx, dry, saved.Fresh(r.parent)); err != nil {
 		return report.Entry{}, fmt.Errorf("its volumes cannot grow, as it could not be created again: %w", err)
 	}
 	return entry, nil
@@ -142,38 +144,22 @@ func (r *resize) immutableChanges() string {
 	return ": " + strings.Join(names, ", ")
 }
 
-// begin makes the writes. It saves the record first, because that write fails if the parent is stale.
+// begin makes the writes.
 func (r *resize) begin(ctx context.Context) (report.Entry, error) {
-	claims, err := claimsOf(ctx, r.Client, r.live)
+	all, err := claims.Of(ctx, r.Client, r.live)
 	if err != nil {
 		return report.Entry{}, err
 	}
 	// Once it has the new sizes, nothing would show that a claim has been left behind.
-	if entry, err := r.grow(ctx, claims); err != nil || entry.Waiting {
+	if entry, err := r.grow(ctx, all); err != nil || entry.Waiting {
 		return entry, err
 	}
 	if wait, err := r.ask(ctx, nil); err != nil || wait.Waiting {
 		return wait, err
 	}
-	record, err := save(r.parent, r.live, r.To, claims).encode()
-	if err != nil {
+	record := r.record(all)
+	if err := r.memory().keeper.Begin(ctx, r.parent, record, all); err != nil {
 		return report.Entry{}, err
-	}
-	r.seals.Store(r.parent.GetUID(), sealOf(record))
-	if err := r.store(ctx, r.parent, &record); err != nil {
-		return report.Entry{}, err
-	}
-	r.memory().records.Put(r.parent.GetUID(), record, false)
-	// Earlier releases look for the seal only on the claims of the templates that have grown.
-	claims = slices.DeleteFunc(claims, func(c claim) bool {
-		_, grown := r.To[c.template]
-		return !grown
-	})
-	for _, c := range claims[:min(copies, len(claims))] {
-		notes := map[string]string{keys.Seal: sealOf(record), keys.RecordCopy: record}
-		if err := c.annotate(ctx, r.Client, r.manager(), notes); err != nil {
-			return report.Entry{}, err
-		}
 	}
 	switch entry := r.delete(ctx, r.Client); {
 	case entry.PutOff != "":
@@ -181,7 +167,7 @@ func (r *resize) begin(ctx context.Context) (report.Entry, error) {
 	case entry.Action != report.Deleted:
 		return entry, entry.Err
 	}
-	return object.Pending(r.ref, beingReplaced, soon), nil
+	return record.BeingReplaced(), nil
 }
 
 // delete goes through the gate, whose preconditions make sure that it deletes what was recorded.

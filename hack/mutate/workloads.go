@@ -16,7 +16,7 @@ func init() {
 			`metav1.DeletePropagationOrphan`, `metav1.DeletePropagationBackground`, "./workloads VolumesGrow"},
 		{"a resize spares a neighbour's claims", "internal/volumes/volumes.go",
 			`ours && err == nil && strconv.FormatUint(n, 10) == ordinal {`, `ours && (err == nil || n == 0) {`, "./workloads VolumesGrow"},
-		{"a resize's record must be vouched for", "workloads/resume.go",
+		{"a resize's record must be vouched for", "internal/away/keeper.go",
 			`ours != seal &&`, `ours == "" &&`, "./workloads NoClaimVouchesFor"},
 		{"a teardown finishes a resize first", "teardown.go",
 			`p.kit.grower.Resume(ctx, p.parent)`, `report.Entries(nil), error(nil)`, "./test/workloads DeletedDuringAResize"},

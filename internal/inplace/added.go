@@ -12,9 +12,6 @@ import (
 
 // This file finds what other managers have added to a Pod template.
 
-// restartStamps are the annotations by which a restart was asked for. To remove one would be another restart.
-var restartStamps = []string{"kubectl.kubernetes.io/restartedAt", keys.RestartStamp}
-
 // AddedByOthers returns the places below template that are neither desired nor ignored, and that a manager other than ours owns.
 func (c Change) AddedByOthers(template, ours []string) []fieldpath.Path {
 	own, err := c.owners()
@@ -36,7 +33,7 @@ func (n *node) addedByOthers() []fieldpath.Path {
 	case n == nil || n.ignored:
 		return nil
 	case n.desired:
-	case len(n.owners.others()) == 0 || n.isKey() || slices.Contains(restartStamps, n.name()):
+	case len(n.owners.others()) == 0 || n.isKey() || slices.Contains(keys.RestartStamps, n.name()):
 		return nil
 	case n.shape == atom:
 		return []fieldpath.Path{n.path()}

@@ -52,15 +52,20 @@ func SetID(parent report.Ref, suffix string) string {
 	return "applyset-" + base64.RawURLEncoding.EncodeToString(sum[:]) + "-v1"
 }
 
-// HasReceipts returns the key of the parent's annotation that is present while the set's progress has a Job's
-// receipt. The capital letter keeps it apart from every set's name. The set's name is hashed, because it may
-// already be as long as a key can be.
-func HasReceipts(set string) string {
+// HasReceipts returns the key of the parent's annotation that is present while the set's progress has a Job's receipt.
+func HasReceipts(set string) string { return besideProgress("Jobs", set) }
+
+// Handover returns the key of the parent's annotation that holds a workload while it is recreated with its Pods left running.
+func Handover(set string) string { return besideProgress("Handover", set) }
+
+// besideProgress returns a key that every release leaves out when a render copies it. The capital letter of what keeps
+// it apart from every set's name. The set's name is hashed, because it may already be as long as a key can be.
+func besideProgress(what, set string) string {
 	if set == "" {
-		return OnParent("progress", "Jobs")
+		return OnParent("progress", what)
 	}
 	sum := sha256.Sum256([]byte(set))
-	return OnParent("progress", "Jobs-"+hex.EncodeToString(sum[:8]))
+	return OnParent("progress", what+"-"+hex.EncodeToString(sum[:8]))
 }
 
 // Finalizer returns the finalizer that a set puts on its parent.

@@ -7,7 +7,7 @@ const (
 	// RestartBaseline is on a workload, and RestartStamp on its Pod template.
 	RestartBaseline = "restart.reconcilekit.io/baseline"
 	RestartStamp    = "restart.reconcilekit.io/stamp"
-	// Seal is on a PersistentVolumeClaim. It holds the digest of the record under [Resize], to show that we wrote that.
+	// Seal is on a PersistentVolumeClaim. It holds the digest of the record under [Resize] or [Handover], to show that we wrote that.
 	Seal = "grown.reconcilekit.io/seal"
 	// RecordCopy is beside Seal while the StatefulSet is replaced. It holds the record itself, in case the parent loses it.
 	RecordCopy = "grown.reconcilekit.io/record"
@@ -21,3 +21,6 @@ const (
 func Resize(set string) string {
 	return "resize.reconcilekit.io/" + cmp.Or(set, "StatefulSet") // no set's name has a capital
 }
+
+// RestartStamps are the annotations of a Pod template whose only job is to restart the Pods.
+var RestartStamps = []string{"kubectl.kubernetes.io/restartedAt", RestartStamp}

@@ -25,3 +25,39 @@ func TestAJobRunsAgainAfterAnotherSpecHasBegunToRun(t *testing.T) {
 		"set job=1",
 	)
 }
+
+func TestAnOrphaningRecreateLeavesNoPodBehind(t *testing.T) {
+	for name, steps := range map[string][]string{
+		"the parent is deleted":             {"delete Background"},
+		"while the operator is down":        {"start kit", "delete Background"},
+		"and is left to the collector":      {"set collect=on", "pass", "delete Background"},
+		"the workload is dropped":           {"set db= notes=a", "start kit"},
+		"the selector leaves the Pods, too": {"set selector=x", "run", "set db= notes=a"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			replay(t, append([]string{"set db=1 recreate=orphan", "settle", "set size=2Gi", "pass"}, steps...)...)
+		})
+	}
+}
+
+func TestAnOrphaningRecreateKeepsTheStampsOfRestarts(t *testing.T) {
+	replay(t,
+		"set db=1 settings=a restart=on recreate=orphan",
+		"settle",
+		"set settings=b",
+		"settle",
+		"roll db",
+		"settle",
+		"set size=2Gi",
+		"settle",
+		"set replicas=2",
+	)
+}
+
+func TestAnOrphaningRecreateLosesNoRestart(t *testing.T) {
+	replay(t,
+		"set db=1 settings=a restart=on recreate=orphan",
+		"settle",
+		"set settings=b size=2Gi",
+	)
+}

@@ -137,7 +137,7 @@ func (h *history) checkTemplate(w write, t *thing, before *object) {
 	want := h.fresh(w.spec, slotOf(w.name)).under("spec.template.")
 	asked := rendered(before).diff(want) != "" && rendered(w.after).diff(want) == ""
 	onlyStamp := template(before).without(stampPath).diff(template(w.after).without(stampPath)) == ""
-	restarted := w.spec.has("restart") && (t.newData || h.usesEditedData(before)) || w.creates() && w.spec["recreate"] == "orphan"
+	restarted := w.spec.has("restart") && (t.newData || h.usesEditedData(before))
 	h.never(caused, !asked && !(onlyStamp && restarted), "the template of %s changed: %s", w.name, change)
 }
 

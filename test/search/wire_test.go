@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // wire carries the requests of one operator process. It brings about the faults, and shows each write to the history.
@@ -140,7 +141,7 @@ func (w wire) write(r request, req *http.Request) (resp *http.Response, err erro
 	if reply.StatusCode < http.StatusMultipleChoices {
 		u.writes++
 		if isMember {
-			h.wrote(write{turn: u, request: r, before: before, after: h.get(kind, r.name)})
+			h.wrote(write{turn: u, request: r, before: before, after: h.after(r, kind, data)})
 		}
 	}
 	switch {
@@ -153,6 +154,20 @@ func (w wire) write(r request, req *http.Request) (resp *http.Response, err erro
 		h.setSpec(u.party, u.party.earlier)
 	}
 	return reply, nil
+}
+
+// after returns the object as a write has left it. A Job whose TTL is 0 may be gone before it can be read, and then the reply tells.
+func (h *history) after(r request, kind schema.GroupVersionKind, reply []byte) *object {
+	live := h.get(kind, r.name)
+	if live != nil || r.verb != "write" || kind.Kind != "Job" {
+		return live
+	}
+	live = &object{}
+	must(live.UnmarshalJSON(reply))
+	if live.GroupVersionKind() != kind {
+		return nil // the reply has only the metadata
+	}
+	return live
 }
 
 // streams are the open watches.

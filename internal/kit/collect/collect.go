@@ -92,8 +92,8 @@ type Lister interface {
 // HandOver ends a Sync that has given those entries. It takes the finalizer off once a
 // live list shows that the garbage collector would do to every member what a teardown would.
 func (c Collector) HandOver(ctx context.Context, set Lister, entries report.Entries) (report.Entries, error) {
-	// In the middle of a resize, only a teardown would find the StatefulSet's Pods.
-	if !c.isHeld() || object.HasAnnotation(c.Parent, keys.Resize(c.Set)) {
+	// While a workload is replaced with its Pods left running, only a teardown would find them.
+	if !c.isHeld() || object.HasAnnotation(c.Parent, keys.Resize(c.Set)) || object.HasAnnotation(c.Parent, keys.Handover(c.Set)) {
 		return entries, nil
 	}
 	members, err := set.Members(ctx)

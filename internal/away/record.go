@@ -1,4 +1,4 @@
-package workloads
+package away
 
 import (
 	"bytes"
@@ -17,28 +17,33 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/claims"
 	"github.com/reconcilekit/reconcilekit/internal/converge"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
 	"github.com/reconcilekit/reconcilekit/internal/volumes"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
-// maxSaved is more than the server stores of any object.
-const maxSaved = 4 << 20
+// maxSize is more than the server stores of any object.
+const maxSize = 4 << 20
 
-// saved is a StatefulSet that is being replaced. It is the live object with the new sizes, and
+// Record is a workload that is being replaced. It is the live object, with any new sizes, and
 // not the desired one, which lacks the ignored fields and the fields of other managers.
-type saved struct {
+type Record struct {
 	Parent types.UID `json:"parent"`
 	// Grown names the claim templates whose sizes are new.
 	Grown []string `json:"grown"`
 	// Owned has the UIDs of the claims that the old one owns, and that go when it is deleted.
 	Owned []types.UID `json:"owned,omitempty"`
-	// StatefulSet has the old one's UID and field managers.
-	StatefulSet *unstructured.Unstructured `json:"statefulSet"`
+	// NoClaims means that it has none, or that the operator has no right to them. They are then not listed.
+	NoClaims bool `json:"noClaims,omitempty"`
+	// Workload has the old one's UID and field managers.
+	Workload *unstructured.Unstructured `json:"statefulSet"`
 }
 
-func save(parent client.Object, live *unstructured.Unstructured, to volumes.Sizes, claims []claim) saved {
+// NewRecord takes the new sizes, if there are any, and the claims of live.
+func NewRecord(parent client.Object, live *unstructured.Unstructured, to volumes.Sizes, all []claims.Claim) Record {
 	set := volumes.WithSizes(live, to)
 	delete(set.Object, "status")
 	for _, field := range []string{"resourceVersion", "generation", "creationTimestamp"} {
@@ -46,32 +51,35 @@ func save(parent client.Object, live *unstructured.Unstructured, to volumes.Size
 	}
 	isStatus := func(e metav1.ManagedFieldsEntry) bool { return e.Subresource == "status" }
 	set.SetManagedFields(slices.DeleteFunc(set.GetManagedFields(), isStatus))
-	s := saved{Parent: parent.GetUID(), Grown: slices.Sorted(maps.Keys(to)), StatefulSet: set}
-	for _, c := range claims {
+	r := Record{Parent: parent.GetUID(), Grown: slices.Sorted(maps.Keys(to)), Workload: set}
+	for _, c := range all {
 		if converge.RefersTo(c, live.GetUID()) {
-			s.Owned = append(s.Owned, c.UID)
+			r.Owned = append(r.Owned, c.UID)
 		}
 	}
-	return s
+	return r
 }
 
-func (s saved) ref() report.Ref { return object.RefOf(object.StatefulSet, s.StatefulSet) }
+// Ref names the workload.
+func (r Record) Ref() report.Ref {
+	return object.RefOf(r.Workload.GroupVersionKind().GroupKind(), r.Workload)
+}
 
-// encode compresses, as all of a parent's annotations must fit in 256 KiB.
-func (s saved) encode() (string, error) {
+// Encode compresses, as all of a parent's annotations must fit in 256 KiB.
+func (r Record) Encode() (string, error) {
 	var packed bytes.Buffer
 	zip := gzip.NewWriter(&packed)
-	err := errors.Join(json.NewEncoder(zip).Encode(s), zip.Close())
+	err := errors.Join(json.NewEncoder(zip).Encode(r), zip.Close())
 	return base64.StdEncoding.EncodeToString(packed.Bytes()), err
 }
 
-func decodeSaved(record string) (s saved, ok bool) {
+func decode(record string) (r Record, ok bool) {
 	zip, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(record)))
-	if err != nil || json.NewDecoder(io.LimitReader(zip, maxSaved)).Decode(&s) != nil || s.StatefulSet == nil {
-		return s, false
+	if err != nil || json.NewDecoder(io.LimitReader(zip, maxSize)).Decode(&r) != nil || r.Workload == nil {
+		return r, false
 	}
-	set := s.StatefulSet
-	return s, set.GroupVersionKind().GroupKind() == object.StatefulSet && set.GetNamespace() != "" && set.GetName() != ""
+	set := r.Workload
+	return r, podtemplate.Rolls(set.GroupVersionKind().GroupKind()) && set.GetNamespace() != "" && set.GetName() != ""
 }
 
 // sealOf returns a record's digest. Stored on the claims, it shows that the
@@ -81,26 +89,26 @@ func sealOf(record string) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:])
 }
 
-// fresh returns the object to create.
-func (s saved) fresh(parent client.Object) *unstructured.Unstructured {
-	set := s.StatefulSet.DeepCopy()
+// Fresh returns the object to create.
+func (r Record) Fresh(parent client.Object) *unstructured.Unstructured {
+	set := r.Workload.DeepCopy()
 	set.SetUID("")
 	set.SetManagedFields(nil)
 	if parent.GetDeletionTimestamp() != nil {
 		// With an ownerReference to the parent, the garbage collector could delete it before it has adopted its Pods.
-		set.SetOwnerReferences(slices.DeleteFunc(set.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == s.Parent }))
+		set.SetOwnerReferences(slices.DeleteFunc(set.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.UID == r.Parent }))
 	}
 	return set
 }
 
-// managers returns the field managers that the new StatefulSet should have: those
+// managers returns the field managers that the new workload should have: those
 // of the old one and any since, but not creator, who got every field by creating it.
-func (s saved) managers(live client.Object, creator string) (all []metav1.ManagedFieldsEntry, differ bool) {
+func (r Record) managers(live client.Object, creator string) (all []metav1.ManagedFieldsEntry, differ bool) {
 	all = slices.DeleteFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == creator })
 	if len(all) == len(live.GetManagedFields()) {
 		return nil, false
 	}
-	for _, old := range s.StatefulSet.GetManagedFields() {
+	for _, old := range r.Workload.GetManagedFields() {
 		if old.Manager != creator && !slices.ContainsFunc(all, func(e metav1.ManagedFieldsEntry) bool {
 			return e.Manager == old.Manager && e.Operation == old.Operation && e.Subresource == old.Subresource
 		}) {
@@ -111,4 +119,13 @@ func (s saved) managers(live client.Object, creator string) (all []metav1.Manage
 		all = []metav1.ManagedFieldsEntry{{}} // the server takes an empty list for no change
 	}
 	return all, true
+}
+
+// BeingReplaced is the workload's entry from its delete until it is back.
+func (r Record) BeingReplaced() report.Entry {
+	message := "it is being replaced with its Pods left running"
+	if len(r.Grown) > 0 {
+		message = "its volumes grow, and " + message
+	}
+	return object.Pending(r.Ref(), message, soon)
 }
