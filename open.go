@@ -106,6 +106,7 @@ func (p *pass) applyOptions() applyset.Options {
 	apply.SendIDLabel = apply.SendIDLabel || p.store.Progress.IDLabel
 	apply.Incomplete, apply.OwnerRefIf, apply.Verify = p.opts.Incomplete, nil, p.receipts.Verify(apply.Verify)
 	apply.SameRevisions, apply.IgnoreKeepMarkers = p.receipts.SameRevisions(apply.SameRevisions), p.opts.Prune.IgnoreKeepMarkers
+	apply.ReplacePolicy = strconv.FormatBool(p.opts.GrowVolumes) + strconv.FormatBool(p.opts.Recreate)
 	if apply.InputVersions == nil {
 		apply.InputVersions = p.kit.inputs.Versions(p.parent)
 	}

@@ -111,6 +111,9 @@ type Options struct {
 	// SameRevisions has, for some desired objects, a second value of RevisionAnnotation that
 	// stands for the desired one. A member that has it is updated, and not replaced.
 	SameRevisions map[report.Ref]string
+	// ReplacePolicy is any text that stands for the options by which Set.Replace answers.
+	// When it changes, a replacement that was put off is asked about again.
+	ReplacePolicy string
 	// Verify has functions for some of the desired objects. One sees its live object, concurrently, whenever that or the
 	// desired one has changed, and before Config.Ready does. Its error is that member's, and it must not modify live.
 	Verify map[report.Ref]func(live *unstructured.Unstructured) error

@@ -24,31 +24,31 @@ var values = map[string]string{
 
 	"recreate": "on,on,orphan,", "adopt": "on,", "prune": "first,applied,", "keep": "prune,teardown,always,,", "orphan": "on,", "collect": "on,",
 	"restart": "on,on,", "grow": "on,on,on,", "stages": "on,", "ask": "on,once,once,", "ignore": "on,", "nowait": "on,", "paused": "on,,",
-	"exact": "on,", "ownerrefs": "on,",
+	"exact": "on,", "drain": "on,", "ownerrefs": "on,",
 }
 
 // kitOnly are the assignments that remove what the small way does not offer.
-var kitOnly = []string{"password=", "job=", "recreate=", "prune=", "collect=", "restart=", "grow=", "stages=", "ask=", "paused=", "keep=", "orphan=", "ownerrefs="}
+var kitOnly = []string{"password=", "job=", "recreate=", "prune=", "collect=", "restart=", "grow=", "stages=", "ask=", "paused=", "keep=", "orphan=", "ownerrefs=", "drain="}
 
 // A theme has things that bear on each other: the spec that it starts from, the keys that it changes and its other steps.
 // A history takes all from one or two themes and a little from the rest, since steps that are drawn evenly seldom meet.
 type theme struct{ start, keys, steps string }
 
 var themes = []theme{
-	{"notes=a sealed=a sealed.wave=1 store=5", "notes notes sealed role store notes.wave sealed.wave store.wave recreate prune stages nowait paused",
-		"hold notes,hold store,edit notes,edit role,remove sealed,deny notes Invalid,forbid delete configmaps,forbid list configmaps,silence,cut,rewrite"},
+	{"notes=a sealed=a sealed.wave=1 store=5", "notes notes sealed role store notes.wave sealed.wave store.wave recreate prune stages nowait paused drain",
+		"hold notes,hold store,edit notes,edit role,remove sealed,deny notes Invalid,forbid delete configmaps,forbid list configmaps,silence,cut,rewrite,close"},
 	{"notes=a token=a token.wave=1 store=5", "notes token notes.keep token.keep notes.wave store keep orphan collect collect ownerrefs claim",
 		"mark notes helm,mark token kapp,deny notes Forbidden,delete Background,delete Orphan,delete Foreground,start kit,forbid write secrets"},
 	{"notes=a sealed=a claim=on", "notes sealed claim adopt collect notes.keep sealed.keep",
 		"rival,rival on,dismiss,squat notes,squat sealed,strip notes labels,strip notes annotations,clone,restore,replace,delete Background,start kit"},
 	{"store=5 service=on notes=a recreate=on", "store store service notes recreate ask ignore",
-		"lock store,lock store,remove store,edit store,edit service,label notes,label store,deny store Invalid,close,start unwatched"},
+		"lock store,lock store,remove store,edit store,edit service,label notes,label store,deny store Invalid,close,preview,start unwatched"},
 	{"web=1 settings=a token=a restart=on", "web web settings settings settings token restart web.wave settings.wave token.wave ask stages rename",
 		"edit settings,edit token,remove token,close,start kit,start release,forbid write deployments,deny settings Forbidden"},
 	{"web=1 settings=a", "web strategy strategy copy untidy ignore exact prune rename web.wave",
 		"tune web,scale web,debug web,roll web,label web,evict web,remove web,rewrite,replace,start release,start kit"},
 	{"db=1 grow=on", "db db size size size replicas canary grow recreate ask",
-		"evict db,remove db,rewrite,replace,delete Background,forbid write persistentvolumeclaims,start kit"},
+		"evict db,remove db,rewrite,replace,delete Background,forbid write persistentvolumeclaims,preview,start kit"},
 	{"db=1 settings=a service=on canary=partition", "db rename rename canary settings restart selector recreate replicas prune",
 		"evict db,hold db,start kit,start unwatched"},
 	{"password=1 db=1", "password db claim host collect restart db.wave nowait",
@@ -73,6 +73,9 @@ func draw(seed uint64) []string {
 		first += " " + key + "=" + d.spec[key]
 	}
 	steps := []string{"start " + d.pick("kit", "kit", "kit", "kit", "unwatched", "unwatched", "small"), first}
+	if d.IntN(4) == 0 {
+		steps = append(steps, "named")
+	}
 	steps = append(steps, d.pick("settle", "settle", "settle", "run", "crash 3"))
 	for range 14 {
 		steps = append(steps, d.round()...)
@@ -199,11 +202,11 @@ func meet(met sets.Set[pair], features sets.Set[string]) {
 // allPairs leaves out those that cannot meet in one pass.
 func allPairs() sets.Set[pair] {
 	features, all := spec(values).features(), sets.New[pair]()
-	for _, step := range append(themeSteps(), "start small", "fail", "lose", "crash", "stale", "undo") {
+	for _, step := range append(themeSteps(), "start small", "named", "fail", "lose", "crash", "stale", "undo") {
 		features.Insert(featuresOf(step)...)
 	}
 	meet(all, features)
-	notSmall := append([]string{"stale", "undo", "empty"}, kitOnly...)
+	notSmall := append([]string{"stale", "undo", "empty", "preview"}, kitOnly...)
 	maps.DeleteFunc(all, func(p pair, _ sets.Empty) bool {
 		return strings.HasPrefix(p[0], "start") && strings.HasPrefix(p[1], "start") || p == pair{"copy=", "start release"} ||
 			slices.Contains(p[:], "start small") && (slices.Contains(notSmall, p[0]) || slices.Contains(notSmall, p[1]))

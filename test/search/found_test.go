@@ -61,3 +61,22 @@ func TestAnOrphaningRecreateLosesNoRestart(t *testing.T) {
 		"set settings=b size=2Gi",
 	)
 }
+
+func TestAResizeThatIsPutOffIsNotReadyOnceTheOptionIsOff(t *testing.T) {
+	replay(t,
+		"set db=1 grow=on",
+		"settle",
+		"rewrite",
+		"set size=4Gi",
+		"pass",
+		"set grow=",
+	)
+}
+
+func TestAMemberThatOldPodsUseHoldsNoSwitchToTheCollector(t *testing.T) {
+	replay(t,
+		"set db=1 settings=a canary=partition",
+		"settle",
+		"set rename=on collect=on",
+	)
+}

@@ -93,8 +93,8 @@ type turn struct {
 
 	requests []request
 	writes   int
-	// changed names the members whose change needed consent, and removed the fields of others that went.
-	changed, removed []string
+	// changed and deleted name the members whose change or delete needed consent, and removed the fields of others that went.
+	changed, deleted, removed []string
 	outcome
 }
 
@@ -114,6 +114,9 @@ func play(ctx context.Context, ways map[string]starter, steps []string) result {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	h := &history{ctx: ctx, ways: ways, ns: "search-" + rand.String(8), ledger: newLedger(), recent: sets.New[string](), kill: func() {}}
+	if slices.Contains(steps, "named") {
+		h.ns = namedPrefix + h.ns
+	}
 	h.client, h.met, h.way = client.WithFieldOwner(rig.Cluster().Client(), hands), sets.New[pair](), "kit"
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -210,10 +213,13 @@ func (h *history) pass(p *party, parent *object, fault string, countdown int) *t
 	}
 	u := &turn{party: p, parent: parent, spec: specOf(parent), fault: fault, countdown: countdown}
 	u.stale = p.live == nil || p.live.GetUID() != parent.GetUID() || p.live.GetGeneration() != parent.GetGeneration()
-	h.notePass(u)
+	c := call{Parent: parent, Closed: h.closed, Preview: fault == "preview"}
+	if !c.Preview {
+		h.notePass(u)
+	}
 	h.passes++
 	h.turn = u
-	op, life, c := h.operator, h.life, call{Parent: parent, Closed: h.closed}
+	op, life := h.operator, h.life
 	h.unlocked(func() { u.outcome = op.reconcile(life, c) })
 	h.turn = nil
 	h.logf("    %s, %s: done %v: %s", p.name, h.way, u.Done, u.Message)
@@ -221,8 +227,16 @@ func (h *history) pass(p *party, parent *object, fault string, countdown int) *t
 		h.lagging = true
 		h.recent.Insert(fault)
 	}
-	meet(h.met, h.recent.Union(u.spec.features()).Insert("start "+h.way))
+	features := h.recent.Union(u.spec.features()).Insert("start " + h.way)
+	if strings.HasPrefix(h.ns, namedPrefix) {
+		features.Insert("named")
+	}
+	meet(h.met, features)
 	h.look()
+	if c.Preview {
+		h.never(allowed, u.writes > 0, "a preview has written")
+		return u
+	}
 	h.checkPass(u)
 	h.noteOutcome(u)
 	return u

@@ -47,6 +47,9 @@ func (h *history) checkWrite(w write) {
 	if changes && !isVolume(w.name) || w.deletes() && wanted && !w.orphan {
 		w.changed = append(w.changed, w.name)
 	}
+	if w.deletes() && !(w.orphan && s.has("grow")) { // a resize loses nothing
+		w.deleted = append(w.deleted, w.name)
+	}
 	if w.updates() {
 		for path, value := range theirFields(w.before, s) {
 			if content(w.after)[path] != value {
@@ -129,6 +132,9 @@ func (h *history) checkEarlierWaves(w write) {
 
 func (h *history) checkTemplate(w write, t *thing, before *object) {
 	change := template(before).diff(template(w.after))
+	if t.meetsNewRule {
+		change = template(before).diff(template(w.after).without(injectedPath))
+	}
 	if change == "" {
 		return
 	}
@@ -174,6 +180,9 @@ func (h *history) checkLeft(p *party) {
 func (h *history) checkPass(u *turn) {
 	for _, name := range u.changed {
 		h.never(allowed, u.spec.has("ask") && h.way != "small" && !slices.Contains(u.Allowed, name), "%s changed without BeforeChange", name)
+	}
+	for _, name := range u.deleted {
+		h.never(allowed, u.spec.has("drain") && h.way != "small" && !slices.Contains(u.Drained, name), "%s went without BeforeDelete", name)
 	}
 	if !h.undisturbed(u) || u.teardown() {
 		return

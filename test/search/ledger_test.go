@@ -70,6 +70,8 @@ type thing struct {
 	owed    map[string]string
 	// grows means that a StatefulSet was created or resized under GrowVolumes.
 	grows bool
+	// meetsNewRule means that admission began to rewrite after the workload's delete, when its successor had to come.
+	meetsNewRule bool
 }
 
 // write is one that the server has stored. before or after is nil if the object did not exist then.

@@ -33,8 +33,10 @@ type starter func(ctx context.Context, cfg *rest.Config, namespace string) (oper
 // call and outcome are plain data, as the operator may be another program.
 type call struct {
 	Parent *object
-	// Closed has BeforeChange say wait.
+	// Closed has BeforeChange and BeforeDelete say wait.
 	Closed bool
+	// Preview asks only what would be done.
+	Preview bool
 }
 
 type outcome struct {
@@ -42,8 +44,8 @@ type outcome struct {
 	Done bool
 	// Message is what the parent's condition says.
 	Message string
-	// Allowed names the objects for which BeforeChange said go.
-	Allowed []string
+	// Allowed and Drained name the objects for which BeforeChange and BeforeDelete said go.
+	Allowed, Drained []string
 	// Reported is all that the operator said about what it changed.
 	Reported string
 	// Partial means that only the first stage was rendered.
@@ -68,6 +70,9 @@ func startCache(ctx context.Context, c cluster.Cluster) error {
 	return nil
 }
 
+// namedPrefix begins the namespace of a history whose Kit has a named set.
+const namedPrefix = "named-"
+
 type kitOperator struct {
 	kit     *reconcilekit.Kit
 	options func(spec) reconcilekit.Options
@@ -80,7 +85,11 @@ func startKit(watched bool, options func(spec) reconcilekit.Options) starter {
 		if err != nil {
 			return nil, err
 		}
-		kit, err := reconcilekit.New(home, namespace, reconcilekit.Config{Namespaces: []string{namespace}})
+		config := reconcilekit.Config{Namespaces: []string{namespace}}
+		if strings.HasPrefix(namespace, namedPrefix) {
+			config.Set = "named"
+		}
+		kit, err := reconcilekit.New(home, namespace, config)
 		if err != nil || !watched {
 			return kitOperator{kit, options}, err
 		}
@@ -99,6 +108,9 @@ func (o kitOperator) reconcile(ctx context.Context, c call) (out outcome) {
 	if s.has("ask") {
 		opts.Apply.BeforeChange = beforeChange(s, c.Closed, &out)
 	}
+	if s.has("drain") {
+		opts.Prune.BeforeDelete = beforeDelete(c.Closed, &out)
+	}
 	note := func(res reconcilekit.Result, err error) (reconcilekit.Result, error) {
 		for _, entry := range res.Entries {
 			out.Reported += fmt.Sprintln(entry, entry.Diff)
@@ -108,6 +120,11 @@ func (o kitOperator) reconcile(ctx context.Context, c call) (out outcome) {
 	desired := s.renderAll(parent.GetNamespace(), parent.GetLabels())
 	first := slices.DeleteFunc(slices.Clone(desired), func(obj *object) bool { return s.wave(slotOf(obj.GetName())) > 0 })
 
+	if c.Preview {
+		_, errSync := o.kit.Preview(ctx, parent, asClientObjects(desired), opts)
+		_, errTeardown := o.kit.PreviewTeardown(ctx, parent, opts)
+		return outcome{Message: fmt.Sprint(errors.Join(errSync, errTeardown))}
+	}
 	var res reconcilekit.Result
 	var err error
 	if parent.GetDeletionTimestamp() != nil {
@@ -174,5 +191,15 @@ func beforeChange(s spec, closed bool, out *outcome) func(context.Context, repor
 		}
 		out.Allowed = append(out.Allowed, name)
 		return report.Status{Done: true}, nil
+	}
+}
+
+func beforeDelete(closed bool, out *outcome) func(context.Context, client.Object) (prune.Verdict, error) {
+	return func(_ context.Context, live client.Object) (prune.Verdict, error) {
+		if closed {
+			return prune.VerdictWait, nil
+		}
+		out.Drained = append(out.Drained, live.GetName())
+		return prune.VerdictDelete, nil
 	}
 }

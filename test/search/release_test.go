@@ -76,8 +76,12 @@ func startProgram(ctx context.Context, cfg *rest.Config, namespace, path string)
 	return program{json.NewEncoder(stdin), json.NewDecoder(stdout)}, nil
 }
 
-func (p program) reconcile(_ context.Context, c call) (out outcome) {
+func (p program) reconcile(ctx context.Context, c call) (out outcome) {
 	must(p.calls.Encode(c))
-	must(p.outcomes.Decode(&out))
+	err := p.outcomes.Decode(&out)
+	if ctx.Err() != nil {
+		return outcome{Message: "it was killed"}
+	}
+	must(err)
 	return out
 }

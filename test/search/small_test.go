@@ -2,6 +2,7 @@ package search
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/go-logr/logr/funcr"
@@ -47,6 +48,9 @@ func (o smallOperator) reconcile(ctx context.Context, c call) (out outcome) {
 	}, funcr.Options{}))
 	entries, err := o.sync(ctx, c.Parent.DeepCopy())
 	out.Done, out.Message = err == nil && entries.Done(), entries.Status().Message
+	if slices.ContainsFunc(entries, func(e report.Entry) bool { return e.Action == report.InUse }) {
+		out.Message += " kept while in use"
+	}
 	if err != nil {
 		out.Message = err.Error()
 	}

@@ -35,6 +35,12 @@ func (h *history) do(step string) {
 			h.pass(main, main.live, verb, count)
 		}
 		took = false // it counts only if the fault strikes
+	case "named": // it counts for the whole history
+	case "preview":
+		if took = main.live != nil && h.way != "small"; took {
+			h.recent.Insert(verb)
+			h.pass(main, main.live, verb, 0)
+		}
 	case "stale": // one pass with the parent as it was N versions ago
 		if took = len(main.copies) > count && h.way != "small"; took {
 			h.recent.Insert(verb)
@@ -61,11 +67,14 @@ func (h *history) do(step string) {
 		if took = h.way != "small" || arg != "list"; took { // a manager's cache would wait for ever
 			h.forbidden, h.lagging = arg+" "+words[2], true
 		}
-	case "close": // the window of BeforeChange
+	case "close": // the window of BeforeChange and BeforeDelete
 		h.closed = true
 	case "deny": // changes to a slot, with a reason
 		h.rules.denied, h.rules.reason = arg, metav1.StatusReason(words[2])
 	case "rewrite": // what is created, from now on
+		for _, t := range h.replaced {
+			t.meetsNewRule = t.meetsNewRule || !h.rules.rewrite
+		}
 		h.rules.rewrite = true
 	default:
 		took = h.byHand(verb, arg, words[2])

@@ -50,6 +50,8 @@ type Entry struct {
 	LacksIDLabel bool
 	// Traits tell which changes to it an apply alone may not make.
 	Traits inplace.Traits
+	// PutOffUnder is the hash of the options under which Result says that a replacement is put off.
+	PutOffUnder uint32
 
 	// Result is nil for an object that is simply ready.
 	Result *report.Entry

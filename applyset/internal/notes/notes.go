@@ -3,6 +3,7 @@ package notes
 
 import (
 	"context"
+	"hash/crc32"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -33,6 +34,8 @@ type Keeper struct {
 	Ready Ready
 	// Verify comes before Ready, for the members that it has.
 	Verify map[report.Ref]func(live *unstructured.Unstructured) error
+	// ReplacePolicy stands for the options under which a replacement is put off.
+	ReplacePolicy string
 }
 
 // readyFor returns all that judges one member.
@@ -62,6 +65,7 @@ func (k *Keeper) Known(m *members.Member, hasOnCreate bool) converge.Known {
 		// OnCreate left it missing, and has no say any more.
 		due := e.Version == "" && m.Ownership == decide.Member && !hasOnCreate
 		due = due || e.LacksIDLabel && k.Engine.IDLabel.Sent()
+		due = due || e.Result != nil && e.Result.PutOff != "" && e.PutOffUnder != k.replacePolicy()
 		known.Unchanged = m.Fresh && e.Final && !due && (e.RecheckAt.IsZero() || time.Now().Before(e.RecheckAt))
 	case m.Fresh && e.Member && m.Ownership == decide.Member && m.Form != nil:
 		known.DesiredChanged = true
@@ -148,10 +152,13 @@ func (k *Keeper) PutOff(m *members.Member, reported report.Entry) report.Entry {
 	if reported.Waiting {
 		result.Waiting, result.Message = true, reported.Message
 	}
-	e.Result, e.Writable = &result, false
+	e.Result, e.Writable, e.PutOffUnder = &result, false, k.replacePolicy()
 	k.Cache.Put(&m.State, &e)
 	return Result(m.Ref, &e)
 }
+
+// replacePolicy is short, as each member's entry has room for it.
+func (k *Keeper) replacePolicy() uint32 { return crc32.ChecksumIEEE([]byte(k.ReplacePolicy)) }
 
 // Readiness is Settled for an object that must not be taken for as desired later on. It caches nothing.
 func (k *Keeper) Readiness(ctx context.Context, ref report.Ref, live *unstructured.Unstructured) report.Entry {

@@ -96,6 +96,10 @@ func (c Collector) HandOver(ctx context.Context, set Lister, entries report.Entr
 	if !c.isHeld() || object.HasAnnotation(c.Parent, keys.Resize(c.Set)) || object.HasAnnotation(c.Parent, keys.Handover(c.Set)) {
 		return entries, nil
 	}
+	// A dropped member that is still in use gets no ownerRef, and may stay for long.
+	if slices.ContainsFunc(entries, func(e report.Entry) bool { return e.Action == report.InUse }) {
+		return entries, nil
+	}
 	members, err := set.Members(ctx)
 	if err != nil {
 		return entries, err
