@@ -66,8 +66,8 @@ func (p *pass) sync(ctx context.Context, desired []client.Object) (report.Entrie
 	}
 	// 4. Apply wave by wave, and prune.
 	entries, err := p.applyAndPrune(ctx, unprotected)
-	// 5. Leave the teardown to the garbage collector, once the members have the right ownerRefs.
-	if p.collector != nil && !errors.Is(err, report.ErrStale) {
+	// 5. Leave the teardown to the garbage collector, once the members of all stages have the right ownerRefs.
+	if p.collector != nil && !p.opts.Incomplete && !errors.Is(err, report.ErrStale) {
 		var errHandOver error
 		entries, errHandOver = p.collector.HandOver(ctx, p.set, entries)
 		err = cmp.Or(err, errHandOver)

@@ -103,7 +103,14 @@ func (s *Set) setUp(obj client.Object, ref report.Ref, kind schema.GroupVersionK
 			Seen:   &s.parent.Cache.SendsIDLabel,
 		},
 	}
-	s.notes = &notes.Keeper{Engine: s.engine, Marks: s.marks, Cache: s.parent.Cache, Ready: t.config.Ready, Verify: opts.Verify, ReplacePolicy: opts.ReplacePolicy}
+	s.notes = &notes.Keeper{
+		Engine:        s.engine,
+		Marks:         s.marks,
+		Cache:         s.parent.Cache,
+		Ready:         t.config.Ready,
+		Verify:        opts.Verify,
+		ReplacePolicy: opts.ReplacePolicy,
+	}
 }
 
 // read makes the other parts. The record comes first, as it says where to look.

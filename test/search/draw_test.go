@@ -228,7 +228,7 @@ func unmet(met sets.Set[pair]) (lines []string) {
 
 func TestEachPairOfFeaturesIsDrawn(t *testing.T) {
 	met := sets.New[pair]()
-	for seed := range uint64(1000) {
+	for seed := range uint64(3000) {
 		features := sets.New[string]()
 		for _, step := range draw(seed) {
 			features.Insert(featuresOf(step)...)

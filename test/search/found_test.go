@@ -80,3 +80,11 @@ func TestAMemberThatOldPodsUseHoldsNoSwitchToTheCollector(t *testing.T) {
 		"set rename=on collect=on",
 	)
 }
+
+func TestASwitchToTheCollectorHoldsNoLaterStage(t *testing.T) {
+	replay(t,
+		"set notes=a sealed=a sealed.wave=1 stages=on",
+		"settle",
+		"set collect=on",
+	)
+}

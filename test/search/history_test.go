@@ -208,6 +208,9 @@ func (h *history) pass(p *party, parent *object, fault string, countdown int) *t
 	if h.way == "release" && specOf(parent).has("copy") {
 		h.switchTo("kit") // the changelog says that such a render must change before a rollback
 	}
+	if h.way == "release" && specOf(parent)["recreate"] == "orphan" {
+		h.switchTo("kit") // it strands Pods, which no later release can tell from a stranger's
+	}
 	if h.operator == nil || h.life.Err() != nil {
 		h.start()
 	}

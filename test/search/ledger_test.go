@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -65,9 +66,9 @@ type thing struct {
 	// data is what the operator last gave an input.
 	data string
 	// newData means that a workload's inputs have changed since its template did. owed has the old data of those
-	// for which it has to restart.
-	newData bool
-	owed    map[string]string
+	// for which it has to restart, and had that of all.
+	newData   bool
+	owed, had map[string]string
 	// grows means that a StatefulSet was created or resized under GrowVolumes.
 	grows bool
 	// meetsNewRule means that admission began to rewrite after the workload's delete, when its successor had to come.
@@ -102,7 +103,7 @@ func newLedger() ledger {
 }
 
 func (l *ledger) add(obj *object, owner *party) *thing {
-	l.things[obj.GetName()] = &thing{live: obj, owner: owner, owed: map[string]string{}}
+	l.things[obj.GetName()] = &thing{live: obj, owner: owner, owed: map[string]string{}, had: map[string]string{}}
 	l.kinds.Insert(obj.GroupVersionKind())
 	if obj.GetKind() == "StatefulSet" {
 		l.kinds.Insert(kindOf["persistentvolumeclaims"])
@@ -201,7 +202,7 @@ func (h *history) wrote(w write) {
 		t = h.add(w.after, w.party)
 		t.grows = w.spec.has("grow")
 		if old := h.replaced[w.name]; old != nil {
-			t.newData, t.owed, t.grows, w.before = old.newData, old.owed, old.grows, old.live
+			t.newData, t.owed, t.had, t.grows, w.before = old.newData, old.owed, old.had, old.grows, old.live
 			t.mayStay = true // its ownerRef may be the next write
 		}
 		delete(h.replaced, w.name)
@@ -254,7 +255,7 @@ func (h *history) noteContent(w write, t *thing) {
 	h.wasReady[form] = h.wasReady[form] || valueOf(w.after) != broken && w.after.GetKind() != "Store"
 	if isWorkload(w.name) {
 		if w.before != nil && template(w.before).diff(template(w.after)) != "" {
-			t.newData, t.owed = false, map[string]string{}
+			t.newData, t.owed, t.had = false, map[string]string{}, map[string]string{}
 		}
 		if w.before == nil || content(w.before).under("spec.").without(sizePath).diff(content(w.after).under("spec.").without(sizePath)) != "" {
 			h.unsteady(w.name)
@@ -268,10 +269,10 @@ func (h *history) noteContent(w write, t *thing) {
 	}
 	t.data = now
 	for name, user := range h.users(w.name) {
-		user.newData = true
+		user.newData, user.had[w.name] = true, cmp.Or(user.had[w.name], old)
 		tracked := w.spec.has("restart") && w.spec.wants(h.ns, name) && user.standing == member && h.way != "release" && h.way != "small"
 		switch first, owes := user.owed[w.name]; {
-		case owes && first == now:
+		case owes && first == now, user.had[w.name] == now:
 			delete(user.owed, w.name)
 		case !owes && tracked && w.before != nil && dataOf(w.before) == old && user.owner == w.party:
 			user.owed[w.name] = old

@@ -73,7 +73,7 @@ func replay(t *testing.T, steps ...string) {
 }
 
 func TestRandomHistoriesKeepTheInvariants(t *testing.T) {
-	s := &search{ways: currentWays(), draw: draw, next: *firstSeed, met: sets.New[pair](), failed: map[uint64]result{}}
+	s := &search{ways: currentWays(), draw: draw, next: *firstSeed, met: sets.New[pair](), failed: map[uint64]result{}, logf: t.Logf}
 	duration := *searchFor
 	if duration == 0 && rig.Soak() {
 		duration = 20 * time.Minute
@@ -106,6 +106,7 @@ func TestRandomHistoriesKeepTheInvariants(t *testing.T) {
 type search struct {
 	ways map[string]starter
 	draw func(seed uint64) []string
+	logf func(format string, args ...any)
 
 	mu                       sync.Mutex
 	next                     uint64
@@ -135,6 +136,9 @@ func (s *search) run(ctx context.Context, more func(started int) bool) {
 				s.histories, s.steps, s.passes, s.met = s.histories+1, s.steps+r.steps, s.passes+r.passes, s.met.Union(r.met)
 				if r.failure != nil {
 					s.failed[seed] = r
+				}
+				if r.failure != nil && *failures > 1 { // the end of such a search may be far off
+					s.logf("Found, by seed %d: %s\n%s", seed, r.failure, strings.Join(r.log, "\n"))
 				}
 				if len(s.failed) >= *failures {
 					stop()

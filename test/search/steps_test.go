@@ -249,6 +249,9 @@ func (h *history) onParent(verb, arg string) bool {
 		h.deleteParent(main, metav1.DeletePropagationOrphan)
 		h.update(backup, func(live *object) { live.SetFinalizers(nil) })
 		main.orphaning = false
+		if !strings.Contains(fmt.Sprint(backup.GetAnnotations()), "receipts") {
+			clear(main.once) // with a new UID and without its annotations, it is a new parent
+		}
 		h.createCopy(main, backup, main.spec)
 	case clone.live == nil:
 		h.awaitCollector(clone)
