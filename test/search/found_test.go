@@ -88,3 +88,31 @@ func TestASwitchToTheCollectorHoldsNoLaterStage(t *testing.T) {
 		"set collect=on",
 	)
 }
+
+func TestANewImageWithNewDataMakesOneTemplateUnderOnDelete(t *testing.T) {
+	replay(t,
+		"set db=1 settings=a restart=on canary=OnDelete",
+		"settle",
+		"set db=2 settings=b",
+	)
+}
+
+func TestAWorkloadThatIsTakenBackWithANewImageAndNewDataRollsOnce(t *testing.T) {
+	replay(t,
+		"set web=1 settings=a restart=on keep=always",
+		"settle",
+		"set web=",
+		"settle",
+		"set web=2 settings=b",
+	)
+}
+
+func TestAnAdditionGoesInTheRolloutThatTurnsExactTemplatesOn(t *testing.T) {
+	replay(t,
+		"set web=1",
+		"settle",
+		"debug web",
+		"settle",
+		"set web=2 exact=on",
+	)
+}

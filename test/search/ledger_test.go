@@ -194,7 +194,7 @@ func (h *history) wrote(w write) {
 	case w.deletes():
 		t.mayGo = true
 		if w.orphan {
-			h.replaced[w.name] = t
+			h.replaced[w.name], t.meetsNewRule = t, h.way == "release" // that one does not ask admission first
 		} else {
 			h.unsteady(w.name)
 		}

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 )
 
@@ -124,6 +126,9 @@ func (h *history) obstructed(p *party, slot string, t *thing) bool {
 		return true
 	case slot == "password":
 		return content(t.live)["data.password"] == ""
+	case slot == "web":
+		// Kubernetes never ends a rollout during which a Deployment is scaled and gets the strategy Recreate.
+		return s.has("strategy") && h.runsTemplates(name) > 1
 	case slot == "store":
 		return locked(t.live) && valueOf(t.live) > s[slot]
 	case !needsReplacing(t.live, s):
@@ -136,6 +141,17 @@ func (h *history) obstructed(p *party, slot string, t *thing) bool {
 		return reselects || shrinks || smaller(s.size(), content(t.live)[sizePath]) || mayBeKept(t.live, s)
 	}
 	return !mayReplace(t.live, s, false) || s["recreate"] == "orphan" && (reselects || s.has("canary") || h.rules.rewrite)
+}
+
+// runsTemplates counts the Pod templates of which a Deployment has Pods.
+func (h *history) runsTemplates(name string) int {
+	hashes := sets.New[string]()
+	for _, pod := range h.pods {
+		if isPodOf(pod, name) {
+			hashes.Insert(pod.GetLabels()["pod-template-hash"])
+		}
+	}
+	return hashes.Len()
 }
 
 // isFree reports whether Adopt has to take an object. A copy of another set's marks may keep it from that.

@@ -44,6 +44,8 @@ type Entry struct {
 	Final bool
 	// Writable means that it is a member that is neither terminating nor paused, with no fields to take over.
 	Writable bool
+	// Exact means that it was judged with the option that removes what others add to a Pod template.
+	Exact bool
 	// OldPods means that it is a workload that can be ready with Pods of an earlier template, and has some.
 	OldPods bool
 	// LacksIDLabel means that it was judged against the desired object less the parent's ID label.

@@ -70,8 +70,10 @@ func (k *Keeper) Known(m *members.Member, hasOnCreate bool) converge.Known {
 	case m.Fresh && e.Member && m.Ownership == decide.Member && m.Form != nil:
 		known.DesiredChanged = true
 		known.NewDigest = e.Applied != m.Form.Digest || m.GVK.GroupKind() == object.Secret
+		mayHaveAdditions := k.Engine.ExactPodTemplates && !e.Exact
 		// If the parent's ID label is all that is new, a read shows that there is nothing to write.
-		known.BodyKnown = e.Final && e.Writable && k.needsNoRead(m.Form, e.Traits) && (known.NewDigest || !m.Form.LacksIDLabel)
+		known.BodyKnown = e.Final && e.Writable && !mayHaveAdditions && k.needsNoRead(m.Form, e.Traits) &&
+			(known.NewDigest || !m.Form.LacksIDLabel)
 	}
 	return known
 }
@@ -131,7 +133,7 @@ func (k *Keeper) Seen(m *members.Member, live *unstructured.Unstructured) {
 func (k *Keeper) Settled(ctx context.Context, m *members.Member, live *unstructured.Unstructured, serverDrift uint64) report.Entry {
 	e := k.Final(m, live)
 	e.ServerDrift, e.Writable = serverDrift, e.Member && k.Engine.Predictable(live)
-	e.Traits = inplace.TraitsOf(live.Object, m.GVK.GroupKind())
+	e.Traits, e.Exact = inplace.TraitsOf(live.Object, m.GVK.GroupKind()), k.Engine.ExactPodTemplates
 	Judge(ctx, k.readyFor(m.Ref), m.Ref, live, e)
 	// The time is never extended, as the server's clock may be far ahead of ours.
 	if old := m.Cached; old != nil && old.UID == e.UID && old.ProvisionalUntil != nil && e.ProvisionalUntil != nil {

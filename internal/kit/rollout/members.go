@@ -5,6 +5,7 @@ package rollout
 import (
 	"context"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -49,7 +50,16 @@ func (m Members) updatable(desired client.Object) (updatable, bool) {
 
 // live returns nil unless the object is a member that may be written to. It costs no
 // request while that stays as it is, unless uncached is set, as after a write behind the set's back.
-func (m Members) live(ctx context.Context, u updatable, uncached bool) (live *unstructured.Unstructured, err error) {
+func (m Members) live(ctx context.Context, u updatable, uncached bool) (*unstructured.Unstructured, error) {
+	live, err := m.liveOrReleased(ctx, u, uncached)
+	if live == nil || keys.SetOf(u.ref, live) != m.ID {
+		return nil, err
+	}
+	return live, nil
+}
+
+// liveOrReleased also returns an object that the set has released, and that its apply is going to take back.
+func (m Members) liveOrReleased(ctx context.Context, u updatable, uncached bool) (live *unstructured.Unstructured, err error) {
 	live = object.Named(u.ref, u.version)
 	if uncached {
 		err = m.Client.Get(ctx, client.ObjectKeyFromObject(live), live)
@@ -59,7 +69,9 @@ func (m Members) live(ctx context.Context, u updatable, uncached bool) (live *un
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
-	if keys.SetOf(u.ref, live) != m.ID || live.GetDeletionTimestamp() != nil || keys.IsPaused(live) {
+	marker, label := keys.ReadMarker(live), live.GetLabels()[keys.PartOf]
+	ours := marker.Set == m.ID && marker.Self == u.ref && (label == m.ID || label == "" && metav1.GetControllerOfNoCopy(live) == nil)
+	if !ours || live.GetDeletionTimestamp() != nil || keys.IsPaused(live) {
 		return nil, nil
 	}
 	return live, nil

@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/consent"
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
@@ -182,7 +184,7 @@ func (r *Restarts) Expect(ctx context.Context, obj client.Object) (report.Entry,
 }
 
 func (r *Restarts) expect(ctx context.Context, w updatable) (report.Entry, error) {
-	live, err := r.liveWorkload(ctx, w)
+	live, err := r.liveOrReleased(ctx, w, r.written.Has(w.ref))
 	if live == nil {
 		return report.Entry{}, err
 	}
@@ -199,7 +201,7 @@ func (r *Restarts) expect(ctx context.Context, w updatable) (report.Entry, error
 	if planned == nil {
 		return report.Entry{}, err
 	}
-	if err != nil || planned[0].RestartReason == "" {
+	if err != nil || !changesTemplate(planned[0]) {
 		return report.Entry{}, planned[0].Err // the apply may pass where its dry run has failed
 	}
 	if isLate {
@@ -209,13 +211,22 @@ func (r *Restarts) expect(ctx context.Context, w updatable) (report.Entry, error
 	if err != nil {
 		return report.Entry{}, nil
 	}
-	change := report.Change{Live: live, Desired: desired, Diff: planned[0].Diff, RestartReason: reasons(planned[0].RestartReason, why)}
+	change := report.Change{Live: live, Desired: desired, Diff: planned[0].Diff}
+	if planned[0].RestartReason != "" {
+		change.RestartReason = reasons(planned[0].RestartReason, why)
+	}
 	if wait, err := consent.Ask(ctx, r.BeforeChange, w.ref, change); err != nil {
 		return fail.Entry(w.ref, err), nil
 	} else if wait.Waiting {
 		return wait, nil
 	}
 	return report.Entry{}, r.restarter().Expect(ctx, live)
+}
+
+// changesTemplate is also true if no Pod restarts yet, as under OnDelete. A second new template would outdate those that do later.
+func changesTemplate(planned report.Entry) bool {
+	inTemplate := func(path string) bool { return strings.HasPrefix(path, "spec.template.") }
+	return planned.RestartReason != "" || slices.ContainsFunc(fields.DiffPaths(planned.Diff), inTemplate)
 }
 
 func (r *Restarts) restart(ctx context.Context, live *unstructured.Unstructured, entry report.Entry) (report.Entry, error) {
