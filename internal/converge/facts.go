@@ -68,10 +68,13 @@ func (t *task) addContentFacts(l *decide.Live) {
 	// A Secret's digest leaves out its values, so one that differs while we own it is mostly a change of ours.
 	isSecret, sameDigest := t.form.GVK.GroupKind() == object.Secret, t.form.isAppliedTo(live)
 	l.Applied = sameDigest && (!isSecret || !t.drift.Owned) || l.PutOff || t.form.isPartlyAppliedTo(live)
-	l.MayBeRewritten = sameDigest && t.drift.Owned && isSecret && !t.secretProbed
+	l.MayBeRewritten = (isSecret || !sameDigest) && t.drift.Owned && !t.rewritesProbed
 	t.rewritten = sameDigest && t.drift.Owned && (!isSecret || t.secretRewritten) && !l.PutOff
 	l.Rewritten = t.rewritten
 	l.Edited = t.rewritten && t.noPatch && !t.triedAsRewritten && t.compare(t.bodyAsRewritten(), live).Sum != 0
+	if t.admitted != nil && !t.triedAsRewritten {
+		l.Rewritten, l.Edited = true, true
+	}
 
 	l.NoPatch, l.Inconvertible = t.noPatch, t.inconvertible(t.rejection)
 	l.Lingers = !sameDigest && t.change(desired).Lingers()

@@ -58,8 +58,10 @@ type reading struct {
 	noPatch bool
 	// rewritten means that this form was applied, and a field that we own has another value.
 	rewritten bool
-	// secretProbed is set once a dry run has told whether that is so of a Secret, and secretRewritten is its answer.
-	secretProbed, secretRewritten bool
+	// rewritesProbed is set once a dry run has told whether that is so. For a Secret, secretRewritten is its answer.
+	rewritesProbed, secretRewritten bool
+	// admitted is what admission makes of a new form, if that has rewritten values which the live object has too.
+	admitted *unstructured.Unstructured
 	// triedAsRewritten is set once an apply has sent the rewritten fields as they are.
 	triedAsRewritten bool
 	// templateProbed is set once a dry run has told whether the Pod template changes, and templateChanges is its answer.
@@ -201,7 +203,7 @@ func (t *task) probe(ctx context.Context, about decide.Reason) error {
 	case decide.Leftovers:
 		return t.arrangeLeftovers(ctx)
 	}
-	return t.probeSecret(ctx)
+	return t.probeRewrites(ctx)
 }
 
 func (t *task) allowUpdate(ctx context.Context) error {

@@ -3,6 +3,7 @@ package fields
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -33,6 +34,14 @@ func DiffPaths(lines []string) []string {
 		paths[i], _, _ = strings.Cut(line, ": ")
 	}
 	return paths
+}
+
+// DiffTouches reports whether a [Diff] has a line for a field below path.
+func DiffTouches(lines []string, path string) bool {
+	return slices.ContainsFunc(lines, func(line string) bool {
+		_, changed, _ := strings.Cut(line, " ")
+		return strings.HasPrefix(changed, path+".")
+	})
 }
 
 func diffLine(d object.Difference, masked bool) string {

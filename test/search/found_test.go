@@ -116,3 +116,24 @@ func TestAnAdditionGoesInTheRolloutThatTurnsExactTemplatesOn(t *testing.T) {
 		"set web=2 exact=on",
 	)
 }
+
+func TestANewWaveIsNoReasonToRecreateWhatAWebhookRewrote(t *testing.T) {
+	for _, recreate := range []string{"recreate=", "recreate=on"} {
+		t.Run(recreate, func(t *testing.T) {
+			replay(t, "rewrite", "set sealed=a "+recreate, "settle", "set sealed.wave=1", "settle", "start kit", "settle", "set sealed=b")
+		})
+	}
+}
+
+func TestACachedWorkloadFromBeforeAChangeLetsNothingThatItUsesBePruned(t *testing.T) {
+	replay(t,
+		"start small",
+		"set web=1 settings=a",
+		"settle",
+		"silence",
+		"set rename=on nowait=on",
+		"pass",
+		"set rename= nowait=",
+		"pass",
+	)
+}

@@ -200,7 +200,7 @@ func (h *history) wrote(w write) {
 		}
 	case w.creates():
 		t = h.add(w.after, w.party)
-		t.grows = w.spec.has("grow")
+		t.grows, t.mayStay = w.spec.has("grow"), mayBeKept(w.after, w.spec)
 		if old := h.replaced[w.name]; old != nil {
 			t.newData, t.owed, t.had, t.grows, w.before = old.newData, old.owed, old.had, old.grows, old.live
 			t.mayStay = true // its ownerRef may be the next write

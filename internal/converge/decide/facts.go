@@ -105,9 +105,9 @@ type Live struct {
 	Lingers bool
 	// NoPatch means that dry runs have shown that no update will do.
 	NoPatch bool
-	// Rewritten means that this form was applied, and a field that we own has another value.
+	// Rewritten means that a field that we own has another value than this form, and that this is admission's work.
 	Rewritten bool
-	// MayBeRewritten means the same of a Secret, until a dry run has told a webhook's work from a new desired value.
+	// MayBeRewritten means the same of a Secret or a new form, until a dry run has told a webhook's work from a new desired value.
 	MayBeRewritten bool
 	// Edited means that it differs in more than what was rewritten, and that no Apply has yet tried to put that back.
 	Edited    bool

@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -225,8 +224,7 @@ func (r *Restarts) expect(ctx context.Context, w updatable) (report.Entry, error
 
 // changesTemplate is also true if no Pod restarts yet, as under OnDelete. A second new template would outdate those that do later.
 func changesTemplate(planned report.Entry) bool {
-	inTemplate := func(path string) bool { return strings.HasPrefix(path, "spec.template.") }
-	return planned.RestartReason != "" || slices.ContainsFunc(fields.DiffPaths(planned.Diff), inTemplate)
+	return planned.RestartReason != "" || fields.DiffTouches(planned.Diff, "spec.template")
 }
 
 func (r *Restarts) restart(ctx context.Context, live *unstructured.Unstructured, entry report.Entry) (report.Entry, error) {
