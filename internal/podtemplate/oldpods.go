@@ -27,10 +27,11 @@ func HasOldPods(gk schema.GroupKind, live map[string]any) bool {
 		return false
 	case number(live, "status", "observedGeneration") < number(live, "metadata", "generation"):
 		return true
-	case halted(live):
-		return outdated(live) // under OnDelete, currentRevision may never advance
+	case outdated(live):
+		return true // also if the template has gone back to the current revision
 	}
-	return at(live, "status", "currentRevision") != at(live, "status", "updateRevision")
+	// Under OnDelete, currentRevision may never advance.
+	return !halted(live) && at(live, "status", "currentRevision") != at(live, "status", "updateRevision")
 }
 
 // references has, for each kind that a Pod can need, the ends of the paths at which a Pod spec names one.

@@ -137,3 +137,15 @@ func TestACachedWorkloadFromBeforeAChangeLetsNothingThatItUsesBePruned(t *testin
 		"pass",
 	)
 }
+
+func TestWhatAPodOfAnAbandonedTemplateUsesStays(t *testing.T) {
+	replay(t,
+		"set db=1 settings=a",
+		"settle",
+		"set canary=OnDelete rename=on",
+		"settle",
+		"evict db",
+		"settle",
+		"set canary=partition rename=",
+	)
+}
