@@ -59,6 +59,9 @@ func (s *Set) refusalOf(ctx context.Context, workload *members.Member, selector 
 	if err := s.desired.Prepare(m); err != nil {
 		return err
 	}
-	_, err = s.engine.Run(ctx, s.request(m, decide.Due, true))
+	out, err := s.engine.Run(ctx, s.request(m, decide.Due, true))
+	if err == nil && out.Entry.PutOff != "" && podtemplate.Strands(m.Listed.Object, desired) {
+		return fail.Permanent(m.Ref, "its replacement is to leave its Pods running, and the new selector would not take them back")
+	}
 	return fail.On(m.Ref, err)
 }

@@ -149,3 +149,11 @@ func TestWhatAPodOfAnAbandonedTemplateUsesStays(t *testing.T) {
 		"set canary=partition rename=",
 	)
 }
+
+func TestAServiceKeepsItsSelectorBesideAResizeThatIsRefused(t *testing.T) {
+	replay(t,
+		"set db=1 service=on grow=on",
+		"settle",
+		"set selector=x size=2Gi",
+	)
+}

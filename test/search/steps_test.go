@@ -249,8 +249,8 @@ func (h *history) onParent(verb, arg string) bool {
 		h.deleteParent(main, metav1.DeletePropagationOrphan)
 		h.update(backup, func(live *object) { live.SetFinalizers(nil) })
 		main.orphaning = false
-		if !strings.Contains(fmt.Sprint(backup.GetAnnotations()), "receipts") {
-			clear(main.once) // with a new UID and without its annotations, it is a new parent
+		if len(backup.GetAnnotations()) == 0 {
+			h.outlive(main) // with a new UID and without its record, it is a new parent
 		}
 		h.createCopy(main, backup, main.spec)
 	case clone.live == nil:
