@@ -42,6 +42,8 @@ type party struct {
 	spec, earlier spec
 	// orphaning means that it was deleted with the orphan policy, and erased that it lost its metadata at some time.
 	orphaning, erased bool
+	// restored means that it has had another UID at some time, under the Kit.
+	restored bool
 	// once has the values for which the Job has run and the password was made.
 	once map[string]string
 }

@@ -234,6 +234,9 @@ func (h *history) onParent(verb, arg string) bool {
 		return h.deleteParent(main, metav1.DeletionPropagation(arg))
 	case verb == "replace": // as kubectl replace does
 		h.loosen(main)
+		if main.restored && !strings.Contains(fmt.Sprint(rig.Field(main.live, "metadata.managedFields")), string(main.live.GetUID())) {
+			h.outlive(main) // as below, in the other order
+		}
 		main.erased = true
 		delete(main.once, "password")
 		main.see(h.update(main.live, func(live *object) {
@@ -248,7 +251,7 @@ func (h *history) onParent(verb, arg string) bool {
 		h.loosen(main)
 		h.deleteParent(main, metav1.DeletePropagationOrphan)
 		h.update(backup, func(live *object) { live.SetFinalizers(nil) })
-		main.orphaning = false
+		main.orphaning, main.restored = false, h.way != "small"
 		if len(backup.GetAnnotations()) == 0 {
 			h.outlive(main) // with a new UID and without its record, it is a new parent
 		}

@@ -122,6 +122,8 @@ func (h *history) obstructed(p *party, slot string, t *thing) bool {
 		return true
 	case t == nil:
 		return slot == "password"
+	case isWorkload(name) && s.has("restart") && h.lacksLaterInput(s, t.live):
+		return true
 	case t.owner != p && !(s.has("adopt") && h.isFree(t)), t.standing == unsure && !s.has("adopt") && t.live.GetLabels()[partOfLabel] == "":
 		return true
 	case slot == "password":
@@ -141,6 +143,13 @@ func (h *history) obstructed(p *party, slot string, t *thing) bool {
 		return reselects || shrinks || smaller(s.size(), content(t.live)[sizePath]) || mayBeKept(t.live, s)
 	}
 	return !mayReplace(t.live, s, false) || s["recreate"] == "orphan" && (reselects || s.has("canary") || h.rules.rewrite)
+}
+
+// lacksLaterInput reports whether a workload's new Pods need something that is missing, and that waits for the workload's wave.
+func (h *history) lacksLaterInput(s spec, workload *object) bool {
+	return slices.ContainsFunc(inputsOf(workload), func(name string) bool {
+		return h.things[name] == nil && s.wave(slotOf(name)) > s.wave(slotOf(workload.GetName()))
+	})
 }
 
 // runsTemplates counts the Pod templates of which a Deployment has Pods.
