@@ -7,7 +7,7 @@ func init() {
 		mutant{"the gate spares what old Pods may need", "prune/pods.go",
 			`if p.Teardown || p.replacing ||`, `if true ||`, "./test/workloads PruneAloneAndAPreview"},
 		mutant{"under OnDelete the counts tell of old Pods", "internal/podtemplate/oldpods.go",
-			`case halted(live):`, `case false:`, "./test/workloads WhatOldPodsMayNeedStays/(OnDelete|a_Daemon)"},
+			`case outdated(live):`, `case false:`, "./test/workloads WhatOldPodsMayNeedStays/(OnDelete|a_Daemon)"},
 		mutant{"a new custom resource holds later waves", "waves/forward.go",
 			`entry.Provisional > 0 && w.plan.continuesAfter(n, wave)`, `false`, "UntilItHasAStatus"},
 		mutant{"a new custom resource holds the prune", "applyset/pass.go",

@@ -26,7 +26,7 @@ import (
 
 var (
 	search = flag.Duration("search", 0, "search this long for each mutant, and run no other test")
-	seed   = flag.Uint64("seed", 0, "the first seed of each search")
+	seed   = flag.Uint64("seed", 0, "the first seed of the first search; each next one begins 1,000 later")
 )
 
 // mutant replaces the one occurrence of a text in a file.
@@ -66,9 +66,9 @@ func run() (err error) {
 	if *search > 0 {
 		runs.SetLimit(1) // a search takes all cores
 	}
-	for _, m := range chosen {
+	for i, m := range chosen {
 		runs.Go(func() error {
-			if finding, err := m.try(builds[m.rule]); err != nil {
+			if finding, err := m.try(builds[m.rule], *seed+1000*uint64(i)); err != nil {
 				fmt.Printf("MISSED  %s: %v\n", m.rule, err)
 			} else {
 				caught.Add(1)
@@ -93,8 +93,8 @@ var (
 )
 
 // try returns what has failed, so that a reader can tell that it was this mutant.
-func (m mutant) try(b *build) (finding string, err error) {
-	pkg, args := m.testArgs()
+func (m mutant) try(b *build, firstSeed uint64) (finding string, err error) {
+	pkg, args := m.testArgs(firstSeed)
 	binary, err := b.binary(pkg)
 	if err != nil {
 		return "", err
@@ -116,10 +116,10 @@ func (m mutant) try(b *build) (finding string, err error) {
 	return string(bytes.Join(searchSummary.FindAll(out, -1), nil)), nil
 }
 
-func (m mutant) testArgs() (pkg string, args []string) {
+func (m mutant) testArgs(firstSeed uint64) (pkg string, args []string) {
 	if *search > 0 {
 		return "./test/search", []string{"-test.run", "RandomHistories",
-			"-search.for", search.String(), "-search.seed", fmt.Sprint(*seed), "-search.shrink=0", "-search.release=false"}
+			"-search.for", search.String(), "-search.seed", fmt.Sprint(firstSeed), "-search.shrink=0", "-search.release=false"}
 	}
 	pkg, pattern, ok := strings.Cut(m.test, " ")
 	if !ok {

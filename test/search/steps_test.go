@@ -253,7 +253,8 @@ func (h *history) onParent(verb, arg string) bool {
 		h.update(backup, func(live *object) { live.SetFinalizers(nil) })
 		main.orphaning, main.restored = false, h.way != "small"
 		if len(backup.GetAnnotations()) == 0 {
-			h.outlive(main) // with a new UID and without its record, it is a new parent
+			h.outlive(main)    // with a new UID and without its record, it is a new parent
+			main.erased = true // though its members may make it doubt that
 		}
 		h.createCopy(main, backup, main.spec)
 	case clone.live == nil:
