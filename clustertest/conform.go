@@ -140,6 +140,10 @@ func (e Exception) covers(check Check, d state.Difference) bool {
 // garbage collector is done. Delayed requeues are then run early, and workloads
 // are marked ready as by [Cluster.MarkReady]. StatefulSets get Pods and claims.
 //
+// A status refuses a spec with a condition such as Ready=False or Degraded=True, or with a
+// word such as "failed" or "invalid". Events and Leases are not compared. An error that lasts
+// only because the test's cluster lacks something counts as endless: ignore it by its Problem.
+//
 // Each run has a namespace of its own, and does not see into the others from
 // [Cluster.Namespace]. Runs overlap, unless they write outside their namespace.
 // The usual mistake is to leave another copy of the controller running on the

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// The package comment and docs/manifests.md state these numbers.
+// The package comment states these numbers.
 const (
 	maxBytes       = 64 << 20
 	maxDocuments   = 100_000
