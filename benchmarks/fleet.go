@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/metrics"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -20,7 +21,9 @@ const (
 	plainLoop = "createorupdate"
 	// smallLoop is the plain loop with apply.Object in place of CreateOrUpdate.
 	smallLoop = "apply"
-	drift     = "drift"
+	// renderOnly reads each parent and renders it. It is the floor for the others.
+	renderOnly = "render"
+	drift      = "drift"
 	// drifted is how many parents have a member edited while the operator is down.
 	drifted     = 10
 	kindsInUse  = 5
@@ -28,6 +31,8 @@ const (
 )
 
 var (
+	fleetContenders = []string{library, smallLoop, plainLoop, renderOnly}
+
 	fleetSteps = []string{first, idle, restart, drift}
 	fleetKinds = []schema.GroupVersionKind{configMapKind, secretKind, deploymentKind,
 		corev1.SchemeGroupVersion.WithKind("ServiceAccount"), corev1.SchemeGroupVersion.WithKind("Service")}
@@ -97,10 +102,22 @@ func (f fleet) render(parent client.Object) []client.Object {
 	return objs
 }
 
-func (b *bench) compareFleets(ctx context.Context) error {
-	for _, f := range b.fleets() {
-		for _, who := range []string{library, smallLoop, plainLoop} {
-			if err := b.runFleet(ctx, f, who, b.runs); err != nil {
+func (b *bench) compareInOneNamespace(ctx context.Context) error {
+	return b.compareFleet(ctx, b.fleets()[0])
+}
+
+func (b *bench) compareInManyNamespaces(ctx context.Context) error {
+	return b.compareFleet(ctx, b.fleets()[1])
+}
+
+// compareFleet has the contenders take turns, so that a slow spell of the machine is shared among them.
+func (b *bench) compareFleet(ctx context.Context, f fleet) error {
+	for range b.runs {
+		for _, who := range fleetContenders {
+			if !slices.Contains(b.contenders, who) {
+				continue
+			}
+			if err := b.runFleet(ctx, f, who); err != nil {
 				return err
 			}
 		}
@@ -109,14 +126,14 @@ func (b *bench) compareFleets(ctx context.Context) error {
 }
 
 func (b *bench) scaleFleet(ctx context.Context) error {
-	return b.runFleet(ctx, b.bigFleet(), library, 1)
+	return b.runFleet(ctx, b.bigFleet(), library)
 }
 
 // scaleMemberSize has all members share one value, so that the desired objects weigh nothing.
 func (b *bench) scaleMemberSize(ctx context.Context) error {
 	f := largeMembers()
 	f.payload = filler("large", largeMember)
-	return b.runFleet(ctx, f, library, 1)
+	return b.runFleet(ctx, f, library)
 }
 
 // fleetTrial is one contender on a control plane of its own.
@@ -132,8 +149,11 @@ type fleetTrial struct {
 	seen map[types.UID]string
 }
 
+// fleetRounds is how often a trial takes the steps that follow the first apply.
+const fleetRounds = 2
+
 // runFleet rolls out once, and takes the other steps several times.
-func (b *bench) runFleet(ctx context.Context, f fleet, who string, runs int) error {
+func (b *bench) runFleet(ctx context.Context, f fleet, who string) error {
 	return b.onNewPlane(ctx, func(p *plane) (err error) {
 		b.progress("%s, %d members each: %s", f.title(), f.members, who)
 		t := &fleetTrial{bench: b, fleet: f, who: who, plane: p}
@@ -142,9 +162,9 @@ func (b *bench) runFleet(ctx context.Context, f fleet, who string, runs int) err
 			err = errors.Join(b.warmPlane(ctx, p), t.createParents(ctx))
 		}
 		if err == nil {
-			err = t.start(ctx, first, f.parents*f.members)
+			err = t.start(ctx, first, t.members())
 		}
-		for range runs {
+		for range fleetRounds {
 			for _, step := range []action{t.resync, t.restart, t.drift} {
 				if err == nil {
 					err = step(ctx)
@@ -153,6 +173,14 @@ func (b *bench) runFleet(ctx context.Context, f fleet, who string, runs int) err
 		}
 		return err
 	})
+}
+
+// members is how many the contender makes.
+func (t *fleetTrial) members() int {
+	if t.who == renderOnly {
+		return 0
+	}
+	return t.fleet.parents * t.fleet.members
 }
 
 func (t *fleetTrial) createParents(ctx context.Context) error {
@@ -221,7 +249,7 @@ func (t *fleetTrial) resync(ctx context.Context) error {
 
 // drift is a restart after hand edits, spread over the fleet.
 func (t *fleetTrial) drift(ctx context.Context) error {
-	if t.fleet.parents < drifted {
+	if t.fleet.parents < drifted || t.who == renderOnly {
 		return nil
 	}
 	var edited []*corev1.ConfigMap
@@ -260,7 +288,7 @@ func (t *fleetTrial) accept(ctx context.Context, step string, s sample, changes 
 			}
 		}
 	}
-	err := errors.Join(expectCount("members", len(now), t.fleet.parents*t.fleet.members), expectCount("members changed", changed, changes))
+	err := errors.Join(expectCount("members", len(now), t.members()), expectCount("members changed", changed, changes))
 	if err != nil {
 		return fmt.Errorf("%s, step %s: %w", t.who, step, err)
 	}

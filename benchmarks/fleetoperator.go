@@ -49,15 +49,9 @@ func startFleetOperator(ctx context.Context, who string, f fleet, l *link) (*fle
 	}
 	c := mgr.GetClient()
 	b := builder.ControllerManagedBy(mgr).For(&coordinationv1.Lease{})
-	pass := func(ctx context.Context, parent client.Object) (bool, reconcile.Result, error) {
-		return createOrUpdate(ctx, c, parent, f.render(parent))
-	}
-	if who == smallLoop {
-		pass = func(ctx context.Context, parent client.Object) (bool, reconcile.Result, error) {
-			return true, reconcile.Result{}, applyEach(ctx, c, parent, f.render(parent))
-		}
-	}
-	if who == library {
+	var pass func(context.Context, client.Object) (finished bool, _ reconcile.Result, _ error)
+	switch who {
+	case library:
 		k, err := reconcilekit.New(mgr, "bench", reconcilekit.Config{Concurrency: concurrency})
 		if err != nil {
 			return nil, err
@@ -69,9 +63,20 @@ func startFleetOperator(ctx context.Context, who string, f fleet, l *link) (*fle
 			res, err := k.Sync(ctx, parent, f.render(parent), opts)
 			return res.Done(), res.Requeue(), err
 		}
-	} else {
-		b = b.Owns(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).Owns(&corev1.ServiceAccount{}).
-			Owns(&corev1.Service{}).Owns(&appsv1.Deployment{})
+	case smallLoop:
+		b = ownsMembers(b)
+		pass = func(ctx context.Context, parent client.Object) (bool, reconcile.Result, error) {
+			return true, reconcile.Result{}, applyEach(ctx, c, parent, f.render(parent))
+		}
+	case plainLoop:
+		b = ownsMembers(b)
+		pass = func(ctx context.Context, parent client.Object) (bool, reconcile.Result, error) {
+			return createOrUpdate(ctx, c, parent, f.render(parent))
+		}
+	case renderOnly:
+		pass = func(_ context.Context, parent client.Object) (bool, reconcile.Result, error) {
+			return len(f.render(parent)) > 0, reconcile.Result{}, nil
+		}
 	}
 
 	o := &fleetOperator{link: l, exited: make(chan error, 1)}
@@ -96,6 +101,11 @@ func startFleetOperator(ctx context.Context, who string, f fleet, l *link) (*fle
 	ctx, o.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	go func() { o.exited <- mgr.Start(ctx) }()
 	return o, nil
+}
+
+func ownsMembers(b *builder.Builder) *builder.Builder {
+	return b.Owns(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).Owns(&corev1.ServiceAccount{}).
+		Owns(&corev1.Service{}).Owns(&appsv1.Deployment{})
 }
 
 func applyEach(ctx context.Context, c client.Client, parent client.Object, desired []client.Object) error {

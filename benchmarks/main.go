@@ -29,7 +29,8 @@ var parts = []struct {
 	name string
 	run  func(*bench, context.Context) error
 }{
-	{"fleet", (*bench).compareFleets},
+	{"fleet", (*bench).compareInOneNamespace},
+	{"namespaces", (*bench).compareInManyNamespaces},
 	{"peers", (*bench).comparePeers},
 	{"members", (*bench).scaleMembers},
 	{"parents", (*bench).scaleFleet},

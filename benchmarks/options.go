@@ -30,10 +30,12 @@ func parseOptions(args []string) (options, error) {
 	for _, c := range contenders {
 		o.contenders = append(o.contenders, c.name)
 	}
+	o.contenders = append(o.contenders, smallLoop, renderOnly)
+	allContenders := len(o.contenders)
 
 	flags := flag.NewFlagSet("benchmarks", flag.ExitOnError)
 	subset(flags, &o.parts, "parts", "parts to run")
-	subset(flags, &o.contenders, "contenders", "contenders in the peers part")
+	subset(flags, &o.contenders, "contenders", "contenders")
 	subset(flags, &o.steps, "steps", "steps in the peers part, where first always runs")
 	flags.Func("delays", "`list` of delays to add to each request in the peers part (default 0,5ms)", func(list string) error {
 		o.delays = nil
@@ -72,7 +74,7 @@ func parseOptions(args []string) (options, error) {
 		return o, errors.New("-propagation must be Background or Foreground")
 	case o.write == "":
 		return o, nil
-	case len(o.parts) < len(parts) || len(o.contenders) < len(contenders) || len(o.steps) < len(steps) || o.profileDir != "":
+	case len(o.parts) < len(parts) || len(o.contenders) < allContenders || len(o.steps) < len(steps) || o.profileDir != "":
 		return o, errors.New("-write needs every part, contender and step, and no profile, so that all figures come from one run")
 	}
 	_, err := os.Stat(o.write)

@@ -61,21 +61,27 @@ func (b *bench) timeCell(k key) string {
 func (b *bench) fleetTables() string {
 	var tables []string
 	for _, f := range b.fleets() {
-		if len(b.samples[f.key(plainLoop, drift)]) == 0 {
+		if len(b.samples[f.key(library, restart)]) == 0 {
 			continue
 		}
 		var rows [][]string
-		add := func(title string, cell func(who string) string) {
-			rows = append(rows, []string{title, cell(library), cell(smallLoop), cell(plainLoop)})
+		add := func(title, step string, cell func(key) string) {
+			row := []string{title}
+			for _, who := range fleetContenders {
+				text := missing
+				if k := f.key(who, step); len(b.samples[k]) > 0 {
+					text = cell(k)
+				}
+				row = append(row, text)
+			}
+			rows = append(rows, row)
 		}
 		for _, step := range fleetSteps {
-			add(stepTitles[step], func(who string) string {
-				return b.timeCell(f.key(who, step)) + ", " + count(b.median(f.key(who, step), requests)) + " requests"
-			})
+			add(stepTitles[step], step, func(k key) string { return b.timeCell(k) + ", " + count(b.median(k, requests)) + " requests" })
 		}
-		add("Heap per member", func(who string) string { return bytesize(b.median(f.key(who, restart), retained)) })
-		add("Peak heap in a restart", func(who string) string { return bytesize(b.median(f.key(who, restart), resident)) })
-		tables = append(tables, markdown([]string{f.title(), "A Kit", "apply.Object", "CreateOrUpdate"}, rows))
+		add("Heap per member", restart, func(k key) string { return bytesize(b.median(k, retained)) })
+		add("Peak heap in a restart", restart, func(k key) string { return bytesize(b.median(k, resident)) })
+		tables = append(tables, markdown([]string{f.title(), "A Kit", "apply.Object", "CreateOrUpdate", "Render only"}, rows))
 	}
 	return strings.Join(tables, "\n")
 }
