@@ -102,5 +102,6 @@ func TestAnImmutableChangeIsRecognizedInAFewDryRuns(t *testing.T) {
 	c.Recorder.Reset()
 	_, err := c.Sync(rig.Set(rig.Set(rolling, "spec.selector.matchLabels.app", "new"), "spec.template.metadata.labels.app", "new"))
 	rig.WantError(t, err, "spec.selector", "field is immutable", "reconcilekit.io/recreate")
-	wantSent(c, "apply 422, patch? 422, patch? 422, create? 409")
+	// The dry run under another name shows that no webhook would give a replacement the live selector.
+	wantSent(c, "apply 422, patch? 422, patch? 422, apply? 201, create? 409")
 }

@@ -180,11 +180,15 @@ func TestTheFinalizerGoesOnlyWhenEveryMemberHasItsOwnerRef(t *testing.T) {
 	c.Patch(dropped, `metadata: {ownerReferences: [{apiVersion: test.reconcilekit.io/v1, kind: App, name: parent, uid: earlier}, {apiVersion: v1, kind: ConfigMap, name: kept, uid: %s}]}`, c.Get(kept).GetUID())
 
 	c.Options.Collect, c.Options.Incomplete = true, true
-	res := c.Until(c.Syncing(stays, frozen, kept), owned(c, true, stays, frozen))
-	rig.WantText(t, res.Condition().Message, "dropped", "finalizer")
+	c.Until(c.Syncing(stays, frozen, kept), owned(c, true, stays, frozen))
 	wantHeld(t, c, true)
 
 	c.Options.Incomplete = false
+	unready := rig.Deployment("unready")
+	res := c.Until(c.Syncing(stays, frozen, kept, unready), owned(c, true, unready))
+	rig.WantText(t, res.Condition().Message, "dropped")
+	wantHeld(t, c, true)
+
 	c.Inject(refuse("delete", "secrets"))
 	_, _ = c.Fails(c.Syncing(stays, frozen, kept))
 	wantHeld(t, c, true)
