@@ -3,6 +3,8 @@ package main
 // These rules are about two features that meet.
 func init() {
 	mutants = append(mutants,
+		mutant{"the record is narrowed before a Role that the operator may need goes", "applyset/internal/inventory/pruner.go",
+			`return !hasRoles || !mayNeedRoles`, `return true`, "RoleCostsATeardownNothing"},
 		mutant{"an incomplete pass ends no streak", "applyset/internal/cache/streak.go",
 			`return r.Incomplete`, `return false`, "FightInEitherStage/second"},
 		mutant{"a later stage is no new render", "applyset/internal/cache/streak.go",

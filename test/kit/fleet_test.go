@@ -136,6 +136,27 @@ func TestASmallParentsBudgets(t *testing.T) {
 	c.Want(rig.Gone, small("first")...)
 }
 
+// A Role may be what lets a confined operator list the others, so there the record has to drop them before it goes.
+func TestARoleCostsATeardownNothingUnlessTheOperatorMayNeedIt(t *testing.T) {
+	for name, want := range map[string]int{"in all namespaces": 1, "confined": 3} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t, noWait, func(c *kitrig.Case) {
+				if name == "confined" {
+					c.Config.Namespaces = []string{c.NS}
+				}
+			})
+			c.Options.Prune.Propagation = metav1.DeletePropagationBackground
+			desired := small("web")
+			desired[0] = rig.YAML(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: web}}`)
+			c.Converge(desired...)
+			current(t, c, desired...)
+			c.Finish()
+			wantTally(t, c, tally{"get parent": 1, "delete": 5, "list": 5, "patch parent": want})
+			c.Want(rig.Gone, desired...)
+		})
+	}
+}
+
 func TestMembersInManyNamespacesShareOneList(t *testing.T) {
 	c := kitrig.New(t)
 	var desired []*rig.Object

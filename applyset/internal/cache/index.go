@@ -17,6 +17,9 @@ type WatchID uint32
 
 // Index is what one watch has shown, beginning with a consistent list.
 type Index struct {
+	// AllNamespaces means that the operator may list the kind everywhere. Set it before the index is shared.
+	AllNamespaces bool
+
 	id WatchID
 	// manager is the value of the label by which the watch selects members.
 	manager string

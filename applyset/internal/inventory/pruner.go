@@ -157,13 +157,17 @@ func (r *Pruner) narrowsAtTheEnd() bool {
 	if r.delete == nil || r.parent.Object.GetDeletionTimestamp() == nil || len(r.parent.Object.GetFinalizers()) != 1 {
 		return false
 	}
+	hasRoles, mayNeedRoles := false, false
 	for pair, g := range r.view.Groups {
-		servesOthers := pair.Kind.Group == rbacv1.GroupName || pair.Kind == object.Namespace || pair.Kind == object.APIService
+		isRBAC := pair.Kind.Group == rbacv1.GroupName
+		servesOthers := isRBAC && pair.Namespace == "" || pair.Kind == object.Namespace || pair.Kind == object.APIService
 		if g.Index == nil || !object.IsBuiltIn(pair.Kind.Group) || servesOthers {
 			return false
 		}
+		// No Role or RoleBinding can be what permits a list in all namespaces.
+		hasRoles, mayNeedRoles = hasRoles || isRBAC, mayNeedRoles || !g.Index.AllNamespaces
 	}
-	return true
+	return !hasRoles || !mayNeedRoles
 }
 
 func (r *Pruner) relist(ctx context.Context, pairs []record.Pair) error {

@@ -47,6 +47,7 @@ type watcher struct {
 // start needs p to be locked.
 func start(ctx context.Context, p *Pool, k key, apiVersion string, id cache.WatchID) *watcher {
 	w := &watcher{pool: p, key: k, apiVersion: apiVersion, index: cache.NewIndex(id, p.Manager)}
+	w.index.AllNamespaces = k.namespace == ""
 	w.askers = map[types.NamespacedName][]string{}
 	w.loop = stream.Loop{Limits: p.Limits, List: w.list, Watch: w.open, Event: w.note, Behind: w.index.Behind}.Start(ctx, w.ended)
 	return w
