@@ -32,6 +32,7 @@ const (
 
 var (
 	fleetContenders = []string{library, smallLoop, plainLoop, renderOnly}
+	fleetTitles     = map[string]string{library: "A Kit", smallLoop: "apply.Object", plainLoop: "CreateOrUpdate", renderOnly: "Render only"}
 
 	fleetSteps = []string{first, idle, restart, drift}
 	fleetKinds = []schema.GroupVersionKind{configMapKind, secretKind, deploymentKind,
@@ -202,18 +203,37 @@ func (t *fleetTrial) createParents(ctx context.Context) error {
 
 // start times a new process until each parent has had a pass that finished its work.
 func (t *fleetTrial) start(ctx context.Context, step string, changes int) error {
+	serverBefore, err := t.plane.serverSeconds(ctx)
+	if err != nil {
+		return err
+	}
 	before := liveHeap()
 	peak := watchHeap()
+	var own float64
 	s, err := t.measure(ctx, t.fleet.key(t.who, step), t.link, 1, func(ctx context.Context) (err error) {
+		began, err := ownSeconds()
+		if err != nil {
+			return err
+		}
 		if t.operator, err = startFleetOperator(ctx, t.who, t.fleet, t.link); err != nil {
 			return err
 		}
-		return t.operator.await(ctx)
+		if err := t.operator.await(ctx); err != nil {
+			return err
+		}
+		ended, err := ownSeconds()
+		own = ended - began
+		return err
 	}, func(ctx context.Context) error { return t.operator.settle(ctx) })
 	s.resident = peak() - before
 	if err != nil {
 		return err
 	}
+	serverAfter, err := t.plane.serverSeconds(ctx)
+	if err != nil {
+		return err
+	}
+	s.ownCPU, s.serverCPU = own, serverAfter-serverBefore
 	s.retained = (liveHeap() - before) / float64(t.fleet.parents*t.fleet.members)
 	s.watches, s.goroutines = float64(t.link.openWatches.Load()), goroutines()
 	return t.accept(ctx, step, s, changes)

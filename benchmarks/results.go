@@ -20,6 +20,8 @@ type sample struct {
 	retained, watches, goroutines float64
 	// resident is the peak of a contender in another process, or of the heap as a fleet starts.
 	resident float64
+	// ownCPU and serverCPU are the processor seconds of this process and of kube-apiserver, as a fleet starts.
+	ownCPU, serverCPU float64
 }
 
 type field func(sample) float64
@@ -30,6 +32,8 @@ func writes(s sample) float64         { return s.writes }
 func allocated(s sample) float64      { return s.allocated }
 func retained(s sample) float64       { return s.retained }
 func resident(s sample) float64       { return s.resident }
+func ownCPU(s sample) float64         { return s.ownCPU }
+func serverCPU(s sample) float64      { return s.serverCPU }
 func watchCount(s sample) float64     { return s.watches }
 func goroutineCount(s sample) float64 { return s.goroutines }
 

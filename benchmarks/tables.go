@@ -16,6 +16,7 @@ func (b *bench) sections() []section {
 	return []section{
 		{"machine", b.machine()},
 		{"fleet", b.fleetTables()},
+		{"cpu", b.cpuTable()},
 		{"times", b.timeTables()},
 		{"requests", b.requestTable()},
 		{"memory", b.memoryTable()},
@@ -81,9 +82,30 @@ func (b *bench) fleetTables() string {
 		}
 		add("Heap per member", restart, func(k key) string { return bytesize(b.median(k, retained)) })
 		add("Peak heap in a restart", restart, func(k key) string { return bytesize(b.median(k, resident)) })
-		tables = append(tables, markdown([]string{f.title(), "A Kit", "apply.Object", "CreateOrUpdate", "Render only"}, rows))
+		header := []string{f.title()}
+		for _, who := range fleetContenders {
+			header = append(header, fleetTitles[who])
+		}
+		tables = append(tables, markdown(header, rows))
 	}
 	return strings.Join(tables, "\n")
+}
+
+// cpuTable says where the time of a fleet's start goes.
+func (b *bench) cpuTable() string {
+	f := b.fleets()[0]
+	var rows [][]string
+	for _, who := range fleetContenders {
+		if len(b.samples[f.key(who, restart)]) == 0 {
+			continue
+		}
+		row := []string{fleetTitles[who]}
+		for _, step := range []string{first, restart} {
+			row = append(row, duration(b.median(f.key(who, step), ownCPU)), duration(b.median(f.key(who, step), serverCPU)))
+		}
+		rows = append(rows, row)
+	}
+	return markdown([]string{"Processor time", "First apply: operator", "API server", "Restart: operator", "API server"}, rows)
 }
 
 func (b *bench) growthTable() string {

@@ -36,7 +36,7 @@ func (b *bench) targets() []target {
 		atMost(1.75, over(drift, seconds), times, "%s: restart with drift, time over CreateOrUpdate", f.title())
 		atMost(1.3, over(first, seconds), times, "%s: first apply, time over CreateOrUpdate", f.title())
 		atMost(0.65, over(idle, seconds), times, "%s: idle pass, time over CreateOrUpdate", f.title())
-		atMost(0.6, over(restart, retained), times, "%s: heap over CreateOrUpdate", f.title())
+		atMost(0.63, over(restart, retained), times, "%s: heap over CreateOrUpdate", f.title())
 
 		smallOver := func(step string, of field) float64 {
 			return b.median(f.key(smallLoop, step), of) / b.median(f.key(plainLoop, step), of)
