@@ -6,19 +6,21 @@ import (
 	"sync/atomic"
 )
 
-// Each returns when do has run on all items. The caller takes part, so work that
-// needs no request is mostly done before another goroutine has started.
+// Each returns when do has run on all items. The caller takes part, and each worker starts the next only
+// if an item is left for it. So work that needs no request is mostly done with a single other goroutine.
 func Each[T any](limit int, all []T, do func(T)) {
 	var next atomic.Int64
-	work := func() {
-		for i := next.Add(1) - 1; i < int64(len(all)); i = next.Add(1) - 1 {
+	var helpers sync.WaitGroup
+	var work func(workers int)
+	work = func(workers int) {
+		i := next.Add(1) - 1
+		if workers < limit && i+1 < int64(len(all)) {
+			helpers.Go(func() { work(workers + 1) })
+		}
+		for ; i < int64(len(all)); i = next.Add(1) - 1 {
 			do(all[i])
 		}
 	}
-	var helpers sync.WaitGroup
-	for range min(len(all), limit) - 1 {
-		helpers.Go(work)
-	}
-	work()
+	work(1)
 	helpers.Wait()
 }

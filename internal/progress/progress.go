@@ -4,6 +4,7 @@ package progress
 import (
 	"encoding/json"
 	"maps"
+	"reflect"
 	"strings"
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -57,10 +58,13 @@ func Key(set string) string { return keys.OnParent("progress", set) }
 
 // Annotations returns the stored form, in which "" stands for a key that is absent.
 func (pr Progress) Annotations(set string) map[string]string {
+	all := map[string]string{Key(set): "", keys.HasReceipts(set): ""}
+	if reflect.ValueOf(&pr).Elem().IsZero() {
+		return all // most parents have none, and every pass asks
+	}
 	text, _ := json.Marshal(pr) // it is plain data
-	all := map[string]string{Key(set): string(text), keys.HasReceipts(set): ""}
-	if string(text) == "{}" {
-		all[Key(set)] = ""
+	if string(text) != "{}" {
+		all[Key(set)] = string(text)
 	}
 	// The progress is absent while it is empty, so only this second key can show that it was lost.
 	for path := range pr.Receipts {

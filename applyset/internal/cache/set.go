@@ -30,7 +30,7 @@ type Set struct {
 	uid    types.UID
 
 	mu      sync.Mutex
-	entries map[report.Ref]*Entry
+	entries map[object]*Entry
 	// known has the pairs of which each member has an entry, or is in the pair's index. The
 	// value is the last index that the set has looked at.
 	known map[pair]WatchID
@@ -53,6 +53,16 @@ func intern(p record.Pair) pair { return pair{unique.Make(p.Kind), unique.Make(p
 func (p pair) value() record.Pair {
 	return record.Pair{Kind: p.kind.Value(), Namespace: p.namespace.Value()}
 }
+
+// object is a report.Ref with interned parts, which takes half the memory.
+type object struct {
+	pair pair
+	name string
+}
+
+func objectOf(ref report.Ref) object { return object{intern(record.PairOf(ref)), ref.Name} }
+
+func (o object) ref() report.Ref { return o.pair.value().Ref(o.name) }
 
 // Scope returns the scope that was last recorded, or nil.
 func (s *Set) Scope() record.Scope {
@@ -86,7 +96,7 @@ func (s *Set) Load(states iter.Seq[*State]) (found int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for state := range states {
-		if state.Cached = s.entries[state.Ref]; state.Cached != nil {
+		if state.Cached = s.entries[objectOf(state.Ref)]; state.Cached != nil {
 			found++
 		}
 	}
@@ -98,7 +108,7 @@ func (s *Set) Put(state *State, e *Entry) {
 	state.Cached, state.Fresh, state.Exists = e, true, e.Version != ""
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.entries[state.Ref] = e
+	s.entries[objectOf(state.Ref)] = e
 }
 
 // Found notes members that exist. An entry that is there for the same object stays
@@ -107,9 +117,10 @@ func (s *Set) Found(members map[report.Ref]*Entry, desired func(report.Ref) bool
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for ref, e := range members {
-		if old := s.entries[ref]; old == nil || !old.Member || old.UID != e.UID || !desired(ref) && old.Version != e.Version {
+		key := objectOf(ref)
+		if old := s.entries[key]; old == nil || !old.Member || old.UID != e.UID || !desired(ref) && old.Version != e.Version {
 			e.Deleted = old != nil && old.Deleted && old.UID == e.UID
-			s.entries[ref] = e
+			s.entries[key] = e
 		}
 	}
 }
@@ -133,7 +144,7 @@ func (s *Set) Knows(p record.Pair) bool {
 func (s *Set) Gone(ref report.Ref, index *Index, version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.entries, ref)
+	delete(s.entries, objectOf(ref))
 	if index == nil {
 		return
 	}
@@ -155,7 +166,7 @@ func (s *Set) Shows(ref report.Ref, index *Index) bool {
 	defer s.mu.Unlock()
 	index.mu.RLock()
 	defer index.mu.RUnlock()
-	e := s.entries[ref]
+	e := s.entries[objectOf(ref)]
 	return index.member(placeOf(s.id, ref.Namespace), ref.Name) != nil || e != nil && newer(e.Version, index.version)
 }
 
@@ -281,8 +292,8 @@ func (s *Set) Undesired(loaded int, desired func(report.Ref) bool) map[report.Re
 		return nil
 	}
 	members := map[report.Ref]*Entry{}
-	for ref, e := range s.entries {
-		if e.Member && !desired(ref) {
+	for o, e := range s.entries {
+		if ref := o.ref(); e.Member && !desired(ref) {
 			members[ref] = e
 		}
 	}
@@ -294,7 +305,7 @@ func (s *Set) ForgetUnowned(loaded int, desired func(report.Ref) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.entries) != loaded {
-		maps.DeleteFunc(s.entries, func(ref report.Ref, e *Entry) bool { return !e.Member && !desired(ref) })
+		maps.DeleteFunc(s.entries, func(o object, e *Entry) bool { return !e.Member && !desired(o.ref()) })
 	}
 }
 

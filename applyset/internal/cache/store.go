@@ -22,7 +22,7 @@ func (s *Store) Open(id string, parent report.Ref, uid types.UID) *Set {
 	if set := s.sets[id]; set != nil && set.uid == uid {
 		return set
 	}
-	set := &Set{id: id, parent: parent, uid: uid, entries: map[report.Ref]*Entry{}, known: map[pair]WatchID{}}
+	set := &Set{id: id, parent: parent, uid: uid, entries: map[object]*Entry{}, known: map[pair]WatchID{}}
 	if s.sets == nil {
 		s.sets = map[string]*Set{}
 	}

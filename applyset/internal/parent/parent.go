@@ -69,7 +69,11 @@ func (p *Parent) Read(ctx context.Context, takeFrom string, kinds Kinds) (err er
 	if p.Record.OtherTool() && p.Record.Tool != takeFrom {
 		return fail.Permanent(p.Ref, "%w, %q; take it over, or use a named set", ErrOtherTool, p.Record.Tool)
 	}
-	err = p.Record.Complete(p.Cache.Scope(), func(name schema.GroupKind, plural bool) (_ schema.GroupKind, _ bool, err error) {
+	var cached record.Scope
+	if !p.Record.Known() {
+		cached = p.Cache.Scope()
+	}
+	err = p.Record.Complete(cached, func(name schema.GroupKind, plural bool) (_ schema.GroupKind, _ bool, err error) {
 		var res kube.Resource
 		if plural {
 			res, err = kinds.FindPlural(ctx, schema.GroupResource{Group: name.Group, Resource: name.Kind})

@@ -101,7 +101,7 @@ var errMissing = errors.New("it is missing")
 func (s Set) Read(parent client.Object) (*Record, error) {
 	annotations := parent.GetAnnotations()
 	text, present := annotations[s.key()]
-	rec, scope, damage := stored{}, Scope(nil), errMissing
+	rec, scope, damage := stored{}, Scope{}, errMissing
 	if present {
 		rec, scope, damage = parse(text)
 	}
@@ -109,7 +109,7 @@ func (s Set) Read(parent client.Object) (*Record, error) {
 	case rec.Version > formatVersion:
 		return nil, fmt.Errorf("annotation %s is in format %d, and this program reads format %d", s.key(), rec.Version, formatVersion)
 	case damage != nil:
-		rec = stored{}
+		rec, scope = stored{}, Scope{}
 	case rec.Target != s.Target:
 		recorded, configured := cmp.Or(rec.Target, "of the parent"), cmp.Or(s.Target, "of the parent")
 		return nil, fmt.Errorf("its set is in the cluster %q, not %q", recorded, configured)
@@ -128,7 +128,7 @@ func (s Set) Read(parent client.Object) (*Record, error) {
 			kepKeysOfOtherSet: true,
 		}, nil
 	}
-	r := &Record{Scope: scope.Clone(), Tool: rec.Tool, set: s, parent: parent, damage: damage,
+	r := &Record{Scope: scope, Tool: rec.Tool, set: s, parent: parent, damage: damage,
 		Present: present, Witnessed: rec.Witness != "" && rec.Witness == parent.GetUID(),
 		Exists: present || slices.Contains(parent.GetFinalizers(), keys.Finalizer(s.Name))}
 	id, tooling := parent.GetLabels()[keys.ID], annotations[keys.Tooling]

@@ -83,14 +83,19 @@ func CoversDigests(s Scope, digests string) bool {
 // encodeScope returns the namespaces by kind.
 func encodeScope(s Scope) map[string][]string {
 	byKind := map[string][]string{}
-	for _, p := range Sorted(s) {
-		byKind[p.Kind.String()] = append(byKind[p.Kind.String()], p.Namespace)
+	for p := range s {
+		kind := p.Kind.String()
+		byKind[kind] = append(byKind[kind], p.Namespace)
+	}
+	for _, namespaces := range byKind {
+		slices.Sort(namespaces)
 	}
 	return byKind
 }
 
 func decodeScope(byKind map[string][]string) (Scope, error) {
-	s := Scope{}
+	s := make(Scope, len(byKind))
+	valid := "" // most sets have one namespace, and it need not be checked for each kind
 	for text, namespaces := range byKind {
 		kind, err := parseKind(text)
 		if err != nil {
@@ -100,9 +105,10 @@ func decodeScope(byKind map[string][]string) (Scope, error) {
 			return nil, fmt.Errorf("%s has no namespaces", kind)
 		}
 		for _, ns := range namespaces {
-			if ns != "" && !IsNamespace(ns) {
+			if ns != "" && ns != valid && !IsNamespace(ns) {
 				return nil, fmt.Errorf("%q is no namespace", object.Clip(ns, 80))
 			}
+			valid = ns
 			s.Insert(Pair{kind, ns})
 		}
 	}
@@ -125,13 +131,20 @@ func IsNamespace(name string) bool { return len(validation.IsDNS1123Label(name))
 
 // hints returns the KEP's two lists as kubectl writes them.
 func hints(s Scope, parentNamespace string) (kinds, namespaces string) {
-	allKinds, allNamespaces := sets.New[string](), sets.New[string]()
+	allKinds := make([]string, 0, len(s))
+	var others []string
 	for p := range s {
-		allKinds.Insert(p.Kind.String())
-		allNamespaces.Insert(p.Namespace)
+		allKinds = append(allKinds, p.Kind.String())
+		if p.Namespace != "" && p.Namespace != parentNamespace {
+			others = append(others, p.Namespace)
+		}
 	}
-	allNamespaces.Delete("", parentNamespace)
-	return strings.Join(sets.List(allKinds), ","), strings.Join(sets.List(allNamespaces), ",")
+	return sortedList(allKinds), sortedList(others)
+}
+
+func sortedList(items []string) string {
+	slices.Sort(items)
+	return strings.Join(slices.Compact(items), ",")
 }
 
 // parseHints reads the KEP's two lists.
