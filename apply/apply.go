@@ -32,7 +32,8 @@ type Options struct {
 	// go. What they wrote in a Pod template stays until that has to change anyway. The code that
 	// you replace wrote under the name of its binary, often "manager". List none that is still at work on the object.
 	OldManagers []string
-	// Adopt takes an object that exists, unless it has another controller or is in another parent's set.
+	// Adopt takes an object that exists, unless it has another controller, is in another
+	// parent's set, or was applied for another owner that still exists.
 	Adopt bool
 	// IgnoreFields are set when the object is created, and then left to others. A path reads like
 	// spec.replicas, spec.template.spec.containers[name=app].image or metadata.annotations["a.b/c"].

@@ -61,8 +61,8 @@ func checkDesired(obj, owner client.Object) error {
 	return nil
 }
 
-// checkLive refuses an object that is not the owner's to write to.
-func checkLive(f *converge.Form, live client.Object, owner converge.Owner, adopt bool) error {
+// checkLive refuses an object that is not the owner's to write to. isGone is asked only in order to adopt another owner's child.
+func checkLive(f *converge.Form, live client.Object, owner converge.Owner, adopt bool, isGone func(report.Ref) (bool, error)) error {
 	if live.GetUID() == owner.UID {
 		return fail.Permanent(f.Ref, "it is the owner, so it cannot be a child")
 	}
@@ -73,9 +73,10 @@ func checkLive(f *converge.Form, live client.Object, owner converge.Owner, adopt
 		return fmt.Errorf("%w: it is controlled by %s %s with the UID %s", ErrNotOwned, c.Kind, c.Name, c.UID)
 	}
 	label, marker := live.GetLabels()[keys.PartOf], keys.ReadMarker(live)
+	maker, signed := keys.SignedFor(f.Ref, live)
 	switch {
-	case marker.Self == f.Ref && marker.Parent == owner.Ref && (label == marker.Set || label == ""):
-		return nil // it is in the owner's set, or was released from it
+	case marker.Self == f.Ref && marker.Parent == owner.Ref && (label == marker.Set || label == "" && !signed):
+		return nil // it is in the owner's set, or was released from it and nobody has applied it since
 	case keys.SetOf(f.Ref, live) != "":
 		return fmt.Errorf("%w: it is in the set of %s", ErrNotOwned, marker.Parent)
 	case label != "" && label != marker.Set: // otherwise both were copied from another object
@@ -84,8 +85,17 @@ func checkLive(f *converge.Form, live client.Object, owner converge.Owner, adopt
 	if link, ok := keys.ReadLink(f.Ref, live); ok && link.Owner() != owner.Ref {
 		return fmt.Errorf("%w: it is owned by %s", ErrNotOwned, link.Owner())
 	}
-	if adopt || keys.IsSignedFor(f.Ref, live, owner.Ref) {
+	switch {
+	case signed && maker == owner.Ref:
+		return nil
+	case !adopt:
+		return fmt.Errorf("%w; set Adopt to take it", ErrNotOwned)
+	case !signed:
 		return nil
 	}
-	return fmt.Errorf("%w; set Adopt to take it", ErrNotOwned)
+	// What is to outlive its owner has no ownerRef, and is that owner's all the same.
+	if gone, err := isGone(maker); gone || err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: %s", ErrNotOwned, keys.MadeFor(maker))
 }

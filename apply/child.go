@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -211,8 +212,25 @@ func (c *child) converge(ctx context.Context, exists bool) (converge.Outcome, er
 	return out, nil
 }
 
-func (c *child) claim(_ context.Context, live *unstructured.Unstructured) converge.Claim {
-	return converge.Claim{Refusal: checkLive(c.form, live, c.engine.Owner, c.adopt)}
+func (c *child) claim(ctx context.Context, live *unstructured.Unstructured) converge.Claim {
+	isGone := func(maker report.Ref) (bool, error) { return c.isGone(ctx, maker) }
+	return converge.Claim{Refusal: checkLive(c.form, live, c.engine.Owner, c.adopt, isGone)}
+}
+
+// isGone asks the server, as a cache may not have that object.
+func (c *child) isGone(ctx context.Context, ref report.Ref) (bool, error) {
+	mapping, err := c.client.RESTMapper().RESTMapping(object.GroupKind(ref))
+	if err == nil {
+		key := client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}
+		_, err = direct.Get(ctx, direct.Uncached(c.client), mapping.GroupVersionKind, key)
+	}
+	switch {
+	case meta.IsNoMatchError(err), apierrors.IsNotFound(err) && !fail.IsNoResource(err):
+		return true, nil
+	case err != nil:
+		return false, fmt.Errorf("looking for %s, for which it was made: %w", ref, err)
+	}
+	return false, nil
 }
 
 // fill replaces the argument's content.

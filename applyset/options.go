@@ -65,7 +65,7 @@ type Remote struct {
 // Options tune one pass. The zero value takes nothing that is not in the set already.
 type Options struct {
 	// Adopt takes in a desired object that exists, unless it has another
-	// controller, or is in another set whose parent still exists. For children
+	// controller, or was applied for another parent that still exists. For children
 	// that have a controller reference to the parent, prefer Takeover.Kinds.
 	Adopt bool
 	// Takeover names what managed the objects before.

@@ -16,17 +16,27 @@ import (
 
 const beforeSignature = "@"
 
-// Signed returns the value for a child that is applied for owner. Like a marker, it names
-// the child too, so that a copy counts for nothing, and no UID, so that it survives a restore.
+// Signed returns the value for a child that is applied for owner. It names the owner without a UID, so that
+// it survives a restore. It has a hash of the child's name too, so that a copy counts for nothing.
 func Signed(digest string, child, owner report.Ref) string {
-	sum := sha256.Sum256([]byte(Path(child) + "/" + Path(owner)))
-	return digest + beforeSignature + base64.RawURLEncoding.EncodeToString(sum[:12])
+	sum := sha256.Sum256([]byte(Path(child)))
+	return digest + beforeSignature + base64.RawURLEncoding.EncodeToString(sum[:12]) + "/" + Path(owner)
 }
 
-// IsSignedFor reports whether live was applied for owner.
-func IsSignedFor(child report.Ref, live client.Object, owner report.Ref) bool {
+// SignedFor returns the owner for which live was applied, or false if it has no signature of its own.
+func SignedFor(child report.Ref, live client.Object) (report.Ref, bool) {
 	value := object.Annotation(live, Applied)
-	return strings.Contains(value, beforeSignature) && value == Signed(DigestOf(live), child, owner)
+	parts := strings.Split(value, "/")
+	if len(parts) != 5 {
+		return report.Ref{}, false
+	}
+	owner := report.Ref{Group: parts[1], Kind: parts[2], Namespace: parts[3], Name: parts[4]}
+	return owner, value == Signed(DigestOf(live), child, owner)
+}
+
+// MadeFor says why an object that is signed for a living owner is not taken, and how to hand it over.
+func MadeFor(owner report.Ref) string {
+	return "it was made for " + owner.String() + "; once that no longer wants it, remove its annotation " + Applied
 }
 
 // DigestOf returns the digest of what was last applied to live, without a signature.

@@ -109,7 +109,7 @@ func TestApplyTakesNothingBySurprise(t *testing.T) {
 		adoptable bool
 	}{
 		{rig.ConfigMap("stranger"), "set Adopt", true},
-		{rig.PVC("made"), "set Adopt", true},
+		{rig.PVC("made"), "is not this owner's", false},
 		{rig.ConfigMap("copy"), "set Adopt", true},
 		{rig.ConfigMap("leaving"), "set Adopt", true},
 		{rig.ConfigMap("controlled"), "controlled by App other", false},
@@ -130,7 +130,35 @@ func TestApplyTakesNothingBySurprise(t *testing.T) {
 	}
 	s.opts.Adopt = false
 	s.want(none, rig.ConfigMap("stranger"))
-	s.want(none, rig.PVC("made"))
+}
+
+func TestWhatOutlivesItsOwnerIsAdoptedOnlyOnceItsOwnerIsGone(t *testing.T) {
+	s := newSmall(t)
+	other := s.Create(rig.App("other"))
+	claim, kept, member := rig.PVC("data"), rig.ConfigMap("kept", "keep=always"), rig.ConfigMap("member", "keep=always")
+	handedOver := rig.ConfigMap("handed-over", "keep=always")
+	for _, obj := range []*rig.Object{claim, kept, member, handedOver} {
+		_, err := s.tryFor(other, obj)
+		rig.Must(t, err)
+	}
+	s.opts.Adopt, s.Options.Apply.Adopt = true, true
+	for _, obj := range []*rig.Object{claim, kept} {
+		_, err := s.try(obj)
+		rig.WantError(t, err, "made for App", s.NS+"/other", keys.Applied)
+		wantNoWrite(s.Case)
+	}
+	_, err := s.Sync(member)
+	rig.WantError(t, err, "made for App", s.NS+"/other", keys.Applied)
+
+	s.Patch(handedOver, `metadata: {annotations: {%s: null}}`, keys.Applied)
+	s.want(updated, handedOver)
+
+	s.Delete(other)
+	s.want(updated, claim)
+	s.want(updated, kept)
+	sync(s.Case, member)
+	s.opts.Adopt = false
+	s.want(none, claim)
 }
 
 func TestApplyLeavesAPausedOrTerminatingChildAlone(t *testing.T) {

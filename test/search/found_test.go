@@ -157,3 +157,7 @@ func TestAServiceKeepsItsSelectorBesideAResizeThatIsRefused(t *testing.T) {
 		"set selector=x size=2Gi",
 	)
 }
+
+func TestTwoOwnersThatAdoptDoNotFightOverAClaim(t *testing.T) {
+	replay(t, "start small", "set claim=on notes=a notes.keep=teardown adopt=on", "settle", "rival on", "settle", "start kit", "settle")
+}

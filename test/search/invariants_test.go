@@ -40,7 +40,7 @@ func (h *history) checkWrite(w write) {
 		h.never(allowed, s.has("paused"), "%s was written during a pause", w.name)
 	}
 	if w.before != nil && !isVolume(w.name) && t.owner != w.party {
-		taken := t.owner != nil && t.owner.live != nil && t.standing == member
+		taken := t.owner != nil && t.owner.live != nil && (t.standing == member || namesOwner(w.before, t.owner) && h.way != "release")
 		h.never(nothingLost, taken || !wanted || !s.has("adopt"), "%s is not %s's, which wrote to it", w.name, w.party.name)
 	}
 	h.never(allowed, w.creates() && !wanted && !resumes, "%s was created, and is not desired", w.name)

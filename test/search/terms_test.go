@@ -165,7 +165,13 @@ func (h *history) runsTemplates(name string) int {
 
 // isFree reports whether Adopt has to take an object. A copy of another set's marks may keep it from that.
 func (h *history) isFree(t *thing) bool {
-	return t.owner != nil && t.owner.live == nil || t.live.GetLabels()[partOfLabel] == "" && len(t.live.GetOwnerReferences()) == 0
+	unmarked := t.live.GetLabels()[partOfLabel] == "" && len(t.live.GetOwnerReferences()) == 0 && !namesOwner(t.live, t.owner)
+	return t.owner != nil && t.owner.live == nil || unmarked
+}
+
+// namesOwner reports whether the small way has left that party's name on obj.
+func namesOwner(obj *object, p *party) bool {
+	return p != nil && strings.HasSuffix(obj.GetAnnotations()["reconcilekit.io/applied"], "/"+p.name)
 }
 
 // undisturbed reports whether a pass had a current parent and a server that let it do its work.

@@ -9,12 +9,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/applyset/internal/kube"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/members"
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/internal/converge"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
+	"github.com/reconcilekit/reconcilekit/report"
 )
 
 // ErrNotMember is the refusal of an object that exists, but outside the set.
@@ -62,11 +65,30 @@ func (t *Takeover) refusal(ctx context.Context, m *members.Member, live *unstruc
 	// A controller that copied the label owns it on the copy.
 	stripped := marker.Set == "" && label == t.Marks.ID && t.Marks.Wrote(live, "labels", keys.PartOf)
 	// Package apply has made it for this parent. In another cluster, that name is somebody else's.
-	made := t.Parent.Set.Target == "" && keys.IsSignedFor(m.Ref, live, t.Parent.Ref)
-	if released || stripped || made || t.Adopt || m.GVK.GroupKind() == object.Namespace {
+	maker, signed := keys.SignedFor(m.Ref, live)
+	made := signed && maker == t.Parent.Ref && t.Parent.Set.Target == ""
+	switch {
+	case made, stripped, released && !signed:
 		return nil
+	case !released && !t.Adopt && m.GVK.GroupKind() != object.Namespace:
+		return fmt.Errorf("%w; turn on adoption (Adopt) to take it in", ErrNotMember)
+	case signed:
+		return t.checkMaker(ctx, maker)
 	}
-	return fmt.Errorf("%w; turn on adoption (Adopt) to take it in", ErrNotMember)
+	return nil
+}
+
+// checkMaker refuses what package apply has made for another owner, unless that is gone. The owner is in the members' cluster.
+func (t *Takeover) checkMaker(ctx context.Context, maker report.Ref) error {
+	key := client.ObjectKey{Namespace: maker.Namespace, Name: maker.Name}
+	live, err := t.Kinds.Read(ctx, object.GroupKind(maker).WithVersion(""), key)
+	switch {
+	case kube.IgnoreNotServed(err) != nil:
+		return fmt.Errorf("looking for %s, for which it was made: %w", maker, err)
+	case live != nil:
+		return fmt.Errorf("%w: %s", ErrNotMember, keys.MadeFor(maker))
+	}
+	return nil
 }
 
 // checkOtherSet refuses a member of another set, unless it is to be adopted and its parent has left it behind.
