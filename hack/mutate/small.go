@@ -53,7 +53,7 @@ func init() {
 			`exists || !owner.Wants(c.form.Ref, c.form.Object, nil)`, `exists`,
 			"./test/converge StaleOwner"},
 		mutant{"apply reads past any cache", "apply/child.go",
-			`direct.Uncached(c.client)`, `c.client`,
+			`direct.Join(c.client, direct.Uncached(c.client)`, `direct.Join(c.client, c.client`,
 			"./test/converge RightWithAnyCache"},
 		mutant{"apply tells an edit from a rewrite", "internal/converge/standalone.go",
 			` || t.drift.Edited`, ``,
