@@ -47,25 +47,40 @@ func claim(finalizer string) string { return "v:" + strconv.Quote(finalizer) }
 
 // Read returns the zero value if parent shows no entry of the set.
 func Read(parent client.Object, set string) Witness {
-	for _, entry := range parent.GetManagedFields() {
-		if entry.Manager != prefix+set || entry.FieldsV1 == nil {
-			continue
-		}
-		// Every pass comes here, and searching the text is much cheaper than parsing it.
-		data, _ := entry.FieldsV1.MarshalJSON() // after an error, the search finds nothing
-		_, rest, present := strings.Cut(string(data), name(parent))
-		if present {
-			scope, _, _ := strings.Cut(rest, `\"`)
-			claimsOrphan := strings.Contains(string(data), `\"orphan\"`)
-			return Witness{Present: true, APIVersion: entry.APIVersion, Scope: scope, LostOrphan: !claimsOrphan}
-		}
+	entry, claims := find(parent, set)
+	_, rest, present := strings.Cut(claims, name(parent))
+	if !present {
+		return Witness{}
 	}
-	return Witness{}
+	scope, _, _ := strings.Cut(rest, `\"`)
+	return Witness{Present: true, APIVersion: entry.APIVersion, Scope: scope, LostOrphan: lostOrphan(claims)}
 }
 
 // Orphaned reports whether the set's entry shows that parent was deleted with the orphan policy.
+//
+// An entry that came with a restore counts too, until a Sync replaces it. It may have lost its claim
+// before the backup, but nothing tells that, and a wrong release can be undone while a wrong delete cannot.
 func Orphaned(parent client.Object, set string) bool {
-	return parent.GetDeletionTimestamp() != nil && Read(parent, set).LostOrphan
+	if parent.GetDeletionTimestamp() == nil {
+		return false
+	}
+	_, claims := find(parent, set)
+	return lostOrphan(claims)
+}
+
+// find returns the set's entry with its claims as text. Every pass comes here, and to search the text is much cheaper than to parse it.
+func find(parent client.Object, set string) (metav1.ManagedFieldsEntry, string) {
+	for _, entry := range parent.GetManagedFields() {
+		if entry.Manager == prefix+set && entry.FieldsV1 != nil {
+			data, _ := entry.FieldsV1.MarshalJSON() // after an error, a search finds nothing
+			return entry, string(data)
+		}
+	}
+	return metav1.ManagedFieldsEntry{}, ""
+}
+
+func lostOrphan(claims string) bool {
+	return strings.Contains(claims, prefix) && !strings.Contains(claims, `\"orphan\"`)
 }
 
 // Without returns a copy of entries that has none of the set.

@@ -126,6 +126,7 @@ func TestAnEntryCountsOnlyForItsOwnSetAndParent(t *testing.T) {
 		c.Patch(c.Parent, `metadata: {finalizers: null}`)
 		restore(c, saved)
 		c.Restart()
+		c.Converge(member)
 		c.Finish()
 		c.Want(rig.Gone, member)
 	})

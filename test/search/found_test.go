@@ -161,3 +161,7 @@ func TestAServiceKeepsItsSelectorBesideAResizeThatIsRefused(t *testing.T) {
 func TestTwoOwnersThatAdoptDoNotFightOverAClaim(t *testing.T) {
 	replay(t, "start small", "set claim=on notes=a notes.keep=teardown adopt=on", "settle", "rival on", "settle", "start kit", "settle")
 }
+
+func TestARestoredParentIsOrphanedBeforeItsFirstPass(t *testing.T) {
+	replay(t, "set notes=a", "settle", "restore", "delete Orphan", "pass")
+}

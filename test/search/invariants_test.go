@@ -271,8 +271,9 @@ func (h *history) checkQuiet(turns []*turn) *failure {
 			return &failure{onlyKeptLeft, name + " has outlived its parent"}
 		}
 	}
+	allDone := !slices.ContainsFunc(turns, func(u *turn) bool { return !u.Done })
 	for _, pod := range h.pods {
-		if len(pod.GetOwnerReferences()) == 0 && len(turns) == 0 {
+		if len(pod.GetOwnerReferences()) == 0 && allDone {
 			return &failure{onlyKeptLeft, "Pod " + pod.GetName() + " runs without a workload"}
 		}
 	}
