@@ -61,6 +61,7 @@ func NewKeeper(c, parents client.Client, name, key string) *Keeper {
 // Begin comes before the delete. It saves the record first, because that write fails if the
 // parent is stale. Then it seals it on some of the claims, with a copy for [Keeper.Recover] if sizes have grown.
 func (k *Keeper) Begin(ctx context.Context, parent client.Object, r Record, all []claims.Claim) error {
+	r.ParentPath = k.pathOf(parent)
 	record, err := r.Encode()
 	if err != nil {
 		return err
@@ -91,7 +92,17 @@ func (k *Keeper) Recorded(parent client.Object) (r Record, found bool) {
 		return r, false
 	}
 	r, found = decode(record)
-	return r, found && r.Parent == parent.GetUID()
+	return r, found && k.belongs(r, parent)
+}
+
+// belongs is false for a record that was copied from another parent. A restored parent is the same one.
+func (k *Keeper) belongs(r Record, parent client.Object) bool {
+	return r.Parent == parent.GetUID() || r.ParentPath == k.pathOf(parent)
+}
+
+func (k *Keeper) pathOf(parent client.Object) string {
+	ref, _, _ := object.Identify(parent, k.Parents.Scheme()) // a parent without an identity fails at its first write
+	return keys.Path(ref)
 }
 
 func (k *Keeper) find(parent client.Object) (record string, found bool) {
@@ -131,8 +142,8 @@ func (k *Keeper) resume(ctx context.Context, parent client.Object, creates bool)
 		return nil, fail.Permanent(parentRef,
 			"annotation %s is damaged; restore it, or remove it, which forgets a workload that was being replaced", k.Key)
 	}
-	// A record with another UID was copied from another parent: erase it without acting on it.
-	if r.Parent == parent.GetUID() {
+	// Another parent's record is erased without acting on it.
+	if k.belongs(r, parent) {
 		k.records.Put(parent.GetUID(), record, false)
 		switch entry, err := k.carryOn(ctx, parent, r, record, creates); {
 		case errors.Is(err, report.ErrStale):

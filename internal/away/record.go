@@ -32,6 +32,8 @@ const maxSize = 4 << 20
 // not the desired one, which lacks the ignored fields and the fields of other managers.
 type Record struct {
 	Parent types.UID `json:"parent"`
+	// ParentPath names the parent too, for one that is restored from a backup with another UID.
+	ParentPath string `json:"parentPath,omitempty"`
 	// Grown names the claim templates whose sizes are new.
 	Grown []string `json:"grown"`
 	// Owned has the UIDs of the claims that the old one owns, and that go when it is deleted.
@@ -94,8 +96,8 @@ func (r Record) Fresh(parent client.Object) *unstructured.Unstructured {
 	set := r.Workload.DeepCopy()
 	set.SetUID("")
 	set.SetManagedFields(nil)
-	if parent.GetDeletionTimestamp() != nil {
-		// With an ownerReference to the parent, the garbage collector could delete it before it has adopted its Pods.
+	if parent.GetDeletionTimestamp() != nil || parent.GetUID() != r.Parent {
+		// With an ownerReference to a parent that goes or is gone, the garbage collector could delete it before it has adopted its Pods.
 		set.SetOwnerReferences(slices.DeleteFunc(set.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.UID == r.Parent }))
 	}
 	return set

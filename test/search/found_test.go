@@ -165,3 +165,13 @@ func TestTwoOwnersThatAdoptDoNotFightOverAClaim(t *testing.T) {
 func TestARestoredParentIsOrphanedBeforeItsFirstPass(t *testing.T) {
 	replay(t, "set notes=a", "settle", "restore", "delete Orphan", "pass")
 }
+
+func TestAParentThatIsRestoredInMidReplacementFinishesIt(t *testing.T) {
+	for _, options := range []string{"grow=on", "grow=on collect=on", "recreate=orphan"} {
+		for _, then := range []string{"set db= notes=a", "set notes=a"} {
+			t.Run(options+", "+then, func(t *testing.T) {
+				replay(t, "set db=1 "+options, "settle", "roll db", "settle", "set size=2Gi", "pass", "restore", then, "settle")
+			})
+		}
+	}
+}

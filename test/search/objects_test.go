@@ -114,7 +114,8 @@ func content(obj *object) fields {
 	}
 	for section, values := range map[string]map[string]string{"labels": obj.GetLabels(), "annotations": obj.GetAnnotations()} {
 		for key, value := range values {
-			if !strings.Contains(key, "reconcilekit.io/") && !strings.Contains(key, "kubernetes.io/") {
+			defaulted := key == "controller-uid" || key == "job-name" // the server gives these to a Job that has no labels
+			if !strings.Contains(key, "reconcilekit.io/") && !strings.Contains(key, "kubernetes.io/") && !defaulted {
 				all["metadata."+section+"."+key] = value
 			}
 		}
