@@ -7,7 +7,6 @@
 //   - waves orders them, and gates each wave on readiness.
 //   - prune deletes what is no longer desired, through one guarded gate.
 //   - finalizer keeps the parent until its clean-ups are done.
-//   - ownerref records ownership across namespaces and clusters, for children outside a set.
 //   - inputs wakes a parent when something that it has read changes.
 //   - workloads restarts Pods on a change of configuration, grows volumes, and explains a wait.
 //

@@ -56,7 +56,7 @@ func (p *pass) sync(ctx context.Context, desired []client.Object) (report.Entrie
 	} else if err != nil || replacing != nil {
 		return replacing, fail.Join(err, p.protectAnyway(ctx))
 	}
-	unprotected := fail.Join(p.set.Protect(ctx), p.recordBaselines(ctx))
+	unprotected := fail.Join(p.set.Protect(ctx), p.restarts.RecordBaselines(ctx))
 	if errors.Is(unprotected, report.ErrStale) {
 		return nil, unprotected
 	}
@@ -108,17 +108,6 @@ func (p *pass) takesOverSet() bool {
 	return hasSet && (p.collector == nil || p.collector.AwaitsTakeover(tool))
 }
 
-func (p *pass) recordBaselines(ctx context.Context) error {
-	if p.restarts == nil {
-		return nil
-	}
-	changed, err := p.restarts.RecordBaselines(ctx)
-	if changed {
-		return p.store.Save(ctx)
-	}
-	return err
-}
-
 // applyAndPrune takes the failure to protect a member, if there was one. That holds only the prune.
 func (p *pass) applyAndPrune(ctx context.Context, unprotected error) (report.Entries, error) {
 	var pruned report.Entries
@@ -132,6 +121,7 @@ func (p *pass) applyAndPrune(ctx context.Context, unprotected error) (report.Ent
 	}
 	steps := p.steps()
 	entries, err := p.plan.Forward(ctx, steps.walk(due), steps.walk(repairing))
+	p.restarts.HoldLateInputs(entries)
 	if p.guard != nil {
 		entries, err = p.guard.Explain(entries, err)
 	}

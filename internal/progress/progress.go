@@ -33,8 +33,6 @@ type Progress struct {
 	Volumes string `json:"volumes,omitempty"`
 	// Running has, by keys.Path, the revision of a Job without a receipt that had to be read for it.
 	Running map[string]string `json:"running,omitempty"`
-	// Unrecorded is set while workloads that an Incomplete Sync does not list may lack a baseline.
-	Unrecorded bool `json:"unrecorded,omitempty"`
 	// IDLabel is set once a set with run-once Jobs is known to send the parent's ID label.
 	IDLabel bool `json:"idLabel,omitempty"`
 	// Claims has, by keys.Path, a digest of each StatefulSet's identity, scale and sizes when its claims last needed nothing.

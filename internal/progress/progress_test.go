@@ -20,8 +20,8 @@ func TestTheStoredFormStaysAsItIs(t *testing.T) {
 			`{"receipts":{"batch/Job/ns/a":{"for":"1","failed":"no"}}}`, "true"},
 		{Progress{Stages: []string{"db"}, Applied: "d", Orphan: true, RestartEpoch: "e", Erased: true, Volumes: "true"},
 			`{"stages":["db"],"applied":"d","orphan":true,"restartEpoch":"e","erased":true,"volumes":"true"}`, ""},
-		{Progress{Running: map[string]string{"j": "r"}, Unrecorded: true, IDLabel: true, Unanswered: map[string]metav1.Time{"h": {Time: time.Unix(0, 0)}}},
-			`{"running":{"j":"r"},"unrecorded":true,"idLabel":true,"unanswered":{"h":"1970-01-01T00:00:00Z"}}`, ""},
+		{Progress{Running: map[string]string{"j": "r"}, IDLabel: true, Unanswered: map[string]metav1.Time{"h": {Time: time.Unix(0, 0)}}},
+			`{"running":{"j":"r"},"idLabel":true,"unanswered":{"h":"1970-01-01T00:00:00Z"}}`, ""},
 	} {
 		want := map[string]string{"reconcilekit.io/progress": c.text, "progress.reconcilekit.io/Jobs": c.jobs}
 		if got := c.progress.Annotations(""); !maps.Equal(got, want) {

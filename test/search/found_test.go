@@ -5,13 +5,19 @@ import "testing"
 // These are histories that a search has found, cut down.
 
 func TestAWorkloadIsRestartedForAnInputOfALaterWaveBeforeReady(t *testing.T) {
-	replay(t,
-		"start unwatched",
-		"set web=1 settings=a settings.wave=1 restart=on",
-		"settle",
-		"set settings=b",
-		"pass",
-	)
+	for _, nowait := range []string{"nowait=", "nowait=on"} {
+		t.Run(nowait, func(t *testing.T) {
+			replay(t, "start unwatched", "set web=1 settings=a settings.wave=1 restart=on "+nowait, "settle", "set settings=b", "pass")
+		})
+	}
+}
+
+func TestAnInputThatALaterStageHasJustBegunToUseRestartsIt(t *testing.T) {
+	for _, crash := range []string{"crash 2", "crash 3"} {
+		t.Run(crash, func(t *testing.T) {
+			replay(t, "set web=1 web.wave=1 settings=a restart=on stages=on", "settle", "set rename=on", crash, "set settings=b", "settle")
+		})
+	}
 }
 
 func TestAJobRunsAgainAfterAnotherSpecHasBegunToRun(t *testing.T) {

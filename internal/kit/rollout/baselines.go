@@ -21,24 +21,27 @@ import (
 
 // This file notes the data that Pods run with before any of it is changed. Afterwards, nothing would tell that it was another.
 
-// RecordBaselines comes before any apply, and restarts nothing. It reports whether it has changed the progress.
-func (r *Restarts) RecordBaselines(ctx context.Context) (changed bool, _ error) {
+// RecordBaselines comes before any apply, and restarts nothing. r may be nil.
+func (r *Restarts) RecordBaselines(ctx context.Context) error {
+	if r == nil {
+		return nil
+	}
 	var failures report.Entries
 	for _, ref := range slices.SortedFunc(maps.Keys(r.workloads), report.Ref.Compare) {
 		failures = append(failures, report.Entry{Err: fail.On(ref, r.recordFor(ctx, r.workloads[ref]))})
 	}
-	if !r.Progress.Unrecorded {
-		return false, failures.Err()
-	}
+	return failures.Err()
+}
+
+// recordLater does the same for the workloads of later stages. That costs a read of each, so it waits until an input is to change.
+func (r *Restarts) recordLater(ctx context.Context) error {
+	var failures report.Entries
 	for _, w := range r.laterWorkloads() {
 		r.written.Insert(w.ref) // the set has only the desired objects
 		failures = append(failures, report.Entry{Err: fail.On(w.ref, r.recordFor(ctx, w))})
 	}
-	if err := failures.Err(); err != nil || len(r.unrecorded) > 0 {
-		return false, err
-	}
-	r.Progress.Unrecorded = false
-	return true, nil
+	r.laterRecorded = true
+	return failures.Err()
 }
 
 // laterWorkloads returns the members that a later stage of the render may list, and whose inputs this one may have.
@@ -109,12 +112,23 @@ func (r *Restarts) baselineWriter(w updatable, live *unstructured.Unstructured) 
 // HoldInput answers for an object that is about to change under a workload that lacks a baseline.
 func (r *Restarts) HoldInput(ctx context.Context, obj client.Object) (report.Entry, bool) {
 	ref, _, _ := object.Identify(obj, r.Client.Scheme())
-	user, held := r.unrecorded[ref]
-	if !held {
+	mayBeUnrecorded := isConfiguration(ref) && !r.laterRecorded && len(r.laterWorkloads()) > 0
+	if _, held := r.unrecorded[ref]; !held && !mayBeUnrecorded {
 		return report.Entry{}, false
 	}
 	if planned, _ := r.Set.Preview(ctx, []client.Object{obj}); planned != nil && planned[0].Action == report.Unchanged {
 		return report.Entry{}, false
+	}
+	var err error
+	if mayBeUnrecorded {
+		err = r.recordLater(ctx)
+	}
+	user, held := r.unrecorded[ref]
+	if !held {
+		return report.Entry{}, false
+	}
+	if err != nil {
+		return fail.Entry(ref, err), true
 	}
 	message := "it changes once " + user.String() + " has a note of the data that its Pods run with"
 	return object.Pending(ref, message, 250*time.Millisecond), true

@@ -46,8 +46,10 @@ type Restarts struct {
 	config  *configuration
 	// unrecorded has the inputs of workloads that lack a baseline, each with one of those.
 	unrecorded map[report.Ref]report.Ref
-	// passed has the inputs of workloads whose turn is over, each with one of those.
-	passed map[report.Ref]report.Ref
+	// passed has the inputs of workloads whose turn is over, each with one of those. late has those that have changed since.
+	passed, late map[report.Ref]report.Ref
+	// laterRecorded is set once the workloads of later stages have been given their baselines.
+	laterRecorded bool
 }
 
 // Find notes the desired workloads and their configuration. It refuses a workload whose apply would fight the Restarter.
@@ -55,7 +57,7 @@ func (r *Restarts) Find() error {
 	r.workloads, r.written, r.unrecorded = map[report.Ref]updatable{}, sets.New[report.Ref](), map[report.Ref]report.Ref{}
 	r.config = &configuration{Reader: r.Inputs, set: r.Members, members: map[report.Ref]updatable{}, unwritten: map[report.Ref]bool{}}
 	r.config.verify = r.Verify
-	r.passed = map[report.Ref]report.Ref{}
+	r.passed, r.late = map[report.Ref]report.Ref{}, map[report.Ref]report.Ref{}
 	for _, obj := range r.Set.Desired() {
 		switch u, ok := r.updatable(obj); {
 		case ok && isConfiguration(u.ref):
@@ -89,13 +91,11 @@ func (r *Restarts) liveWorkload(ctx context.Context, w updatable) (*unstructured
 func (r *Restarts) StartEpoch() {
 	if r.Progress.RestartEpoch == "" {
 		r.Progress.RestartEpoch = string(uuid.NewUUID()) // a count would repeat itself once it was erased
-		r.Progress.Unrecorded = true
 	}
-	r.Progress.Unrecorded = r.Progress.Unrecorded && len(r.laterWorkloads()) > 0
 }
 
 // EndEpoch is for a pass with the whole desired list, and with the option off.
-func EndEpoch(p *progress.Progress) { p.RestartEpoch, p.Unrecorded = "", false }
+func EndEpoch(p *progress.Progress) { p.RestartEpoch = "" }
 
 // isTransient reports whether a retry alone may mend err.
 func isTransient(err error) bool {
@@ -104,12 +104,25 @@ func isTransient(err error) bool {
 
 // NoteInputs takes in what has become of the ConfigMaps and Secrets among the entries.
 func (r *Restarts) NoteInputs(entries report.Entries) {
-	for i, e := range entries {
+	for _, e := range entries {
 		if isConfiguration(e.Ref) {
 			r.config.unwritten[e.Ref] = !object.Written(e.Action)
 		}
-		// A workload of an earlier wave has had its turn, so the parent is not ready until another pass has looked at it.
 		if user, late := r.passed[e.Ref]; late && e.Action.Changed() && e.Err == nil {
+			r.late[e.Ref] = user
+		}
+	}
+	r.HoldLateInputs(entries)
+}
+
+// HoldLateInputs has each input wait that was changed after its workload's turn, as only another pass can restart that.
+// Call it after the walk too, since one that does not wait for readiness ends every wait. r may be nil.
+func (r *Restarts) HoldLateInputs(entries report.Entries) {
+	if r == nil {
+		return
+	}
+	for i, e := range entries {
+		if user, late := r.late[e.Ref]; late {
 			entries[i].Waiting, entries[i].RetryAfter = true, time.Millisecond
 			entries[i].Message = user.String() + " may have to restart for it"
 		}

@@ -78,22 +78,17 @@ func restartsOf(set *stubSet, live ...client.Object) *Restarts {
 	return &Restarts{Members: members, Parent: parent, Parents: c, Inputs: c, Progress: &progress.Progress{RestartEpoch: "e"}}
 }
 
-func TestAnEpochStaysAndIsUnrecordedOnlyWhileALaterStageHasWorkloads(t *testing.T) {
-	for _, c := range []struct {
-		epoch      string
-		incomplete bool
-		undesired  report.Ref
-		unrecorded bool
-	}{{"", false, webRef, false}, {"", true, webRef, true}, {"", true, configRef, false}, {"e", true, webRef, false}} {
-		p := &progress.Progress{RestartEpoch: c.epoch}
-		r := Restarts{Members: Members{Set: &stubSet{undesired: []report.Ref{c.undesired}}}, Progress: p, Incomplete: c.incomplete}
+func TestAnEpochStaysUntilItIsEnded(t *testing.T) {
+	for _, epoch := range []string{"", "e"} {
+		p := &progress.Progress{RestartEpoch: epoch}
+		r := Restarts{Progress: p}
 		r.StartEpoch()
-		if p.RestartEpoch == "" || c.epoch != "" && p.RestartEpoch != c.epoch || p.Unrecorded != c.unrecorded {
-			t.Errorf("%+v: got %+v", c, p)
+		if p.RestartEpoch == "" || epoch != "" && p.RestartEpoch != epoch {
+			t.Errorf("%q: got %+v", epoch, p)
 		}
 		EndEpoch(p)
-		if p.RestartEpoch != "" || p.Unrecorded {
-			t.Errorf("%+v: %+v is left", c, p)
+		if p.RestartEpoch != "" {
+			t.Errorf("%q: %+v is left", epoch, p)
 		}
 	}
 }
@@ -119,7 +114,7 @@ func TestAnInputDoesNotChangeUnderAWorkloadThatLacksABaseline(t *testing.T) {
 		if err := r.Find(); err != nil {
 			t.Fatal(err)
 		}
-		_, err := r.RecordBaselines(t.Context())
+		err := r.RecordBaselines(t.Context())
 		entry, held := r.HoldInput(t.Context(), config("new"))
 		if !errors.Is(err, c.failure) || held != c.held || entry.Waiting != c.held {
 			t.Errorf("%+v: got %v, %t, %v", c, entry, held, err)
@@ -146,7 +141,7 @@ func TestAWorkloadIsRestartedOnlyForNewDataThatHasBeenWritten(t *testing.T) {
 		if err := r.Find(); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := r.RecordBaselines(ctx); err != nil {
+		if err := r.RecordBaselines(ctx); err != nil {
 			t.Fatal(err)
 		}
 		entries := report.Entries{{Ref: configRef, Action: c.input}, {Ref: webRef, Action: c.workload}}
