@@ -140,7 +140,8 @@ func (h *history) obstructed(p *party, slot string, t *thing) bool {
 	}
 	reselects := content(t.live)["spec.selector.matchLabels.app"] != s.app("db")
 	if resizes := content(t.live)[sizePath] != s.size(); resizes && s.has("grow") {
-		return reselects || shrinks || smaller(s.size(), content(t.live)[sizePath]) || mayBeKept(t.live, s)
+		held := slices.Contains(t.live.GetFinalizers(), rig.HoldFinalizer) // to replace it would set that off
+		return reselects || shrinks || held || smaller(s.size(), content(t.live)[sizePath]) || mayBeKept(t.live, s)
 	}
 	return !mayReplace(t.live, s, false) || s["recreate"] == "orphan" && (reselects || s.has("canary") || h.rules.rewrite)
 }
