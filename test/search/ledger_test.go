@@ -359,10 +359,13 @@ func (h *history) noteQuiet(turns []*turn) {
 
 // outlive notes that what is left of a parent which is gone is no longer its member.
 func (h *history) outlive(p *party) {
+	marksLeft := false
 	for _, t := range h.thingsOf(p) {
 		t.standing, t.guardsVolumes, t.grows = released, false, false
 		clear(t.owed)
+		marksLeft = marksLeft || t.live.GetLabels()[partOfLabel] != ""
 	}
-	p.orphaning, p.erased = false, false
+	// What a parent without its finalizer has left makes the next one doubt that it is new.
+	p.orphaning, p.erased = false, p.erased && marksLeft
 	clear(p.once)
 }
