@@ -96,6 +96,9 @@ func (p *pass) previewPrune(ctx context.Context, gate *prune.Gate) (_ report.Ent
 		return nil, err
 	}
 	gate.Live, dropped = p.withMarks(gate.Live), p.withMarks(dropped)
+	if p.opts.Apply.NoUpdate {
+		gate.Desired = preview.NotUpdated(gate.Desired)
+	}
 	plan, err := waves.SortLive(p.kit.members.Scheme(), dropped, p.liveOrder())
 	if err != nil {
 		return nil, err

@@ -26,7 +26,7 @@ func (s *Set) checkSelector(ctx context.Context, live, next *unstructured.Unstru
 	service := object.RefOf(object.Service, live)
 	for _, m := range s.desired.All {
 		isWorkload := object.IsWorkload(m.GVK.GroupKind()) && m.Ownership == decide.Member
-		if !isWorkload || m.Ref.Namespace != service.Namespace || m.Err != nil || m.AtRest {
+		if !isWorkload || m.Ref.Namespace != service.Namespace || m.Err != nil || m.AtRest && s.engine.Updates(m.Object) {
 			continue
 		}
 		if refusal := s.refusalOf(ctx, m, selector.AsSelector()); report.IsPermanent(refusal) {
@@ -55,6 +55,9 @@ func (s *Set) refusalOf(ctx context.Context, workload *members.Member, selector 
 	}
 	if m.Listed != nil && selector.Matches(podtemplate.Labels(m.Listed.Object)) {
 		return nil
+	}
+	if m.Listed != nil && !s.engine.Updates(m.Object) {
+		return fail.Permanent(m.Ref, "it is not updated")
 	}
 	if err := s.desired.Prepare(m); err != nil {
 		return err

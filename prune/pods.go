@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -17,13 +18,13 @@ import (
 
 // This file guards the Pods that go on running when their workload changes or is recreated.
 
-// partialRollouts returns the desired workloads with a partition or OnDelete. A person may have set
+// partialRollouts returns the desired workloads with a partition or OnDelete, or that are not updated. A person may have set
 // that on the live object alone, which shows if the caller has listed whole objects.
 func (w wanted) partialRollouts(live []child) func() []child {
 	var candidates []child
 	for _, all := range [][]child{w.all, live} {
 		for _, c := range all {
-			if podtemplate.Rolls(c.gvk.GroupKind()) && w.has(c.ref) {
+			if object.IsWorkload(c.gvk.GroupKind()) && w.has(c.ref) {
 				candidates = append(candidates, c)
 			}
 		}
@@ -31,10 +32,12 @@ func (w wanted) partialRollouts(live []child) func() []child {
 	return sync.OnceValue(func() []child {
 		return slices.DeleteFunc(candidates, func(c child) bool {
 			content, _ := object.Content(c.obj)
-			return !podtemplate.SparesPods(c.gvk.GroupKind(), content)
+			return isUpdated(c) && !podtemplate.SparesPods(c.gvk.GroupKind(), content)
 		})
 	})
 }
+
+func isUpdated(c child) bool { return object.Annotation(c.obj, keys.Update) != "false" }
 
 // judgeOldPods keeps c while Pods of an earlier template may need it in order to start again, and otherwise
 // returns the zero entry. It also keeps c if the live template names it and the desired one does not,
@@ -58,16 +61,18 @@ func (p *pass) judgeOldPods(ctx context.Context, c child) (report.Entry, error) 
 			}
 			p.liveWorkloads[user.ref] = live
 		}
-		if podtemplate.HasOldPods(user.gvk.GroupKind(), live.Object) || p.stopsNeeding(user.ref, live, c.ref) {
+		if podtemplate.HasOldPods(user.gvk.GroupKind(), live.Object) || p.leavesPodsNeeding(user, live, c.ref) {
 			return podtemplate.InUse(c.ref, user.ref), nil
 		}
 	}
 	return report.Entry{}, nil
 }
 
-// stopsNeeding reports whether a workload's live Pod template names the object, and its desired one does not.
-func (p *pass) stopsNeeding(workload report.Ref, live *unstructured.Unstructured, needed report.Ref) bool {
-	return podtemplate.Needs(live.Object, needed) && !podtemplate.Needs(p.wanted.content(workload), needed)
+// leavesPodsNeeding reports whether a workload's live Pod template names the object, unless the caller has dropped it knowingly.
+func (p *pass) leavesPodsNeeding(workload child, live *unstructured.Unstructured, needed report.Ref) bool {
+	gk := workload.gvk.GroupKind()
+	isMeant := isUpdated(workload) && podtemplate.NeedsOf(gk, p.wanted.content(workload.ref)).Has(needed)
+	return podtemplate.NeedsOf(gk, live.Object).Has(needed) && !isMeant
 }
 
 // strandsPods reports whether c's Pods would be left running with no workload that selects them.

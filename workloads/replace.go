@@ -70,7 +70,7 @@ func (r *resize) replace(ctx context.Context) (report.Entry, error) {
 }
 
 func (r *resize) record(all []claims.Claim) away.Record {
-	return away.NewRecord(r.parent, r.live, r.To, all)
+	return r.memory().keeper.NewRecord(r.parent, r.live, r.To, all)
 }
 
 func (r *resize) putOff(why string) report.Entry {

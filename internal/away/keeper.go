@@ -61,7 +61,6 @@ func NewKeeper(c, parents client.Client, name, key string) *Keeper {
 // Begin comes before the delete. It saves the record first, because that write fails if the
 // parent is stale. Then it seals it on some of the claims, with a copy for [Keeper.Recover] if sizes have grown.
 func (k *Keeper) Begin(ctx context.Context, parent client.Object, r Record, all []claims.Claim) error {
-	r.ParentPath = k.pathOf(parent)
 	record, err := r.Encode()
 	if err != nil {
 		return err

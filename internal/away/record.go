@@ -45,7 +45,7 @@ type Record struct {
 }
 
 // NewRecord takes the new sizes, if there are any, and the claims of live.
-func NewRecord(parent client.Object, live *unstructured.Unstructured, to volumes.Sizes, all []claims.Claim) Record {
+func (k *Keeper) NewRecord(parent client.Object, live *unstructured.Unstructured, to volumes.Sizes, all []claims.Claim) Record {
 	set := volumes.WithSizes(live, to)
 	delete(set.Object, "status")
 	for _, field := range []string{"resourceVersion", "generation", "creationTimestamp"} {
@@ -53,7 +53,7 @@ func NewRecord(parent client.Object, live *unstructured.Unstructured, to volumes
 	}
 	isStatus := func(e metav1.ManagedFieldsEntry) bool { return e.Subresource == "status" }
 	set.SetManagedFields(slices.DeleteFunc(set.GetManagedFields(), isStatus))
-	r := Record{Parent: parent.GetUID(), Grown: slices.Sorted(maps.Keys(to)), Workload: set}
+	r := Record{Parent: parent.GetUID(), ParentPath: k.pathOf(parent), Grown: slices.Sorted(maps.Keys(to)), Workload: set}
 	for _, c := range all {
 		if converge.RefersTo(c, live.GetUID()) {
 			r.Owned = append(r.Owned, c.UID)

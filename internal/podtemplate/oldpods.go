@@ -1,8 +1,6 @@
 package podtemplate
 
 import (
-	"slices"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -32,41 +30,6 @@ func HasOldPods(gk schema.GroupKind, live map[string]any) bool {
 	}
 	// Under OnDelete, currentRevision may never advance.
 	return !halted(live) && at(live, "status", "currentRevision") != at(live, "status", "updateRevision")
-}
-
-// references has, for each kind that a Pod can need, the ends of the paths at which a Pod spec names one.
-var references = map[schema.GroupKind][][]string{
-	object.ConfigMap: {{"configMap", "name"}, {"configMapRef", "name"}, {"configMapKeyRef", "name"}},
-	object.Secret: {{"secretName"}, {"secret", "name"}, {"secretRef", "name"}, {"secretKeyRef", "name"},
-		{"nodePublishSecretRef", "name"}, {"imagePullSecrets", "name"}},
-	object.PVC:               {{"claimName"}},
-	{Kind: "ServiceAccount"}: {{"serviceAccountName"}},
-}
-
-// CanNeed reports whether a Pod can need an object of the kind in order to start again.
-func CanNeed(gk schema.GroupKind) bool { return references[gk] != nil }
-
-// Needs reports whether a workload's Pod template names the object.
-func Needs(workload map[string]any, ref report.Ref) bool {
-	return names(Of(workload)["spec"], nil, ref)
-}
-
-func names(value any, path []string, ref report.Ref) bool {
-	switch value := value.(type) {
-	case []any:
-		return slices.ContainsFunc(value, func(item any) bool { return names(item, path, ref) })
-	case map[string]any:
-		for key, field := range value {
-			if names(field, append(path, key), ref) {
-				return true
-			}
-		}
-	case string:
-		return value == ref.Name && slices.ContainsFunc(references[object.GroupKind(ref)], func(end []string) bool {
-			return len(path) >= len(end) && slices.Equal(path[len(path)-len(end):], end)
-		})
-	}
-	return false
 }
 
 // InUse returns the entry for a dropped object that the old Pods of user may need.

@@ -18,41 +18,51 @@ var values = map[string]string{
 
 	"notes.wave": "1,2,", "settings.wave": "1,", "sealed.wave": "1,2,", "token.wave": "1,2,", "store.wave": "1,", "web.wave": "1,2,",
 	"db.wave": "1,2,", "job.wave": "1,", "notes.keep": "always,prune,teardown,", "token.keep": "always,teardown,", "sealed.keep": "always,",
+	"notes.update": "false,", "settings.update": "false,", "web.update": "false,", "db.update": "false,",
 
 	"rename": "on,", "host": "a,b", "ttl": "on,", "strategy": "Recreate,", "copy": "on,", "untidy": "on,", "selector": "x,",
-	"size": "1Gi,2Gi,3Gi,4Gi,5Gi,6Gi,7Gi,8Gi,9Gi", "replicas": "1,2", "canary": "partition,OnDelete,partition,",
+	"size": "1Gi,2Gi,3Gi,4Gi,5Gi,6Gi,7Gi,8Gi,9Gi", "replicas": "1,2", "canary": "partition,OnDelete,partition,", "scratch": "on,",
 
 	"recreate": "on,on,orphan,", "adopt": "on,", "prune": "first,applied,", "keep": "prune,teardown,always,,", "orphan": "on,", "collect": "on,",
 	"restart": "on,on,", "grow": "on,on,on,", "stages": "on,", "ask": "on,once,once,", "ignore": "on,", "nowait": "on,", "paused": "on,,",
-	"exact": "on,", "drain": "on,", "ownerrefs": "on,",
+	"exact": "on,", "drain": "on,", "ownerrefs": "on,", "noupdate": "on,", "noforce": "on,", "stagenames": "on,", "cap": "on,",
+	"deletepvcs": "on,", "propagation": "Background,Foreground,",
 }
 
 // kitOnly are the assignments that remove what the small way does not offer.
-var kitOnly = []string{"password=", "job=", "recreate=", "prune=", "collect=", "restart=", "grow=", "stages=", "ask=", "paused=", "keep=", "orphan=", "ownerrefs=", "drain="}
+var kitOnly = strings.Fields(`password= job= recreate= prune= collect= restart= grow= stages= ask= paused= keep= orphan= ownerrefs= drain=
+	noupdate= noforce= stagenames= deletepvcs= notes.update= settings.update= web.update= db.update=`)
+
+// holdUps are the keys that keep most else from happening.
+var holdUps = []string{"paused", "selector", "noupdate", "cap"}
 
 // A theme has things that bear on each other: the spec that it starts from, the keys that it changes and its other steps.
 // A history takes all from one or two themes and a little from the rest, since steps that are drawn evenly seldom meet.
 type theme struct{ start, keys, steps string }
 
 var themes = []theme{
-	{"notes=a sealed=a sealed.wave=1 store=5", "notes notes sealed role store notes.wave sealed.wave store.wave recreate prune stages nowait paused drain",
+	{"notes=a sealed=a sealed.wave=1 store=5", "notes notes sealed role store notes.wave sealed.wave store.wave recreate prune stages nowait paused drain cap stagenames",
 		"hold notes,hold store,edit notes,edit role,remove sealed,deny notes Invalid,forbid delete configmaps,forbid list configmaps,silence,cut,rewrite,close"},
-	{"notes=a token=a token.wave=1 store=5", "notes token notes.keep token.keep notes.wave store keep orphan collect collect ownerrefs claim",
+	{"notes=a token=a token.wave=1 store=5", "notes token notes.keep token.keep notes.wave store keep orphan collect collect ownerrefs claim deletepvcs notes.update",
 		"mark notes helm,mark token kapp,deny notes Forbidden,delete Background,delete Orphan,delete Foreground,start kit,forbid write secrets"},
 	{"notes=a sealed=a claim=on", "notes sealed claim adopt collect notes.keep sealed.keep",
-		"rival,rival on,dismiss,squat notes,squat sealed,strip notes labels,strip notes annotations,clone,restore,replace,delete Background,start kit"},
-	{"store=5 service=on notes=a recreate=on", "store store service notes recreate ask ignore",
+		"rival,rival on,dismiss,squat notes,squat sealed,squat notes labels,strip notes labels,strip notes annotations,clone,restore,replace,delete Background,start kit"},
+	{"store=5 service=on notes=a recreate=on", "store store service notes recreate ask ignore noforce noupdate",
 		"lock store,lock store,remove store,edit store,edit service,label notes,label store,deny store Invalid,close,preview,start unwatched"},
-	{"web=1 settings=a token=a restart=on", "web web settings settings settings token restart web.wave settings.wave token.wave ask stages rename",
+	{"sealed=a notes=a ignore=on", "sealed sealed notes notes ignore recreate noforce ask",
+		"rewrite,remove sealed,edit sealed,edit sealed,edit notes,deny notes Invalid,start kit,start unwatched"},
+	{"web=1 settings=a token=a restart=on", "web web settings settings settings token restart restart web.wave settings.wave token.wave ask stages rename web.update",
 		"edit settings,edit token,remove token,close,start kit,start release,forbid write deployments,deny settings Forbidden"},
-	{"web=1 settings=a", "web strategy strategy copy untidy ignore exact prune rename web.wave",
+	{"web=1 settings=a", "web strategy strategy copy untidy ignore exact prune rename web.wave propagation",
 		"tune web,scale web,debug web,roll web,label web,evict web,remove web,rewrite,replace,start release,start kit"},
 	{"db=1 grow=on", "db db size size size replicas canary grow recreate ask",
 		"evict db,remove db,rewrite,replace,delete Background,forbid write persistentvolumeclaims,preview,start kit"},
-	{"db=1 settings=a service=on canary=partition", "db rename rename canary settings restart selector recreate replicas prune",
+	{"db=1 replicas=2 grow=on scratch=on", "size size replicas replicas scratch recreate password db.update noforce",
+		"evict db,replace,restore,delete Background,start kit,start unwatched"},
+	{"db=1 settings=a service=on canary=partition", "db rename rename canary settings restart selector selector recreate recreate replicas prune",
 		"evict db,hold db,start kit,start unwatched"},
-	{"password=1 db=1", "password db claim host collect restart db.wave nowait",
-		"empty password,remove password,delete Background,delete Foreground,restore,start release,start kit"},
+	{"password=1 db=1", "password password db claim host collect restart db.wave nowait deletepvcs",
+		"empty password,edit password,remove password,delete Background,delete Foreground,restore,start release,start kit"},
 	{"job=1 notes=a", "job ttl job.wave notes notes.wave stages collect",
 		"remove job,replace,restore,clone,start kit,start release,start unwatched"},
 }
@@ -97,16 +107,18 @@ func (d *drawing) take(t theme) {
 	d.keys, d.others = append(d.keys, strings.Fields(t.keys)...), append(d.others, strings.Split(t.steps, ",")...)
 }
 
-// change returns a step that gives up to n keys another value. What holds everything else up mostly ends with it.
-func (d *drawing) change(n int) string {
+// change returns a step that gives the named keys, and up to n more, another value. What holds everything else up mostly ends with it.
+func (d *drawing) change(n int, named ...string) string {
 	next := spec{}
 	for _, key := range slices.Sorted(maps.Keys(d.spec)) {
-		if (d.spec[key] == broken || key == "paused" || key == "selector") && d.IntN(2) == 0 {
+		if (d.spec[key] == broken || slices.Contains(holdUps, key)) && d.IntN(2) == 0 {
 			next[key] = d.otherValue(key)
 		}
 	}
 	for range n {
-		key := d.pick(d.keys...)
+		named = append(named, d.pick(d.keys...))
+	}
+	for _, key := range named {
 		next[key] = d.otherValue(key)
 	}
 	step := "set"
@@ -132,15 +144,25 @@ func (d *drawing) otherValue(key string) string {
 
 // round has some disturbances, a change of the spec, and passes.
 func (d *drawing) round() (steps []string) {
+	var touched []string
 	for range d.IntN(3) {
-		steps = append(steps, d.pick(d.others...))
+		step := d.pick(d.others...)
+		steps = append(steps, step)
+		// A disturbance tells most if its object changes too.
+		if words := strings.Fields(step); len(words) > 1 && slices.Contains(slots, words[1]) && d.IntN(3) == 0 {
+			touched = append(touched, words[1])
+		}
 	}
 	disturbed := len(steps) > 0
 	if disturbed && d.IntN(4) == 0 {
 		steps = append(steps, "pass")
 	}
-	if d.IntN(8) > 0 {
-		steps = append(steps, d.change(1+d.IntN(3)))
+	switch d.IntN(8) {
+	case 0:
+	case 1, 2: // as when a new version of the operator changes much at once
+		steps = append(steps, d.change(4+d.IntN(4), touched...))
+	default:
+		steps = append(steps, d.change(1+d.IntN(3), touched...))
 	}
 	if d.IntN(3) == 0 {
 		steps = append(steps, d.pick(fmt.Sprint("fail ", 1+d.IntN(8)), fmt.Sprint("lose ", 1+d.IntN(4)),
@@ -206,7 +228,7 @@ func allPairs() sets.Set[pair] {
 		features.Insert(featuresOf(step)...)
 	}
 	meet(all, features)
-	notSmall := append([]string{"stale", "undo", "empty", "preview"}, kitOnly...)
+	notSmall := append([]string{"stale", "undo", "empty", "preview", "update annotation="}, kitOnly...)
 	maps.DeleteFunc(all, func(p pair, _ sets.Empty) bool {
 		return strings.HasPrefix(p[0], "start") && strings.HasPrefix(p[1], "start") || p == pair{"copy=", "start release"} ||
 			slices.Contains(p[:], "start small") && (slices.Contains(notSmall, p[0]) || slices.Contains(notSmall, p[1]))

@@ -181,3 +181,11 @@ func TestAParentThatIsRestoredInMidReplacementFinishesIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAServiceKeepsItsSelectorBesideAWorkloadThatIsNotUpdated(t *testing.T) {
+	replay(t, "set db=1 service=on", "settle", "set selector=x db.update=false", "settle")
+}
+
+func TestAKindThatWasRecordedWithALostReplyOutlastsTheRecord(t *testing.T) {
+	replay(t, "start unwatched", "set notes=a", "settle", "set token=a", "lose 1", "settle", "replace", "set token=", "pass")
+}

@@ -91,8 +91,8 @@ type turn struct {
 	countdown int
 	struck    bool
 
-	requests []request
-	writes   int
+	requests       []request
+	writes, pruned int
 	// changed and deleted name the members whose change or delete needed consent, and removed the fields of others that went.
 	changed, deleted, removed []string
 	outcome

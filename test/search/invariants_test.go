@@ -44,6 +44,7 @@ func (h *history) checkWrite(w write) {
 		h.never(nothingLost, taken || !wanted || !s.has("adopt"), "%s is not %s's, which wrote to it", w.name, w.party.name)
 	}
 	h.never(allowed, w.creates() && !wanted && !resumes, "%s was created, and is not desired", w.name)
+	h.never(allowed, changes && s.frozen(slotOf(w.name)) && !isVolume(w.name), "%s was updated, and is not to be", w.name)
 	if changes && !isVolume(w.name) || w.deletes() && wanted && !w.orphan {
 		w.changed = append(w.changed, w.name)
 	}
@@ -89,10 +90,15 @@ func (h *history) checkDelete(w write, t *thing, wanted bool) {
 	h.never(nothingLost, !w.teardown() && w.party.spec.wants(h.ns, w.name), "%s was pruned, and is desired again", w.name)
 	h.never(nothingLost, kept(w.before, s, at) || w.party.orphaning, "%s was deleted, and is to be kept", w.name)
 	h.never(nothingLost, t.standing == released, "%s was deleted after it had been let go", w.name)
+	w.pruned++
+	h.never(allowed, s.has("cap") && !w.teardown() && w.pruned > 1, "%s was one delete too many", w.name)
 	h.never(nothingLost, t.guardsVolumes, "%s was deleted, and its volumes stay", w.name)
 	for _, pod := range h.list(podKind) {
 		for _, slot := range []string{"web", "db"} {
 			waited := !s.has("prune") && !s.has("nowait") || slot == "db" && s.has("canary") && s["prune"] != "first"
+			if user := h.things[s.name(h.ns, slot)]; user != nil && s.frozen(slot) && slices.Contains(inputsOf(user.live), w.name) {
+				waited = true
+			}
 			uses := s.has(slot) && isPodOf(pod, s.name(h.ns, slot)) && !terminating(pod) && slices.Contains(inputsOf(pod), w.name)
 			h.never(nothingLost, uses && waited && !w.teardown(), "%s was pruned while Pod %s uses it", w.name, pod.GetName())
 		}
@@ -102,7 +108,7 @@ func (h *history) checkDelete(w write, t *thing, wanted bool) {
 	}
 	for name, other := range h.thingsOf(w.party) {
 		dropped := w.teardown() || !s.wants(h.ns, name)
-		mayBeInUse := s.has("db") && !w.teardown() && (other.live.GetKind() == "ConfigMap" || other.live.GetKind() == "Secret")
+		mayBeInUse := (s.has("db") || s.frozen("web")) && !w.teardown() && (other.live.GetKind() == "ConfigMap" || other.live.GetKind() == "Secret")
 		if dropped && !mayBeInUse && other.standing == member && !mayBeKept(other.live, s) && waveOf(other.live) > waveOf(w.before) {
 			h.never(ordered, h.get(other.live.GroupVersionKind(), name) != nil, "%s was deleted before %s was gone", w.name, name)
 		}
@@ -112,14 +118,12 @@ func (h *history) checkDelete(w write, t *thing, wanted bool) {
 	}
 }
 
-func waveOf(obj *object) int { return spec{".wave": obj.GetAnnotations()[ourWave]}.wave("") }
-
 // checkEarlierWaves holds a new form to the waves before it, and a prune to all. A watch may show any state that there ever was.
 func (h *history) checkEarlierWaves(w write) {
 	s := w.spec
 	for _, slot := range []string{"notes", "settings", "sealed", "token", "store", "web"} {
 		name := s.name(h.ns, slot)
-		if !s.has(slot) || !w.deletes() && s.wave(slot) >= s.wave(slotOf(w.name)) {
+		if !s.has(slot) || s.frozen(slot) || !w.deletes() && s.wave(slot) >= s.wave(slotOf(w.name)) {
 			continue
 		}
 		t, form := h.things[name], name+"="+s[slot]
@@ -225,7 +229,7 @@ func (h *history) unready(u *turn) string {
 			return name + " is missing"
 		case h.unlikeFresh(t.live, s) != "":
 			return name + " is not as desired: " + h.unlikeFresh(t.live, s)
-		case slot == "web" && s[slot] == broken && !s.has("nowait"):
+		case slot == "web" && valueOf(t.live) == broken && !s.has("nowait"):
 			return name + " has no Pod that works"
 		case slot == "password" && content(t.live)["data.password"] == "":
 			return name + " is empty"
@@ -241,7 +245,7 @@ func (h *history) unready(u *turn) string {
 		}
 	}
 	for name, t := range h.thingsOf(u.party) {
-		inUse := s.has("canary") && strings.Contains(u.Message, "kept while in use")
+		inUse := (s.has("canary") || s.frozen("web") || s.frozen("db")) && strings.Contains(u.Message, "kept while in use")
 		if !s.wants(h.ns, name) && t.standing == member && !t.mayGo && !inUse && !(h.way == "small" && t.mayStay) {
 			return name + " is not desired, and still a member"
 		}
@@ -269,6 +273,11 @@ func (h *history) checkQuiet(turns []*turn) *failure {
 	for name, t := range h.things {
 		if t.owner != nil && t.owner.live == nil && (leaked(t) || terminating(t.live) || len(t.live.GetOwnerReferences()) > 0) {
 			return &failure{onlyKeptLeft, name + " has outlived its parent"}
+		}
+		for _, claim := range h.volumesOf(name) {
+			if slices.Contains(t.takesAlong, claim.GetUID()) && !t.mayGo && !ownedBy(claim, t.live.GetUID()) {
+				return &failure{onlyKeptLeft, claim.GetName() + " would outlive its StatefulSet"}
+			}
 		}
 	}
 	allDone := !slices.ContainsFunc(turns, func(u *turn) bool { return !u.Done })

@@ -44,6 +44,8 @@ type party struct {
 	orphaning, erased bool
 	// restored means that it has had another UID at some time, under the Kit.
 	restored bool
+	// lostPassword means that a person has deleted its generated Secret at some time.
+	lostPassword bool
 	// once has the values for which the Job has run and the password was made.
 	once map[string]string
 }
@@ -73,6 +75,10 @@ type thing struct {
 	owed, had map[string]string
 	// grows means that a StatefulSet was created or resized under GrowVolumes.
 	grows bool
+	// takesAlong has the claims that are to go with a StatefulSet.
+	takesAlong []types.UID
+	// edited means that a person has come to own one of the fields that are desired.
+	edited bool
 	// meetsNewRule means that admission began to rewrite after the workload's delete, when its successor had to come.
 	meetsNewRule bool
 }
@@ -127,6 +133,16 @@ func (l *ledger) volumesOf(name string) (all []*object) {
 		}
 	}
 	return all
+}
+
+// letGo notes that an object is deleted with all that it owns.
+func (l *ledger) letGo(name string) {
+	l.things[name].mayGo = true
+	l.unsteady(name)
+	for _, claim := range l.volumesOf(name) {
+		volume := l.things[claim.GetName()]
+		volume.mayGo = volume.mayGo || isScratch(l.things[name].live) || len(claim.GetOwnerReferences()) > 0
+	}
 }
 
 func (l *ledger) unsteady(workload string) {
@@ -198,13 +214,14 @@ func (h *history) wrote(w write) {
 		if w.orphan {
 			h.replaced[w.name], t.meetsNewRule = t, h.way == "release" // that one does not ask admission first
 		} else {
-			h.unsteady(w.name)
+			h.letGo(w.name)
 		}
 	case w.creates():
 		t = h.add(w.after, w.party)
 		t.grows, t.mayStay = w.spec.has("grow"), mayBeKept(w.after, w.spec)
 		if old := h.replaced[w.name]; old != nil {
 			t.newData, t.owed, t.had, t.grows, w.before = old.newData, old.owed, old.had, old.grows, old.live
+			t.takesAlong, t.edited = old.takesAlong, old.edited
 			t.mayStay = true // its ownerRef may be the next write
 		}
 		delete(h.replaced, w.name)
@@ -273,6 +290,7 @@ func (h *history) noteContent(w write, t *thing) {
 	for name, user := range h.users(w.name) {
 		user.newData, user.had[w.name] = true, cmp.Or(user.had[w.name], old)
 		tracked := w.spec.has("restart") && w.spec.wants(h.ns, name) && user.standing == member && h.way != "release" && h.way != "small"
+		tracked = tracked && !w.spec.frozen(slotOf(name))
 		switch first, owes := user.owed[w.name]; {
 		case owes && first == now, user.had[w.name] == now:
 			delete(user.owed, w.name)
@@ -313,7 +331,11 @@ func (h *history) notePass(u *turn) {
 			t.standing = unsure
 		}
 		t.mayStay = t.mayStay || mayBeKept(t.live, u.spec)
-		t.guardsVolumes = t.guardsVolumes && h.way != "release"
+		t.guardsVolumes = t.guardsVolumes && h.way != "release" && !u.spec.has("scratch") && !u.spec.has("deletepvcs")
+		if !u.spec.has("scratch") || h.way == "release" {
+			t.takesAlong = nil
+		}
+		wanted = wanted && !u.spec.frozen(slotOf(name))
 		if !u.spec.has("restart") || !wanted || h.way == "release" {
 			clear(t.owed)
 		}
@@ -328,11 +350,11 @@ func (h *history) noteOutcome(u *turn) {
 		return
 	}
 	for _, slot := range []string{"job", "password"} {
-		if u.spec.has(slot) && !u.spec.has("nowait") && h.way != "small" {
+		if u.spec.has(slot) && !u.spec.has("nowait") && !u.spec.frozen(slot) && h.way != "small" {
 			p.once[slot] = u.spec[slot]
 		}
 	}
-	if t := h.things[u.spec.name(h.ns, "password")]; t != nil && u.spec.has("password") && (u.spec.has("db") || u.spec.has("claim")) {
+	if t := h.things[u.spec.name(h.ns, "password")]; t != nil && u.spec.has("password") && u.spec.hasLastingVolumes() {
 		t.guardsVolumes = true
 	}
 }
@@ -347,7 +369,12 @@ func (h *history) noteQuiet(turns []*turn) {
 			if !u.Done || !u.spec.wants(h.ns, name) {
 				continue
 			}
-			t.mayStay = mayBeKept(t.live, u.spec)
+			t.mayStay, t.takesAlong = mayBeKept(t.live, u.spec), nil
+			for _, claim := range h.volumesOf(name) {
+				if u.spec.has("scratch") && isScratch(t.live) && ownedBy(claim, t.live.GetUID()) {
+					t.takesAlong = append(t.takesAlong, claim.GetUID())
+				}
+			}
 			for _, pod := range h.pods {
 				if isWorkload(name) && isPodOf(pod, name) && h.rolledOut(t.live) {
 					h.steady[pod.GetUID()] = pod.GetName()

@@ -28,6 +28,7 @@ const (
 	partOfLabel  = "applyset.kubernetes.io/part-of"
 	ourKeep      = "reconcilekit.io/keep"
 	ourWave      = "reconcilekit.io/wave"
+	ourStage     = "reconcilekit.io/stage"
 	stampPath    = "spec.template.metadata.annotations.restart.reconcilekit.io/stamp"
 	surgePath    = "spec.strategy.rollingUpdate.maxSurge"
 	commandPath  = "spec.template.spec.containers.0.command.0"

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
@@ -158,7 +159,14 @@ func asClientObjects(objs []*object) (all []client.Object) {
 }
 
 func pruneOptions(s spec) prune.Options {
-	return prune.Options{AllowEmpty: true, Keep: prune.KeepPolicy(s["keep"]), Orphan: s.has("orphan")}
+	opts := prune.Options{
+		AllowEmpty: true, Keep: prune.KeepPolicy(s["keep"]), Orphan: s.has("orphan"),
+		DeletePVCs: s.has("deletepvcs"), Propagation: metav1.DeletionPropagation(s["propagation"]),
+	}
+	if s.has("cap") {
+		opts.MaxDeletes = 1
+	}
+	return opts
 }
 
 func kitOptions(s spec) reconcilekit.Options {
@@ -167,10 +175,18 @@ func kitOptions(s spec) reconcilekit.Options {
 		Recreate: s.has("recreate"), RestartOnChange: s.has("restart"), GrowVolumes: s.has("grow"),
 		Collect: s.has("collect"), Paused: s.has("paused"),
 		Generate: func(context.Context, client.Object) (map[string][]byte, error) {
-			return map[string][]byte{"password": []byte(rand.Text())}, nil
+			data := map[string][]byte{"password": []byte(rand.Text())}
+			if s["password"] == "2" {
+				data["password2"] = []byte(rand.Text())
+			}
+			return data, nil
 		},
 	}
 	opts.Apply.Adopt, opts.Apply.OwnerRefs, opts.Order.NoWait = s.has("adopt"), s.has("ownerrefs"), s.has("nowait")
+	opts.Apply.NoUpdate, opts.Apply.NoForce = s.has("noupdate"), s.has("noforce")
+	if s.has("stagenames") {
+		opts.Order.Stages = stageNames
+	}
 	if s.has("ignore") {
 		opts.Apply.IgnoreFields = ignored
 	}

@@ -14,13 +14,16 @@ import (
 type object = rig.Object
 
 // spec is a parent's spec. The operator takes both its options and its desired objects from it.
-// A slot's name as a key makes that object desired; "notes.wave" and "notes.keep" are its annotations.
+// A slot's name as a key makes that object desired; "notes.wave", "notes.keep" and "notes.update" are its annotations.
 type spec map[string]string
 
 var slots = []string{"notes", "settings", "sealed", "token", "password", "claim", "role", "service", "store", "web", "db", "job"}
 
 // broken is an image whose Pods never become ready, or fail if they are a Job's.
 const broken = "broken"
+
+// stageNames stand for waves 1 and 2 under the key "stagenames".
+var stageNames = []string{"middle", "last"}
 
 func specOf(parent *object) spec {
 	s, _, _ := unstructured.NestedStringMap(parent.Object, "spec")
@@ -65,6 +68,11 @@ func (s spec) wave(slot string) int {
 	return wave
 }
 
+// frozen reports whether a slot's object is created and then left alone. A run-once Job cannot be.
+func (s spec) frozen(slot string) bool {
+	return s.has("noupdate") && slot != "job" || s.has(slot+".update")
+}
+
 func (s spec) size() string { return cmp.Or(s["size"], "1Gi") }
 
 func (s spec) renderAll(namespace string, parentLabels map[string]string) (all []*object) {
@@ -81,8 +89,12 @@ func (s spec) render(namespace, slot string, parentLabels map[string]string) *ob
 	if slot != "role" {
 		obj.SetNamespace(namespace)
 	}
-	for _, key := range []string{"wave", "keep"} {
-		if s.has(slot + "." + key) {
+	for _, key := range []string{"wave", "keep", "update"} {
+		switch {
+		case !s.has(slot + "." + key):
+		case key == "wave" && s.has("stagenames"):
+			obj = rig.With(obj, "stage="+stageNames[s.wave(slot)-1])
+		default:
 			obj = rig.With(obj, key+"="+s[slot+"."+key])
 		}
 	}
@@ -99,11 +111,12 @@ func (s spec) body(slot, name string, parentLabels map[string]string) *object {
 		}
 		return obj
 	case "sealed":
-		return rig.Set(rig.Set(rig.ConfigMap(name), "data.key", value), "immutable", true)
+		obj := rig.Set(rig.ConfigMap(name), "metadata.labels.key", "sealed")
+		return rig.Set(rig.Set(obj, "data.key", value), "immutable", true)
 	case "token":
 		return rig.Set(rig.Secret(name), "stringData.key", value)
 	case "password":
-		obj := rig.Secret(name, "generate="+value, "generate.reconcilekit.io/managed-keys=key")
+		obj := rig.Secret(name, "generate="+value, "generate.reconcilekit.io/managed-keys=key,spare")
 		return rig.Set(obj, "stringData.key", cmp.Or(s["host"], "a"))
 	case "claim":
 		return rig.PVC(name)
@@ -118,7 +131,7 @@ func (s spec) body(slot, name string, parentLabels map[string]string) *object {
 	case "db":
 		return s.db(name)
 	}
-	job := rig.Set(rig.Job(name, value, "run-once=true"), "spec.backoffLimit", int64(0))
+	job := rig.Set(rig.Job(name, value, "run-once=true", "update=true"), "spec.backoffLimit", int64(0))
 	if s.has("ttl") {
 		return rig.Set(job, "spec.ttlSecondsAfterFinished", int64(0))
 	}
@@ -165,6 +178,8 @@ func (s spec) web(name string, parentLabels map[string]string) *object {
 	return obj
 }
 
+const retentionPath = "spec.persistentVolumeClaimRetentionPolicy.whenDeleted"
+
 func (s spec) db(name string) *object {
 	replicas, _ := strconv.ParseInt(cmp.Or(s["replicas"], "1"), 10, 64)
 	obj := rig.YAML(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: %s}, spec: {replicas: %d, serviceName: db,
@@ -175,6 +190,9 @@ func (s spec) db(name string) *object {
 		obj = rig.Set(obj, "spec.updateStrategy.rollingUpdate.partition", int64(1))
 	case "OnDelete":
 		obj = rig.Set(obj, "spec.updateStrategy.type", "OnDelete")
+	}
+	if s.has("scratch") {
+		obj = rig.Set(obj, retentionPath, "Delete")
 	}
 	if s["recreate"] == "orphan" {
 		obj = rig.With(obj, "recreate=orphan")

@@ -190,7 +190,7 @@ func (h *history) awaitCollector(p *party) {
 // loosen notes that nothing may tie the members to their parent until the operator has put that right.
 func (h *history) loosen(p *party) {
 	for _, t := range h.thingsOf(p) {
-		t.mayStay, t.grows = true, false
+		t.mayStay, t.grows, t.takesAlong = true, false, nil
 		clear(t.owed)
 		if h.way == "small" && t.standing == member {
 			t.standing = unsure
@@ -205,8 +205,7 @@ func (h *history) deleteParent(p *party, policy metav1.DeletionPropagation) bool
 	p.orphaning, h.lagging = policy == metav1.DeletePropagationOrphan, true
 	for name, t := range h.things {
 		if ownedBy(t.live, p.live.GetUID()) && !p.orphaning {
-			t.mayGo = true
-			h.unsteady(name)
+			h.letGo(name)
 		}
 	}
 	must(h.client.Delete(h.ctx, p.live.DeepCopy(), client.PropagationPolicy(policy)))
@@ -285,6 +284,8 @@ var edits = map[string]string{
 	"edit notes": `data: {key: edited}`, "edit settings": `data: {key: edited}`, "edit token": `stringData: {key: edited}`,
 	"edit role": `metadata: {labels: {key: edited}}`, "edit store": `spec: {mode: edited}`,
 	"edit service":   `spec: {ports: [{port: 81}]}`,
+	"edit sealed":    `metadata: {labels: {key: edited}}`,
+	"edit password":  `stringData: {spare: edited}`,
 	"empty password": `data: {password: ""}`,
 	"lock store":     `spec: {protected: true}`,
 	"scale web":      `spec: {replicas: 2}`,
@@ -297,17 +298,17 @@ func (h *history) byHand(verb, slot, arg string) bool {
 	name := main.spec.name(h.ns, slot)
 	t := h.things[name]
 	if verb == "squat" {
-		return t == nil && h.squat(slot)
+		return t == nil && h.squat(slot, arg == "labels")
 	}
 	if t == nil || terminating(t.live) || t.mayGo {
 		return false
 	}
-	h.lagging = true
+	h.lagging, t.edited = true, t.edited || verb == "edit" || verb == "scale" || verb == "tune"
 	defer h.look()
 	switch verb {
 	case "remove":
-		t.mayGo = true
-		h.unsteady(name)
+		main.lostPassword = main.lostPassword || slot == "password"
+		h.letGo(name)
 		must(client.IgnoreNotFound(h.client.Delete(h.ctx, t.live.DeepCopy(), client.PropagationPolicy(metav1.DeletePropagationBackground))))
 	case "evict": // its first Pod
 		if i := slices.IndexFunc(h.pods, func(pod *object) bool { return isPodOf(pod, name) }); i >= 0 {
@@ -351,7 +352,7 @@ func (h *history) byHand(verb, slot, arg string) bool {
 }
 
 // squat puts somebody else's object in an empty slot, with a member's marks if there is one to copy.
-func (h *history) squat(slot string) bool {
+func (h *history) squat(slot string, onlyLabels bool) bool {
 	main := h.parties[0]
 	obj := main.spec.with(slot+"=c", slot+".keep=").render(h.ns, slot, nil)
 	members := h.thingsOf(main)
@@ -362,10 +363,12 @@ func (h *history) squat(slot string) bool {
 			return from
 		}
 		obj.SetLabels(ours(members[names[0]].live.GetLabels()))
-		obj.SetAnnotations(ours(members[names[0]].live.GetAnnotations()))
+		if !onlyLabels {
+			obj.SetAnnotations(ours(members[names[0]].live.GetAnnotations()))
+		}
 	}
 	must(h.client.Create(h.ctx, obj))
-	h.add(obj, nil)
+	h.add(obj, nil).edited = true
 	h.lagging = true
 	h.written[obj.GetName()+"=c"], h.wasReady[obj.GetName()+"=c"] = true, true
 	return true

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,7 +23,8 @@ func kept(obj *object, s spec, at string) bool {
 	if !own {
 		policy = s["keep"]
 	}
-	return policy == "always" || policy == at || at == "teardown" && s.has("orphan") || obj.GetKind() == "PersistentVolumeClaim"
+	byKind := obj.GetKind() == "PersistentVolumeClaim" && !s.has("deletepvcs")
+	return policy == "always" || policy == at || at == "teardown" && s.has("orphan") || byKind
 }
 
 // mayBeKept errs on the side of yes. Whether a password stays depends on volumes that it may never have met.
@@ -33,6 +35,19 @@ func mayBeKept(obj *object, s spec) bool {
 // leaked is for a thing whose parent is gone.
 func leaked(t *thing) bool {
 	return t.standing == member && !t.mayStay && !kept(t.live, t.owner.spec, "teardown") && !t.owner.orphaning
+}
+
+// isScratch reports whether a StatefulSet's claims are deleted with it.
+func isScratch(obj *object) bool { return rig.Field(obj, retentionPath) == "Delete" }
+
+func (s spec) hasLastingVolumes() bool {
+	return s.has("db") && !s.has("scratch") || s.has("claim") && !s.has("deletepvcs")
+}
+
+// waveOf puts stages before waves.
+func waveOf(obj *object) int {
+	stage := 1 + slices.Index(stageNames, obj.GetAnnotations()[ourStage])
+	return 10*stage + spec{".wave": obj.GetAnnotations()[ourWave]}.wave("")
 }
 
 func locked(obj *object) bool { return rig.Field(obj, "spec.protected") != nil }
@@ -51,9 +66,9 @@ func needsReplacing(live *object, s spec) bool {
 
 // mayReplace reports whether the options allow a delete of a desired object.
 func mayReplace(live *object, s spec, orphan bool) bool {
-	spared := kept(live, s, "prune") || live.GetAnnotations()[ourKeep] != ""
+	spared := kept(live, s, "prune") || live.GetAnnotations()[ourKeep] != "" || isScratch(live) && !orphan
 	resize := orphan && s.has("grow") && content(live)[sizePath] != s.size()
-	return needsReplacing(live, s) && (resize || !spared && (s.has("recreate") || slotOf(live.GetName()) == "job"))
+	return needsReplacing(live, s) && !s.frozen(slotOf(live.GetName())) && (resize || !spared && (s.has("recreate") || slotOf(live.GetName()) == "job"))
 }
 
 // theirFields are those that a person has added, or that the spec leaves to others.
@@ -71,6 +86,9 @@ func theirFields(obj *object, s spec) fields {
 // unlikeFresh says how a member differs from one that is simply created, other than in what is meant to last.
 func (h *history) unlikeFresh(live *object, s spec) string {
 	slot := slotOf(live.GetName())
+	if s.frozen(slot) {
+		return ""
+	}
 	have, want := content(live), h.fresh(s, slot)
 	lasting := []string{stampPath, injectedPath, "spec.clusterIP", "data.password"}
 	for path := range theirFields(live, s) {
@@ -104,11 +122,22 @@ func (h *history) obstacles(p *party) (names []string) {
 			names = append(names, name)
 		}
 	}
+	dropped := h.thingsOf(p)
+	maps.DeleteFunc(dropped, func(name string, _ *thing) bool { return s.wants(h.ns, name) })
+	if s.has("cap") && len(dropped) > 1 {
+		names = append(names, "MaxDeletes")
+	}
 	// A Service waits for the StatefulSet that it is to select.
-	if s.has("service") && slices.Contains(names, s.name(h.ns, "db")) {
+	if s.has("service") && (slices.Contains(names, s.name(h.ns, "db")) || s.frozen("db") && h.selectsOthers(s)) {
 		names = append(names, s.name(h.ns, "service"))
 	}
 	return names
+}
+
+// selectsOthers reports whether the StatefulSet that runs has another selector than the desired one.
+func (h *history) selectsOthers(s spec) bool {
+	db := h.things[s.name(h.ns, "db")]
+	return s.has("db") && db != nil && content(db.live)["spec.selector.matchLabels.app"] != s.app("db")
 }
 
 func (h *history) obstructed(p *party, slot string, t *thing) bool {
@@ -126,11 +155,15 @@ func (h *history) obstructed(p *party, slot string, t *thing) bool {
 		return true
 	case t.owner != p && !(s.has("adopt") && h.isFree(t)), t.standing == unsure && !s.has("adopt") && t.live.GetLabels()[partOfLabel] == "":
 		return true
+	case s.has("noforce") && t.edited:
+		return true
 	case slot == "password":
-		return content(t.live)["data.password"] == ""
+		return content(t.live)["data.password"] == "" || p.lostPassword && s[slot] == "2" && content(t.live)["data.password2"] == ""
 	case slot == "web":
 		// Kubernetes never ends a rollout during which a Deployment is scaled and gets the strategy Recreate.
 		return s.has("strategy") && h.runsTemplates(name) > 1
+	case s.frozen(slot):
+		return false
 	case slot == "store":
 		return locked(t.live) && valueOf(t.live) > s[slot]
 	case !needsReplacing(t.live, s):
@@ -138,12 +171,12 @@ func (h *history) obstructed(p *party, slot string, t *thing) bool {
 	case slot != "db":
 		return !mayReplace(t.live, s, false) || h.way == "small"
 	}
-	reselects := content(t.live)["spec.selector.matchLabels.app"] != s.app("db")
+	reselects := h.selectsOthers(s)
 	if resizes := content(t.live)[sizePath] != s.size(); resizes && s.has("grow") {
 		held := slices.Contains(t.live.GetFinalizers(), rig.HoldFinalizer) // to replace it would set that off
 		return reselects || shrinks || held || smaller(s.size(), content(t.live)[sizePath]) || mayBeKept(t.live, s)
 	}
-	return !mayReplace(t.live, s, false) || s["recreate"] == "orphan" && (reselects || s.has("canary") || h.rules.rewrite)
+	return !mayReplace(t.live, s, s["recreate"] == "orphan") || s["recreate"] == "orphan" && (reselects || s.has("canary") || h.rules.rewrite)
 }
 
 // lacksLaterInput reports whether a workload's new Pods need something that is missing, and that waits for the workload's wave.

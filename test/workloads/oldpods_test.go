@@ -6,8 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
 	"github.com/reconcilekit/reconcilekit/internal/rig/kitrig"
 	"github.com/reconcilekit/reconcilekit/prune"
@@ -123,4 +125,47 @@ func TestWithNoOldPodADroppedObjectGoesThoughTheTemplateMayTakeIt(t *testing.T) 
 	c.Until(running(c, settings("a"), optional, db), kitrig.Done)
 	atRest(c, settings("a"), db)
 	c.Want(rig.Gone, optional)
+}
+
+func TestWhatALiveTemplateGoesOnNamingStays(t *testing.T) {
+	for name, configure := range map[string]func(*reconcilekit.Options){
+		"NoUpdate":                func(o *reconcilekit.Options) { o.Apply.NoUpdate = true },
+		"NoUpdate and PruneFirst": func(o *reconcilekit.Options) { o.Apply.NoUpdate, o.PruneFirst = true, true },
+		"an ignored field": func(o *reconcilekit.Options) {
+			o.Apply.IgnoreFields = map[schema.GroupKind][]string{{Group: "apps", Kind: "StatefulSet"}: {"spec.template.spec.containers[*].envFrom"}}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := kitrig.New(t)
+			unneeded := rig.Secret("unneeded")
+			c.Until(running(c, oldConfig, unneeded, taking(twoPods, "config-1")), kitrig.Done)
+			before := c.Options
+			configure(&c.Options)
+			desired := []*rig.Object{newConfig, taking(twoPods, "config-2")}
+			for range 2 {
+				res := c.Until(running(c, desired...), kitrig.Done)
+				rig.WantText(t, res.Condition().Message, "kept while in use", "config-1")
+				c.Want(rig.Intact, oldConfig)
+				c.Want(rig.Gone, unneeded)
+				atRest(c, desired...)
+				c.Restart()
+			}
+			if c.Options.Apply.NoUpdate {
+				preview, err := c.Kit.Preview(t.Context(), c.Get(c.Parent), kitrig.Objects(desired...), c.Options)
+				rig.Must(t, errors.Join(err, equal(entryOf(preview, oldConfig).Action, report.InUse)))
+			}
+
+			c.Options = before
+			c.Until(running(c, desired...), func(result) error { return c.Are(rig.Gone, oldConfig) })
+		})
+	}
+}
+
+func TestPruneAloneSparesWhatAWorkloadThatIsNotUpdatedNames(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	db := rig.With(twoPods, "update=false")
+	c.Until(running(c, oldConfig, taking(db, "config-1")), kitrig.Done)
+	desired := kitrig.Objects(rig.In(c.NS, taking(db, "config-2")))
+	entries, err := prune.Run(t.Context(), c.Client, c.Get(c.Parent), desired, kitrig.Objects(c.Get(oldConfig)), prune.Options{})
+	rig.Must(t, errors.Join(err, equal(entries[0].Action, report.InUse)))
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/inplace"
+	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -59,6 +60,8 @@ type Entry struct {
 	Result *report.Entry
 	// RecheckAt is when a readiness check wants to run again.
 	RecheckAt time.Time
+	// Needs is what the live Pod template of a workload names.
+	Needs podtemplate.Needs
 	// ProvisionalUntil is when a new object's readiness stops being provisional, or nil.
 	ProvisionalUntil *time.Time
 	// Live is there only if the caller has asked for it, and never for a Secret.

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -78,14 +79,26 @@ func (s *Set) Scope() record.Scope {
 	return scope
 }
 
-// SetScope notes the recorded scope. Unless it was just written, it may be from
-// a stale parent, and does not replace a known one.
+// SetScope notes the recorded scope. Unless it was just written, it may be from a stale parent, so it only widens
+// a known one. That is needed after a write whose reply was lost, or a record that is lost later would come back too narrow.
 func (s *Set) SetScope(scope record.Scope, written bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if written || s.scope == nil {
 		s.scope = make([]pair, 0, len(scope))
-		for p := range scope {
+	}
+	known := 0
+	for _, p := range s.scope {
+		if scope.Has(p.value()) {
+			known++
+		}
+	}
+	if known == len(scope) {
+		return
+	}
+	all := sets.New(s.scope...)
+	for p := range scope {
+		if !all.Has(intern(p)) {
 			s.scope = append(s.scope, intern(p))
 		}
 	}

@@ -18,7 +18,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/applyset/internal/record"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
-	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
 	"github.com/reconcilekit/reconcilekit/internal/step"
 	"github.com/reconcilekit/reconcilekit/report"
 )
@@ -211,22 +210,15 @@ func (r *Pruner) narrow(ctx context.Context) error {
 	return nil
 }
 
-// Delete holds back what old Pods may need, and deletes the rest. Unlike a gate, it knows
-// the live workloads without a request, also one on which a person has set a partition.
+// Delete holds back what Pods may need, and deletes the rest.
 func (r *Pruner) Delete(ctx context.Context, objs []client.Object) (report.Entries, error) {
-	users := map[string]report.Ref{}
-	for _, m := range slices.Backward(r.view.Desired.All) {
-		if m.Cached != nil && m.Cached.OldPods {
-			users[m.Ref.Namespace] = m.Ref
-		}
-	}
+	users := r.inventory.users()
 	batch := step.NewBatch(objs)
-	err := batch.Intercept(ctx, func(_ context.Context, obj client.Object) (report.Entry, bool) {
-		ref := refOfTyped(obj)
-		if user, has := users[ref.Namespace]; has && podtemplate.CanNeed(object.GroupKind(ref)) && obj.GetDeletionTimestamp() == nil {
-			return podtemplate.InUse(ref, user), true
+	err := batch.Intercept(ctx, func(ctx context.Context, obj client.Object) (report.Entry, bool) {
+		if obj.GetDeletionTimestamp() != nil {
+			return report.Entry{}, false
 		}
-		return report.Entry{}, false
+		return users.judge(ctx, refOfTyped(obj))
 	})
 	if err == nil {
 		err = batch.Complete(ctx, r.send)

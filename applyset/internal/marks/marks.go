@@ -119,7 +119,8 @@ func (s *Set) Entry(obj client.Object, index *cache.Index) *cache.Entry {
 	e := &cache.Entry{UID: obj.GetUID(), Version: obj.GetResourceVersion(), Watch: index.ID(), Member: true}
 	e.Applied = object.Annotation(obj, keys.Applied)
 	if live, whole := obj.(*unstructured.Unstructured); whole {
-		e.OldPods = podtemplate.HasOldPods(live.GroupVersionKind().GroupKind(), live.Object)
+		gk := live.GroupVersionKind().GroupKind()
+		e.OldPods, e.Needs = podtemplate.HasOldPods(gk, live.Object), podtemplate.NeedsOf(gk, live.Object)
 	}
 	return e
 }

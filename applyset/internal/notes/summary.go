@@ -40,6 +40,7 @@ func Summarise(
 			Member:  true,
 			Traits:  inplace.TraitsOf(live.Object, object.GroupKind(ref)),
 			OldPods: podtemplate.HasOldPods(object.GroupKind(ref), live.Object),
+			Needs:   podtemplate.NeedsOf(object.GroupKind(ref), live.Object),
 		},
 	}
 	Judge(ctx, ready, ref, live, &s.Entry) // last, as the check may edit what it is given

@@ -177,7 +177,7 @@ func (h *Handover) begin(ctx context.Context, old *unstructured.Unstructured) (e
 			return err
 		}
 	}
-	record := away.NewRecord(h.parent, old, nil, nil)
+	record := h.keeper.NewRecord(h.parent, old, nil, nil)
 	record.NoClaims = len(all) == 0
 	err = h.keeper.Begin(ctx, h.parent, record, all)
 	if _, stored := h.keeper.Recorded(h.parent); stored && apierrors.IsForbidden(err) {

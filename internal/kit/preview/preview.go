@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/fail"
+	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
 	"github.com/reconcilekit/reconcilekit/internal/step"
 	"github.com/reconcilekit/reconcilekit/report"
@@ -34,6 +36,17 @@ func Walk(ctx context.Context, steps iter.Seq2[int, waves.Step], dryRun waves.Fu
 		}
 	}
 	return all, all.Err()
+}
+
+// NotUpdated returns the desired objects with the option NoUpdate as their annotation, which is all that a gate can see.
+func NotUpdated(desired []client.Object) []client.Object {
+	desired = slices.Clone(desired)
+	for i, obj := range desired {
+		if !object.HasAnnotation(obj, keys.Update) {
+			desired[i] = object.Annotated(obj, keys.Update, "false")
+		}
+	}
+	return desired
 }
 
 // Prerequisites has the objects that earlier steps of one walk would create.
