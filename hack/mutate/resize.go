@@ -25,6 +25,8 @@ func init() {
 			`if err == nil && entry.PutOff != "" {`, `if false {`, "./workloads OnlyCallsGrow"},
 		{"a new StatefulSet's claims are looked at", "internal/kit/rollout/claims.go",
 			`claims = v.growClaims(ctx, set)`, `_ = ctx`, "./test/workloads CannotGrowKeeps"},
+		{"no StatefulSet is created without its note", "internal/kit/rollout/volumes.go",
+			`case v.missedByOpen(ctx, set.ref):`, `case false:`, "./test/search ClaimsGrowThoughTheFirstRead"},
 		{"a scale has the claims looked at", "internal/kit/rollout/claims.go",
 			`fmt.Sprint(first, end)`, `fmt.Sprint(first, end*0)`, "./test/workloads NotForAnUpgrade"},
 		{"an upgrade looks at no claim", "internal/kit/rollout/claims.go",

@@ -189,3 +189,11 @@ func TestAServiceKeepsItsSelectorBesideAWorkloadThatIsNotUpdated(t *testing.T) {
 func TestAKindThatWasRecordedWithALostReplyOutlastsTheRecord(t *testing.T) {
 	replay(t, "start unwatched", "set notes=a", "settle", "set token=a", "lose 1", "settle", "replace", "set token=", "pass")
 }
+
+func TestClaimsGrowThoughTheFirstReadOfTheirNewStatefulSetFails(t *testing.T) {
+	for _, fault := range []string{"fail 1", "fail 2", "fail 3"} {
+		t.Run(fault, func(t *testing.T) {
+			replay(t, "set db=1", "settle", "delete Background", "settle", "forbid write persistentvolumeclaims", "set grow=on size=3Gi", fault, "pass")
+		})
+	}
+}

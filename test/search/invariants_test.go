@@ -222,6 +222,7 @@ func (h *history) unready(u *turn) string {
 		name := s.name(h.ns, slot)
 		switch t := h.things[name]; {
 		case !s.has(slot):
+		case slot == "job" && t == nil && h.staleReceipts[name]:
 		case slot == "job" && (h.lastJob[name] != s[slot] || s[slot] == broken && !s.has("nowait")):
 			return name + " has not run to its end"
 		case slot == "job":

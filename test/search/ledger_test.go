@@ -29,6 +29,8 @@ type ledger struct {
 	// written and wasReady have each "name=value" that ever was so. lastJob has the image that each Job was last made with.
 	written, wasReady map[string]bool
 	lastJob           map[string]string
+	// staleReceipts has the Jobs that the earlier release has made last. It leaves the receipt of the one before.
+	staleReceipts map[string]bool
 	// calm means that all was Ready and quiet, and only the operator's process has changed since.
 	calm bool
 }
@@ -103,7 +105,8 @@ func isVolume(name string) bool { return strings.HasPrefix(name, "data-") }
 
 func newLedger() ledger {
 	l := ledger{things: map[string]*thing{}, kinds: sets.New[schema.GroupVersionKind](), steady: map[types.UID]string{},
-		replaced: map[string]*thing{}, written: map[string]bool{}, wasReady: map[string]bool{}, lastJob: map[string]string{}}
+		replaced: map[string]*thing{}, written: map[string]bool{}, wasReady: map[string]bool{}, lastJob: map[string]string{},
+		staleReceipts: map[string]bool{}}
 	for _, name := range []string{"main", "clone", "rival"} {
 		l.parties = append(l.parties, &party{name: name, spec: spec{"prefix": name}, once: map[string]string{}})
 	}
@@ -227,6 +230,7 @@ func (h *history) wrote(w write) {
 		delete(h.replaced, w.name)
 		if slotOf(w.name) == "job" {
 			h.lastJob[w.name] = valueOf(w.after)
+			h.staleReceipts[w.name] = h.way == "release"
 		}
 	}
 	if t == nil || w.after == nil {

@@ -90,6 +90,7 @@ func (v *Volumes) open(ctx context.Context, u updatable, erased bool) (resumed r
 	err = v.Set.Get(ctx, live)
 	missing := apierrors.IsNotFound(err) || live.GetDeletionTimestamp() != nil
 	if err != nil && !missing {
+		v.unread = append(v.unread, u.ref)
 		return nil, nil // its own step reports that
 	}
 	if missing || erased {
@@ -106,6 +107,12 @@ func (v *Volumes) open(ctx context.Context, u updatable, erased bool) (resumed r
 		v.takeAsItIs(u.ref, live)
 	}
 	return resumed, nil
+}
+
+// missedByOpen reports whether a StatefulSet that Open could not read turns out to be missing. If it
+// were created without its note, it might later be taken as it is, with claims that are too small.
+func (v *Volumes) missedByOpen(ctx context.Context, ref report.Ref) bool {
+	return slices.Contains(v.unread, ref) && apierrors.IsNotFound(v.Set.Get(ctx, object.Named(ref, "v1")))
 }
 
 // takeAsItIs writes a first note without a look at the claims, so that neither an upgrade nor turning the option on grows one.

@@ -32,6 +32,8 @@ type Volumes struct {
 	BeforeChange consent.Func
 
 	progress *progress.Progress
+	// unread has the StatefulSets that Open has failed to read.
+	unread []report.Ref
 	// putOff has, for each StatefulSet that is applied with its live sizes, what became of its claims.
 	putOff map[report.Ref]report.Entry
 }
@@ -39,9 +41,12 @@ type Volumes struct {
 // Grow comes before a StatefulSet's apply. It answers unless the sizes are the same or the replacement is put off.
 func (v *Volumes) Grow(ctx context.Context, obj client.Object) (report.Entry, bool) {
 	set, err := v.statefulSet(ctx, obj)
-	if err != nil {
+	switch {
+	case err != nil:
 		return fail.Entry(set.ref, err), true
-	} else if !set.resizes() {
+	case v.missedByOpen(ctx, set.ref):
+		return object.Pending(set.ref, "it could not be read at first, and is created next", 250*time.Millisecond), true
+	case !set.resizes():
 		return report.Entry{}, false
 	}
 	claims := v.growClaims(ctx, set)
