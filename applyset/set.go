@@ -224,7 +224,7 @@ func (p *Pruner) Dropped(ctx context.Context) ([]client.Object, error) {
 }
 
 // Delete confirms that the parent is not stale, and hands objs to the function given to [Set.Pruner].
-// It holds back, as in use, what a member's old Pods may need.
+// It holds back, as in use, what a member's old Pods may need, and what its live Pod template goes on naming.
 func (p *Pruner) Delete(ctx context.Context, objs []client.Object) (report.Entries, error) {
 	return p.pruner.Delete(ctx, objs)
 }
