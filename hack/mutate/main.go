@@ -90,6 +90,7 @@ func run() (err error) {
 var (
 	firstFailure  = regexp.MustCompile(`(?m)^ +\w+\.go:\d+: .{0,150}|^panic: .{0,150}`)
 	searchSummary = regexp.MustCompile(`(?m)^ +search_test.go:\d+: (\d+ histories|Seed \d+).*\n`)
+	failedSeed    = regexp.MustCompile(`search_test.go:\d+: Seed (\d+)`)
 )
 
 // try returns what has failed, so that a reader can tell that it was this mutant.
@@ -113,13 +114,29 @@ func (m mutant) try(b *build, firstSeed uint64) (finding string, err error) {
 	case !bytes.Contains(out, []byte("It is not so that")):
 		return "", fmt.Errorf("the search failed, but by no invariant:\n%s", out)
 	}
-	return string(bytes.Join(searchSummary.FindAll(out, -1), nil)), nil
+	return string(bytes.Join(searchSummary.FindAll(out, -1), nil)), replayWithoutMutants(out)
+}
+
+// replayWithoutMutants fails if the history that a search has found does, since that would then be a fault of the library.
+func replayWithoutMutants(searchOutput []byte) error {
+	found := failedSeed.FindSubmatch(searchOutput)
+	if found == nil {
+		return fmt.Errorf("the search names no seed:\n%s", searchOutput)
+	}
+	args := append([]string{"test", "-vet=off", "-count=1", "./test/search"}, searchArgs("1ns", string(found[1]))...)
+	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("seed %s fails without the mutant too:\n%s", found[1], out)
+	}
+	return nil
+}
+
+func searchArgs(duration, seed string) []string {
+	return []string{"-test.run", "RandomHistories", "-search.for", duration, "-search.seed", seed, "-search.shrink=0", "-search.release=false"}
 }
 
 func (m mutant) testArgs(firstSeed uint64) (pkg string, args []string) {
 	if *search > 0 {
-		return "./test/search", []string{"-test.run", "RandomHistories",
-			"-search.for", search.String(), "-search.seed", fmt.Sprint(firstSeed), "-search.shrink=0", "-search.release=false"}
+		return "./test/search", searchArgs(search.String(), fmt.Sprint(firstSeed))
 	}
 	pkg, pattern, ok := strings.Cut(m.test, " ")
 	if !ok {

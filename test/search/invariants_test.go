@@ -73,7 +73,9 @@ func (h *history) checkWrite(w write) {
 	case slot == "service" && changes:
 		h.checkSelector(w)
 	}
-	if wanted && !resumes && (w.creates() || changes) && !h.written[w.name+"="+valueOf(w.after)] {
+	// No digest of a Secret's values is stored, so nothing tells the repair of an edit from a change.
+	repairsSecret := changes && slotOf(w.name) == "token" && valueOf(w.before) == "edited"
+	if wanted && !resumes && !repairsSecret && (w.creates() || changes) && !h.written[w.name+"="+valueOf(w.after)] {
 		h.checkEarlierWaves(w)
 	}
 }
