@@ -86,6 +86,10 @@ func (h *history) patch(obj *object, format string, args ...any) {
 	must(client.IgnoreNotFound(h.client.Patch(h.ctx, obj.DeepCopy(), mergePatch(format, args...))))
 }
 
+func hasRecord(parent *object) bool {
+	return parent.GetAnnotations()["reconcilekit.io/set"] != "" || parent.GetAnnotations()["set.reconcilekit.io/named"] != ""
+}
+
 func terminating(obj *object) bool { return obj.GetDeletionTimestamp() != nil }
 
 func number(obj *object, path string) int64 {

@@ -94,7 +94,7 @@ func TestRandomHistoriesKeepTheInvariants(t *testing.T) {
 	all := allPairs()
 	t.Logf("%d histories from seed %d, with %d steps and %d passes, in %v. %d of %d pairs of features met in a pass",
 		s.histories, *firstSeed, s.steps, s.passes, time.Since(began).Round(time.Second), all.Intersection(s.met).Len(), all.Len())
-	if lines := unmet(s.met); duration > 0 && len(lines) > 0 {
+	if lines := unmet(s.met); duration > 0 && len(lines) > 0 && len(s.failed) == 0 {
 		t.Logf("These did not:\n%s", strings.Join(lines, "\n"))
 	}
 	for _, seed := range sets.List(sets.KeySet(s.failed)) {

@@ -251,7 +251,7 @@ func (h *history) onParent(verb, arg string) bool {
 		h.deleteParent(main, metav1.DeletePropagationOrphan)
 		h.update(backup, func(live *object) { live.SetFinalizers(nil) })
 		main.orphaning, main.restored = false, h.way != "small"
-		if len(backup.GetAnnotations()) == 0 {
+		if !hasRecord(backup) {
 			h.outlive(main)    // with a new UID and without its record, it is a new parent
 			main.erased = true // though its members may make it doubt that
 		}
