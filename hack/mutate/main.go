@@ -131,7 +131,8 @@ func replayWithoutMutants(searchOutput []byte) error {
 }
 
 func searchArgs(duration, seed string) []string {
-	return []string{"-test.run", "RandomHistories", "-search.for", duration, "-search.seed", seed, "-search.shrink=0", "-search.release=false"}
+	return []string{"-test.run", "RandomHistories",
+		"-search.for", duration, "-search.seed", seed, "-search.shrink=0", "-search.release=false"}
 }
 
 func (m mutant) testArgs(firstSeed uint64) (pkg string, args []string) {

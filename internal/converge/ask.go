@@ -26,7 +26,10 @@ func (t *task) ask(ctx context.Context) error {
 	}
 	t.agreed = true
 	if preview.putOff.why != "" {
-		t.putOffReplacement(preview.putOff.why) // the question is about the rest, so the answer allows no more
+		// The question is about the rest, so the answer allows no more.
+		if err := t.putOffReplacement(ctx, preview.putOff.why); err != nil {
+			return err
+		}
 	}
 	if planned.Action != report.Recreated && (planned.Diff == nil || preview.changesOnlyOwner()) {
 		return nil // only our own marks, our ownerRef or the field managers change

@@ -1,9 +1,12 @@
 package converge
 
 import (
+	"context"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/fields"
 	"github.com/reconcilekit/reconcilekit/internal/keys"
 	"github.com/reconcilekit/reconcilekit/internal/object"
@@ -34,7 +37,7 @@ func (p putOff) explain(entry *report.Entry) {
 }
 
 // putOffReplacement has the next decision start anew, from a form that has the live immutable fields.
-func (t *task) putOffReplacement(why string) {
+func (t *task) putOffReplacement(ctx context.Context, why string) (err error) {
 	rest := *t.req.Form
 	rest.Content = runtime.DeepCopyJSON(rest.Content)
 	live := t.live.DeepCopy().Object
@@ -47,9 +50,34 @@ func (t *task) putOffReplacement(why string) {
 
 	// The digest alone is not worth a write, in which a webhook may change the Pod template.
 	rest.Digest = object.Annotation(t.live, keys.Applied)
-	if rest.Digest == "" || t.facts().Live.Differs {
+	differs := rest.Digest == "" || t.req.Form.isPartlyAppliedTo(t.live) || t.facts().Live.Differs
+	if !differs {
+		differs, err = t.removesValues(ctx)
+	}
+	if differs {
 		rest.Digest = t.req.Form.Digest + partly
 	}
+	return err
+}
+
+// removesValues finds the changes that only a new digest shows otherwise. To a comparison,
+// a value that was emptied, or dropped from an atomic one, looks like the server's default.
+func (t *task) removesValues(ctx context.Context) (bool, error) {
+	after, err := t.engine.dryApply(ctx, t.body(), true)
+	if fail.IsFieldRejection(err) {
+		return true, nil // the apply reports it
+	} else if err != nil || t.diff(t.live, after) == nil {
+		return false, err
+	}
+	// What an apply of the same fields changes too is admission's work.
+	same := &unstructured.Unstructured{Object: fields.Applied(t.live.DeepCopy().Object, t.engine.Manager)}
+	same.SetGroupVersionKind(t.form.GVK)
+	same.SetNamespace(t.form.Ref.Namespace)
+	same.SetName(t.form.Ref.Name)
+	if same, err = t.engine.dryApply(ctx, same, true); err != nil {
+		return false, err
+	}
+	return t.diff(same, after) != nil, nil
 }
 
 func (f *Form) isPartlyAppliedTo(live *unstructured.Unstructured) bool {

@@ -46,8 +46,7 @@ func (t *task) replace(ctx context.Context, why decide.Reason) error {
 	case entry.Err != nil:
 		return fail.Both(ref, refusal, entry.Err)
 	case entry.PutOff != "" && t.form.GVK.GroupKind() == object.StatefulSet:
-		t.putOffReplacement(entry.PutOff)
-		return nil
+		return t.putOffReplacement(ctx, entry.PutOff)
 	case entry.Action == report.Pending && !t.req.DryRun && !t.hasMarks(t.live):
 		return t.join(ctx, entry)
 	default:

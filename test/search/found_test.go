@@ -197,3 +197,11 @@ func TestClaimsGrowThoughTheFirstReadOfTheirNewStatefulSetFails(t *testing.T) {
 		})
 	}
 }
+
+func TestAListIsEmptiedWhileAReplacementIsPutOff(t *testing.T) {
+	for _, options := range []string{"ask=", "ask=on"} {
+		t.Run(options, func(t *testing.T) {
+			replay(t, "set db=1 settings=a grow=on "+options, "settle", "rewrite", "set size=2Gi settings=", "settle")
+		})
+	}
+}
