@@ -368,7 +368,9 @@ func (h *history) noteQuiet(turns []*turn) {
 	h.calm = true
 	h.lagging = h.lagging && slices.ContainsFunc(turns, func(u *turn) bool { return !u.Done })
 	for _, u := range turns {
-		h.calm = h.calm && u.Done && !u.spec.has("nowait")
+		// The changelog warns that the earlier release goes ahead with what is held back.
+		holdsBack := strings.Contains(u.Message, "kept while in use") || strings.Contains(u.Message, "replacement put off")
+		h.calm = h.calm && u.Done && !u.spec.has("nowait") && !holdsBack
 		for name, t := range h.thingsOf(u.party) {
 			if !u.Done || !u.spec.wants(h.ns, name) {
 				continue
