@@ -22,6 +22,8 @@ func init() {
 			`if r.wasReady() {`, `if false {`, "ReplacingTheParent/also"},
 		mutant{"without the entry, a member shows an earlier sync", "applyset/internal/past/past.go",
 			`return likely, err`, `return noEvidence, err`, "ReplacingTheParent/or_only"},
+		mutant{"what package apply has written shows no earlier sync", "applyset/internal/past/past.go",
+			`keys.Applied) && !appliedAlone`, `keys.Applied) && (!appliedAlone || true)`, "./test/search InterruptedDoubtsNoJob"},
 		mutant{"the loss of the progress alone shows", "internal/progress/progress.go",
 			`all[keys.HasReceipts(set)] = "true"`, `_ = all`, "OnlyTheParentsEntryOrKey"},
 		mutant{"a Job of a later stage is doubted too", "internal/kit/once/job.go",

@@ -205,3 +205,11 @@ func TestAListIsEmptiedWhileAReplacementIsPutOff(t *testing.T) {
 		})
 	}
 }
+
+func TestATakeoverFromApplyThatIsInterruptedDoubtsNoJob(t *testing.T) {
+	for _, fault := range []string{"lose 1", "lose 2", "crash 2"} {
+		t.Run(fault, func(t *testing.T) {
+			replay(t, "start small", "set notes=a sealed=a", "settle", "start unwatched", "set job=1", fault, "settle")
+		})
+	}
+}

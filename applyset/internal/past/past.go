@@ -101,12 +101,13 @@ func (r *Reader) wasReady() bool {
 }
 
 // hasOwnMember looks for one that was applied for this parent, and not for an earlier one of its name.
-// A takeover marks members before the record is written, so only an apply counts.
+// A takeover marks members before the record is written, so only a set's apply counts, and not one by package apply.
 func (r *Reader) hasOwnMember(ctx context.Context, pair record.Pair) (found bool, _ error) {
 	born := r.Parent.Object.GetCreationTimestamp()
 	err := r.listLabelled(ctx, pair, r.Marks.ID, func(ref report.Ref, obj client.Object) {
 		itsOwn := r.Marks.Owner.Owns(obj) || !born.After(obj.GetCreationTimestamp().Time)
-		found = found || itsOwn && r.Marks.Has(ref, obj) && object.HasAnnotation(obj, keys.Applied)
+		_, appliedAlone := keys.SignedFor(ref, obj)
+		found = found || itsOwn && r.Marks.Has(ref, obj) && object.HasAnnotation(obj, keys.Applied) && !appliedAlone
 	})
 	return found, err
 }
