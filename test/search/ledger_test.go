@@ -263,8 +263,10 @@ func (w write) String() string {
 
 func (h *history) noteStanding(w write, t *thing) {
 	marked := w.after.GetLabels()[partOfLabel] != "" || ownedBy(w.after, w.parent.GetUID())
+	// What is not updated is adopted without an apply.
+	joins := w.spec.frozen(slotOf(w.name)) && w.updates() && !maps.Equal(w.before.GetLabels(), w.after.GetLabels())
 	switch wanted := w.spec.wants(h.ns, w.name) && !w.teardown(); {
-	case wanted && marked && (w.apply || t.owner == w.party):
+	case wanted && marked && (w.apply || joins || t.owner == w.party):
 		t.owner, t.standing = w.party, member
 	case wanted && w.apply:
 		t.owner, t.standing = w.party, unsure
