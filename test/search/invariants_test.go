@@ -236,8 +236,8 @@ func (h *history) unready(u *turn) string {
 			return name + " has no Pod that works"
 		case slot == "password" && content(t.live)["data.password"] == "":
 			return name + " is empty"
-		case len(t.owed) > 0:
-			return fmt.Sprint(name, " was not restarted for ", slices.Sorted(maps.Keys(t.owed)))
+		case len(h.dueRestarts(t)) > 0:
+			return fmt.Sprint(name, " was not restarted for ", h.dueRestarts(t))
 		case t.grows && slot == "db":
 			for i := range number(t.live, "spec.replicas") {
 				claim := h.things[fmt.Sprint("data-", name, "-", i)]

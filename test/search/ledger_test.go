@@ -299,12 +299,19 @@ func (h *history) noteContent(w write, t *thing) {
 		tracked := w.spec.has("restart") && w.spec.wants(h.ns, name) && user.standing == member && h.way != "release" && h.way != "small"
 		tracked = tracked && !w.spec.frozen(slotOf(name))
 		switch first, owes := user.owed[w.name]; {
-		case owes && first == now, user.had[w.name] == now:
+		case owes && first == now:
 			delete(user.owed, w.name)
 		case !owes && tracked && w.before != nil && dataOf(w.before) == old && user.owner == w.party:
 			user.owed[w.name] = old
 		}
 	}
+}
+
+// dueRestarts names the inputs that a workload has to restart for. Data that its Pods run with anyway needs no restart.
+func (l *ledger) dueRestarts(workload *thing) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(workload.owed)), func(input string) bool {
+		return l.things[input] != nil && l.things[input].data == workload.had[input]
+	})
 }
 
 func dataOf(obj *object) string { return fmt.Sprint(content(obj).under("data.")) }
