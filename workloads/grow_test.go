@@ -311,6 +311,31 @@ func TestResumePutsBackARecordThatTheParentHasLost(t *testing.T) {
 	f.Want(rig.Intact, db)
 }
 
+func TestARecordOnAStaleParentBringsNothingBack(t *testing.T) {
+	f := newFixture(t)
+	f.Create(parent)
+	db := rig.Set(rig.Database("db", "1Gi"), "spec.replicas", int64(0))
+	f.apply(db)
+	g := f.grower()
+	f.begin(g, rig.Set(rig.Database("db", "2Gi"), "spec.replicas", int64(0)))
+	stale := f.Get(parent)
+	f.finish(g)
+	f.Delete(db)
+	rig.Eventually(t, func() error { return f.Are(rig.Gone, db) })
+
+	if _, err := g.Resume(t.Context(), stale); !errors.Is(err, report.ErrStale) {
+		t.Errorf("the stale parent gave %v", err)
+	}
+	current := f.Get(parent)
+	if entries, err := g.Resume(t.Context(), current); entries != nil || err != nil {
+		t.Errorf("the current parent gave %v, %v", entries, err)
+	}
+	if now := f.Get(parent); now.GetResourceVersion() != current.GetResourceVersion() || len(now.GetAnnotations()) > 0 {
+		t.Errorf("the parent was written to, and has %v", now.GetAnnotations())
+	}
+	f.Want(rig.Gone, db)
+}
+
 func TestWhatGrowAppliesMeanwhileUndoesNoScaleThatItHasNotSeen(t *testing.T) {
 	f := newFixture(t)
 	f.Create(parent)

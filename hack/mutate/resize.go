@@ -53,6 +53,9 @@ func init() {
 			`if slices.Contains(r.Owned, c.UID) {`, `if true {`, "./test/workloads PassToItsSuccessor"},
 		{"a lost record is put back from memory", "internal/away/keeper.go",
 			`return k.records.Get(parent.GetUID())`, `return "", false`, "./workloads PutsBackARecord"},
+		{"a stale parent's record is not remembered", "internal/away/keeper.go",
+			`known == record {`, `known != record {
+		k.records.Put(parent.GetUID(), record, false)`, "./workloads OnAStaleParentBringsNothingBack"},
 		{"a lost record is put back from a claim", "internal/kit/rollout/claims.go",
 			`if missing || erased {`, `if false {`, "./test/workloads ReplacedDuringAResize/while_it_is_down"},
 		{"an old copy of a record brings nothing back", "internal/away/keeper.go",

@@ -143,7 +143,9 @@ func (k *Keeper) resume(ctx context.Context, parent client.Object, creates bool)
 	}
 	// Another parent's record is erased without acting on it.
 	if k.belongs(r, parent) {
-		k.records.Put(parent.GetUID(), record, false)
+		if err := k.remember(ctx, parent, record); err != nil {
+			return nil, fail.On(parentRef, err)
+		}
 		switch entry, err := k.carryOn(ctx, parent, r, record, creates); {
 		case errors.Is(err, report.ErrStale):
 			return nil, fail.On(parentRef, err)
@@ -160,6 +162,19 @@ func (k *Keeper) resume(ctx context.Context, parent client.Object, creates bool)
 	}
 	k.seals.Delete(parent.GetUID())
 	return nil, nil
+}
+
+// remember takes a record only from a current parent. A stale one may show
+// a replacement that is over, which would later be put back and begun again.
+func (k *Keeper) remember(ctx context.Context, parent client.Object, record string) error {
+	if known, _ := k.records.Get(parent.GetUID()); known == record {
+		return nil
+	}
+	if _, err := direct.Confirm(ctx, k.Parents, parent); err != nil {
+		return err
+	}
+	k.records.Put(parent.GetUID(), record, false)
+	return nil
 }
 
 // Recover is Resume for a parent that may have lost its annotations. It looks for a copy of
