@@ -161,4 +161,6 @@ type Past struct {
 	RestoredFrom report.Ref
 	// SentIDLabel means that a member has the parent's ID label in a template or selector.
 	SentIDLabel bool
+	// EarlierRelease means that one was the last to write the record, as after an upgrade.
+	EarlierRelease bool
 }

@@ -32,6 +32,8 @@ func init() {
 			`(rec.Exists || synced == certain)`, `rec.Exists`, "LostRecordIsRebuilt"},
 		mutant{"a search that the server fails is not complete", "applyset/internal/past/rebuild.go",
 			`case object.IsBuiltIn(res.Group) && !apierrors.IsForbidden(err):`, `case object.IsBuiltIn(res.Group) && false:`, "LostRecordIsRebuilt"},
+		mutant{"a receipt that an earlier release has dropped is not lost", "internal/kit/store/store.go",
+			` && !past.EarlierRelease`, ``, "AJobRunsAfterARollback"},
 		mutant{"a clone has no receipts", "internal/kit/store/store.go",
 			"if from == (report.Ref{}) {\n\t\treturn nil", "if from == (report.Ref{}) {\n\t\tfrom.Namespace = \"\"\n\t\tfor path := range receipts {\n\t\t\tfrom.Namespace = strings.Split(path, \"/\")[2]\n\t\t}", "CloneStarts"},
 		mutant{"a restored parent keeps its receipts", "applyset/internal/past/past.go",

@@ -52,6 +52,25 @@ func TestAJobIsNotRunAgainWhenOnlyTheParentsEntryOrKeyTells(t *testing.T) {
 	}
 }
 
+func TestAJobRunsAfterARollbackInWhichTheLastReceiptWasDropped(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	notes := rig.ConfigMap("notes")
+	pass(t, c.Syncing(migration, notes))
+	runAndRemove(c, migration, notes)
+
+	// An earlier release writes the record as it knows it, and removes the progress once that is empty.
+	const key = "reconcilekit.io/set"
+	var record map[string]json.RawMessage
+	rig.Must(t, json.Unmarshal([]byte(c.Get(c.Parent).GetAnnotations()[key]), &record))
+	delete(record, "witness")
+	text, err := json.Marshal(record)
+	rig.Must(t, err)
+	c.Patch(c.Parent, `metadata: {annotations: {reconcilekit.io/progress: null, %s: %q}}`, key, text)
+
+	c.Restart()
+	entry(t, pass(t, c.Syncing(migration, notes)), report.Created, migration)
+}
+
 func TestAJobRunsWhereNoReceiptWasLost(t *testing.T) {
 	c := kitrig.New(t, unwatched)
 	web, job := rig.Deployment("web"), rig.With(migration, "wave=1")

@@ -28,11 +28,12 @@ import (
 
 // Findings are documented as applyset.Past.
 type Findings struct {
-	Erased       bool
-	Unsearched   []string
-	Copied       bool
-	RestoredFrom report.Ref
-	SentIDLabel  bool
+	Erased         bool
+	Unsearched     []string
+	Copied         bool
+	RestoredFrom   report.Ref
+	SentIDLabel    bool
+	EarlierRelease bool
 }
 
 // Reader looks into one parent's past.
@@ -150,6 +151,7 @@ func (r *Reader) RecoverRecord(ctx context.Context) error {
 func (r *Reader) Complete(ctx context.Context, view *observe.View) error {
 	rec := r.Parent.Record
 	r.Findings.SentIDLabel, r.Findings.Copied = r.Parent.Cache.SendsIDLabel.Load(), rec.CopiedFrom != ""
+	r.Findings.EarlierRelease = rec.ByEarlierRelease
 	if rec.Present || r.Findings.Erased || r.Marks.Owner.UID == "" {
 		return nil
 	}

@@ -38,9 +38,9 @@ type stored struct {
 	Target  string `json:"target,omitempty"`
 	// Scope has the exact pairs. The KEP's lists give only their product, which could need permissions that applying did not.
 	Scope map[string][]string `json:"scope"`
-	// Witness is the parent's UID if the entry of package witness was written along with this
-	// record. It saves a read where a cache strips managedFields, and is safe to lose.
-	Witness types.UID `json:"witness,omitempty"`
+	// Witness is the parent's UID if the entry of package witness was written along with this record, and else empty.
+	// It saves a read where a cache strips managedFields. Earlier releases erase it, so its absence shows their work.
+	Witness *types.UID `json:"witness"`
 }
 
 func parse(text string) (stored, Scope, error) {
@@ -80,6 +80,8 @@ type Record struct {
 	Present bool
 	// Witnessed is true if the entry of package witness was written along with the annotation.
 	Witnessed bool
+	// ByEarlierRelease is true if such a release was the last to write the annotation.
+	ByEarlierRelease bool
 	// Tool is who manages the set, or "".
 	Tool string
 	// CopiedFrom is the set's ID in a record that was copied from another parent. Such a record counts as missing.
@@ -129,8 +131,9 @@ func (s Set) Read(parent client.Object) (*Record, error) {
 		}, nil
 	}
 	r := &Record{Scope: scope, Tool: rec.Tool, set: s, parent: parent, damage: damage,
-		Present: present, Witnessed: rec.Witness != "" && rec.Witness == parent.GetUID(),
-		Exists: present || slices.Contains(parent.GetFinalizers(), keys.Finalizer(s.Name))}
+		Present: present, Witnessed: ptr.Deref(rec.Witness, "") != "" && *rec.Witness == parent.GetUID(),
+		ByEarlierRelease: damage == nil && rec.Witness == nil,
+		Exists:           present || slices.Contains(parent.GetFinalizers(), keys.Finalizer(s.Name))}
 	id, tooling := parent.GetLabels()[keys.ID], annotations[keys.Tooling]
 	// The parent may have inherited the ID label from its own owner.
 	r.kepKeysOfOtherSet = id != "" && id != s.ID && damage != nil
@@ -231,9 +234,9 @@ func (r *Record) addHints(lookup Lookup) (bool, error) {
 // Patch returns the change that stores scope on the parent.
 func (r *Record) Patch(scope Scope, witnessed bool) patch.Meta {
 	s := r.set
-	rec := stored{Version: formatVersion, ID: s.ID, Tool: s.Tool, Target: s.Target, Scope: encodeScope(scope)}
+	rec := stored{Version: formatVersion, ID: s.ID, Tool: s.Tool, Target: s.Target, Scope: encodeScope(scope), Witness: new(types.UID)}
 	if witnessed {
-		rec.Witness = r.parent.GetUID()
+		*rec.Witness = r.parent.GetUID()
 	}
 	text, _ := json.Marshal(rec) // only strings
 	change := patch.Meta{Annotations: map[string]*string{s.key(): ptr.To(string(text))}}

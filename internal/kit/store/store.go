@@ -79,7 +79,9 @@ func (s *Store) BackUp(deletionHeard bool) {
 // desired. It reports whether the desired objects, which depend on the progress, have to be gone through again.
 func (s *Store) Revise(past applyset.Past, hasJobs bool) (revised bool) {
 	_, restored := s.backup()
-	lost := s.lacksProgress() && !restored && (past.Erased || object.HasAnnotation(s.Parent, keys.HasReceipts(s.Set)))
+	// An earlier release does not know the key, and leaves it when it drops the last receipt.
+	hadReceipts := object.HasAnnotation(s.Parent, keys.HasReceipts(s.Set)) && !past.EarlierRelease
+	lost := s.lacksProgress() && !restored && (past.Erased || hadReceipts)
 	if past.Copied {
 		s.Progress = progress.Progress{Receipts: carryOver(s.Progress.Receipts, past.RestoredFrom, s.Ref)}
 		lost, revised = past.Erased, true
