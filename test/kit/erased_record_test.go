@@ -27,6 +27,10 @@ func TestAJobIsNotRunAgainWhenOnlyTheParentsEntryOrKeyTells(t *testing.T) {
 			c.Patch(c.Parent, `metadata: {annotations: {reconcilekit.io/progress: null}}`)
 			c.Restart()
 		},
+		"a replace, and no wait": func(c *kitrig.Case) {
+			replaceParent(c)
+			c.Options.Order.NoWait = true
+		},
 		"a replace, and a render in stages": func(c *kitrig.Case) {
 			replaceParent(c)
 			c.Options.Incomplete = true
@@ -69,6 +73,20 @@ func TestAJobRunsAfterARollbackInWhichTheLastReceiptWasDropped(t *testing.T) {
 
 	c.Restart()
 	entry(t, pass(t, c.Syncing(migration, notes)), report.Created, migration)
+}
+
+func TestANewSpecRunsInAnEarlyStageThoughTheReceiptsWereLost(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	pass(t, c.Syncing(migration))
+	replaceParent(c)
+	c.Options.Incomplete = true
+	next := rig.Job("migrate", "migrate:2", "run-once=true")
+	rig.Eventually(t, func() error {
+		if e, _ := pass(t, c.Syncing(next)).Entry(next); e.Action != report.Created && e.Action != report.Recreated {
+			return fmt.Errorf("got %v", e)
+		}
+		return nil
+	})
 }
 
 func TestAJobRunsWhereNoReceiptWasLost(t *testing.T) {

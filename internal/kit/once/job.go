@@ -91,12 +91,17 @@ func (rs *Receipts) SameRevisions(others map[report.Ref]string) map[report.Ref]s
 // InsteadOfReplace answers for a Job that has a receipt, while one of another spec has run since. That receipt
 // has to be erased before the other Job is deleted, or nothing would show that this one is due again.
 func (rs *Receipts) InsteadOfReplace(ref report.Ref, live client.Object, dryRun bool) (report.Entry, bool) {
-	o, ran := rs.once[ref], object.Annotation(live, keys.Revision)
-	if _, done := rs.find(ref, o); dryRun || !rs.IsJob(ref) || !done || ran == "" || ran == o.revision || ran == rs.sameRevisions[ref] {
+	if _, done := rs.find(ref, rs.once[ref]); dryRun || !rs.IsJob(ref) || !done || !rs.hasOtherSpec(ref, live) {
 		return report.Entry{}, false
 	}
 	rs.superseded = append(rs.superseded, ref)
 	return object.Pending(ref, "another spec has run since, so it runs again", 10*time.Millisecond), true
+}
+
+// hasOtherSpec reports whether a live Job is known to be of another revision than the desired one.
+func (rs *Receipts) hasOtherSpec(ref report.Ref, live client.Object) bool {
+	ran := object.Annotation(live, keys.Revision)
+	return ran != "" && ran != rs.once[ref].revision && ran != rs.sameRevisions[ref]
 }
 
 // NotAskingAboutTTLs returns before, which may be nil, but for the edits by which we hold back a Job's TTL and then add it.
@@ -113,6 +118,9 @@ func (rs *Receipts) NotAskingAboutTTLs(before consent.Func) consent.Func {
 	}
 }
 
+// doubt begins the failure in the receipt of a Job that was not created, in every release.
+const doubt = "it may have run already"
+
 // DoubtJobs gives a failed receipt to each run-once Job that may have run before the receipts were lost.
 // incomplete says that a later stage may have more Jobs.
 func (rs *Receipts) DoubtJobs(ctx context.Context, set step.Getter, incomplete bool) error {
@@ -128,10 +136,14 @@ func (rs *Receipts) DoubtJobs(ctx context.Context, set step.Getter, incomplete b
 		if client.IgnoreNotFound(err) != nil {
 			return err
 		}
-		if err != nil || live.GetDeletionTimestamp() != nil {
-			rs.write(ref, `it may have run already, as the parent's annotations were erased. `+
+		switch {
+		case err != nil || live.GetDeletionTimestamp() != nil:
+			rs.write(ref, doubt+`, as the parent's annotations were erased. `+
 				`To run it, change its annotation `+keys.Revision+`. `+
 				`To count it as done, remove "failed" from its receipt in the parent's annotation `+progress.Key(rs.Set))
+		case incomplete && rs.hasOtherSpec(ref, live):
+			// The doubt outlasts this pass, which may delete the Job. A receipt for no revision keeps this one due.
+			rs.put(ref, progress.Receipt{})
 		}
 	}
 	rs.Progress.Erased = incomplete

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -94,16 +95,20 @@ func (rs *Receipts) find(ref report.Ref, o once) (progress.Receipt, bool) {
 
 // write notes the outcome of ref's current revision.
 func (rs *Receipts) write(ref report.Ref, failed string) progress.Receipt {
-	if rs.Progress.Receipts == nil {
-		rs.Progress.Receipts = map[string]progress.Receipt{}
-	}
 	r := progress.Receipt{For: rs.once[ref].revision, Failed: failed}
 	if secret := rs.once[ref].secret; secret != nil {
 		r.Keys = rs.storable(secret.keys)
 	}
-	rs.Progress.Receipts[keys.Path(ref)] = r
+	rs.put(ref, r)
 	delete(rs.Progress.Running, keys.Path(ref))
 	return r
+}
+
+func (rs *Receipts) put(ref report.Ref, r progress.Receipt) {
+	if rs.Progress.Receipts == nil {
+		rs.Progress.Receipts = map[string]progress.Receipt{}
+	}
+	rs.Progress.Receipts[keys.Path(ref)] = r
 }
 
 // Note takes in a desired object, and returns it in the form to apply.
@@ -217,6 +222,9 @@ func (rs *Receipts) settle(entry *report.Entry, o once) {
 	*entry = report.Entry{Ref: entry.Ref, Action: entry.Action}
 	if terminating {
 		entry.Action = report.Unchanged
+	}
+	if strings.HasPrefix(r.Failed, doubt) {
+		entry.Action = report.Failed // it was never applied, which counts also where nobody waits for it
 	}
 	if r.Failed != "" {
 		entry.Err = fail.Permanent(entry.Ref, "%s", r.Failed)
