@@ -200,7 +200,9 @@ func (h *history) runsTemplates(name string) int {
 // isFree reports whether Adopt has to take an object. A copy of another set's marks may keep it from that.
 func (h *history) isFree(t *thing) bool {
 	unmarked := t.live.GetLabels()[partOfLabel] == "" && len(t.live.GetOwnerReferences()) == 0 && !namesOwner(t.live, t.owner)
-	return t.owner != nil && t.owner.live == nil || unmarked
+	// The label is a hash. Without the annotation, nothing tells whose set it is, or that its parent is gone.
+	nameless := t.live.GetLabels()[partOfLabel] != "" && t.live.GetAnnotations()["reconcilekit.io/member"] == ""
+	return t.owner != nil && t.owner.live == nil && !nameless || unmarked
 }
 
 // namesOwner reports whether the small way has left that party's name on obj.
