@@ -35,6 +35,7 @@ func (h *history) checkWrite(w write) {
 	t, s, wanted := h.things[w.name], w.spec, w.spec.wants(h.ns, w.name) && !w.teardown()
 	changes := w.updates() && content(w.before).without("spec.ttl", "data.password").diff(content(w.after).without("spec.ttl", "data.password")) != ""
 	resumes := w.creates() && h.replaced[w.name] != nil
+	returns := resumes || w.creates() && h.forestalled[w.name]
 	if w.deletes() || w.creates() || changes {
 		h.never(allowed, w.stale && h.way != "small" && !resumes, "%s was written for a stale parent", w.name)
 		h.never(allowed, s.has("paused"), "%s was written during a pause", w.name)
@@ -43,7 +44,7 @@ func (h *history) checkWrite(w write) {
 		taken := t.owner != nil && t.owner.live != nil && (t.standing == member || namesOwner(w.before, t.owner) && h.way != "release")
 		h.never(nothingLost, taken || !wanted || !s.has("adopt"), "%s is not %s's, which wrote to it", w.name, w.party.name)
 	}
-	h.never(allowed, w.creates() && !wanted && !resumes, "%s was created, and is not desired", w.name)
+	h.never(allowed, w.creates() && !wanted && !returns, "%s was created, and is not desired", w.name)
 	h.never(allowed, changes && s.frozen(slotOf(w.name)) && !isVolume(w.name), "%s was updated, and is not to be", w.name)
 	if changes && !isVolume(w.name) || w.deletes() && wanted && !w.orphan {
 		w.changed = append(w.changed, w.name)
@@ -75,7 +76,7 @@ func (h *history) checkWrite(w write) {
 	}
 	// No digest of a Secret's values is stored, so nothing tells the repair of an edit from a change.
 	repairsSecret := changes && slotOf(w.name) == "token" && valueOf(w.before) == "edited"
-	if wanted && !resumes && !repairsSecret && (w.creates() || changes) && !h.written[w.name+"="+valueOf(w.after)] {
+	if wanted && !returns && !repairsSecret && (w.creates() || changes) && !h.written[w.name+"="+valueOf(w.after)] {
 		h.checkEarlierWaves(w)
 	}
 }

@@ -26,6 +26,8 @@ type ledger struct {
 	steady map[types.UID]string
 	// replaced has the workloads that were deleted with their Pods left running, until their successors come.
 	replaced map[string]*thing
+	// forestalled has those that a person deleted when they were about to be replaced. The operator cannot tell that from its own delete.
+	forestalled map[string]bool
 	// written and wasReady have each "name=value" that ever was so. lastJob has the image that each Job was last made with.
 	written, wasReady map[string]bool
 	lastJob           map[string]string
@@ -106,7 +108,7 @@ func isVolume(name string) bool { return strings.HasPrefix(name, "data-") }
 func newLedger() ledger {
 	l := ledger{things: map[string]*thing{}, kinds: sets.New[schema.GroupVersionKind](), steady: map[types.UID]string{},
 		replaced: map[string]*thing{}, written: map[string]bool{}, wasReady: map[string]bool{}, lastJob: map[string]string{},
-		staleReceipts: map[string]bool{}}
+		staleReceipts: map[string]bool{}, forestalled: map[string]bool{}}
 	for _, name := range []string{"main", "clone", "rival"} {
 		l.parties = append(l.parties, &party{name: name, spec: spec{"prefix": name}, once: map[string]string{}})
 	}
@@ -229,6 +231,7 @@ func (h *history) wrote(w write) {
 			t.mayStay = true // its ownerRef may be the next write
 		}
 		delete(h.replaced, w.name)
+		delete(h.forestalled, w.name)
 		if slotOf(w.name) == "job" {
 			h.lastJob[w.name] = valueOf(w.after)
 			h.staleReceipts[w.name] = h.way == "release"

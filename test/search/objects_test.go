@@ -90,6 +90,16 @@ func hasRecord(parent *object) bool {
 	return parent.GetAnnotations()["reconcilekit.io/set"] != "" || parent.GetAnnotations()["set.reconcilekit.io/named"] != ""
 }
 
+// recordsReplacement reports whether a parent holds a workload that is to be replaced with its Pods left running.
+func recordsReplacement(parent *object) bool {
+	for key := range parent.GetAnnotations() {
+		if strings.HasPrefix(key, "resize.reconcilekit.io/") || strings.HasPrefix(key, "progress.reconcilekit.io/Handover") {
+			return true
+		}
+	}
+	return false
+}
+
 func terminating(obj *object) bool { return obj.GetDeletionTimestamp() != nil }
 
 func number(obj *object, path string) int64 {

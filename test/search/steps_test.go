@@ -308,6 +308,7 @@ func (h *history) byHand(verb, slot, arg string) bool {
 	switch verb {
 	case "remove":
 		main.lostPassword = main.lostPassword || slot == "password"
+		h.forestalled[name] = slot == "db" && main.live != nil && recordsReplacement(main.live)
 		h.letGo(name)
 		must(client.IgnoreNotFound(h.client.Delete(h.ctx, t.live.DeepCopy(), client.PropagationPolicy(metav1.DeletePropagationBackground))))
 	case "evict": // its first Pod
