@@ -224,7 +224,9 @@ func (h *history) wrote(w write) {
 	case w.creates():
 		t = h.add(w.after, w.party)
 		// The earlier release does not grow the claims that it finds, and an upgrade alone is not to.
-		t.grows, t.mayStay = w.spec.has("grow") && h.way != "release", mayBeKept(w.after, w.spec)
+		// What is not updated is as if the option were off.
+		t.grows = w.spec.has("grow") && h.way != "release" && !w.spec.frozen(slotOf(w.name))
+		t.mayStay = mayBeKept(w.after, w.spec)
 		if old := h.replaced[w.name]; old != nil {
 			t.newData, t.owed, t.had, t.grows, w.before = old.newData, old.owed, old.had, old.grows, old.live
 			t.takesAlong, t.edited = old.takesAlong, old.edited
