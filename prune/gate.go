@@ -46,6 +46,10 @@ type Gate struct {
 	// Confirm, if set, runs after the last BeforeDelete and before the first delete or release. An error
 	// stops them. Use it to make sure that the parent has not changed meanwhile, as applyset's Set.Confirm does.
 	Confirm func(context.Context) error
+
+	// doubtsRollouts is for a caller who knows the workloads from a cache. After a change that was taken
+	// back, a cached one looks as desired and ready, while the live one still needs what is to go.
+	doubtsRollouts bool
 }
 
 // Delete deletes, or releases, objs as they were read from the cluster. One
@@ -161,7 +165,7 @@ func (g *Gate) start(dryRun bool) (*pass, error) {
 		return nil, err
 	}
 	live, err := identify(g.Client.Scheme(), g.Live)
-	p.partialRollouts, p.liveWorkloads = p.wanted.partialRollouts(live), map[report.Ref]*unstructured.Unstructured{}
+	p.partialRollouts, p.liveWorkloads = p.wanted.partialRollouts(live, g.doubtsRollouts), map[report.Ref]*unstructured.Unstructured{}
 	p.desiredIn = p.wanted.byLiveNamespace(live)
 	p.extra = p.wanted.unwanted(live)
 	return p, err

@@ -2,11 +2,8 @@ package prune
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,7 +15,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/direct"
 	"github.com/reconcilekit/reconcilekit/internal/fail"
 	"github.com/reconcilekit/reconcilekit/internal/object"
-	"github.com/reconcilekit/reconcilekit/internal/podtemplate"
 	"github.com/reconcilekit/reconcilekit/report"
 )
 
@@ -31,7 +27,7 @@ import (
 // With a manager's client and typed lists, it sends no request until there is something
 // to delete. It then reads the parent from the server, since desired may have been rendered
 // from a stale one; that gives [report.ErrStale]. A teardown lists from the server too. Before it deletes
-// what Pods can need, it also reads each desired workload that has a UID, and waits if that has changed.
+// what Pods can need, it also reads each desired workload. The object is in use while that names it, or is in a rollout.
 func Owned(
 	ctx context.Context, c client.Client, parent client.Object, desired []client.Object, kinds []client.ObjectList, opts Options,
 ) (report.Entries, error) {
@@ -65,46 +61,12 @@ func Owned(
 		if err := confirm(ctx); err != nil {
 			return nil, err
 		}
-		if wait, err := awaitCache(ctx, c, desired, extra); err != nil || wait != nil {
-			return wait, err
-		}
 	}
-	gate := Gate{Client: c, Parent: parent, Desired: desired, Live: live, Options: opts}
+	gate := Gate{Client: c, Parent: parent, Desired: desired, Live: live, Options: opts, doubtsRollouts: true}
 	if opts.BeforeDelete != nil {
 		gate.Confirm = confirm // the parent may change while BeforeDelete runs
 	}
 	return gate.Delete(ctx, extra)
-}
-
-// awaitCache holds a prune of what Pods can need, if a desired workload is an outdated copy from a cache. After a change
-// that was taken back, such a copy looks as desired and ready while the live workload still needs what is to go.
-func awaitCache(ctx context.Context, c client.Client, desired, extra []client.Object) (report.Entries, error) {
-	dropped, errDropped := identify(c.Scheme(), extra)
-	wanted, errWanted := identify(c.Scheme(), desired)
-	canBeNeeded := func(c child) bool {
-		return podtemplate.CanNeed(c.gvk.GroupKind()) && c.obj.GetDeletionTimestamp() == nil
-	}
-	if err := errors.Join(errDropped, errWanted); err != nil || !slices.ContainsFunc(dropped, canBeNeeded) {
-		return nil, err
-	}
-	for _, w := range wanted {
-		if !podtemplate.Rolls(w.gvk.GroupKind()) || w.obj.GetUID() == "" {
-			continue // one that was only rendered says nothing of the cache
-		}
-		live, err := direct.Get(ctx, c, w.gvk, client.ObjectKeyFromObject(w.obj))
-		if client.IgnoreNotFound(err) != nil {
-			return nil, fail.On(w.ref, err)
-		}
-		if live.GetUID() == w.obj.GetUID() && live.GetGeneration() == w.obj.GetGeneration() {
-			continue
-		}
-		var held report.Entries
-		for _, d := range dropped {
-			held = append(held, object.Pending(d.ref, w.ref.String()+" has changed, and is looked at again", time.Second))
-		}
-		return held, nil
-	}
-	return nil, nil
 }
 
 func controlled(ctx context.Context, c client.Client, parent client.Object, kind client.ObjectList) ([]client.Object, error) {

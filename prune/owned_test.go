@@ -54,3 +54,21 @@ func TestOwnedTakesOnlyTheParentsChildrenAndOnlyFromACurrentParent(t *testing.T)
 	rig.Equal(t, "entries", rig.Outcomes(entries), "deleted wanted")
 	f.Want(rig.Intact, cm("stranger"))
 }
+
+func TestOwnedSparesWhatALiveWorkloadNames(t *testing.T) {
+	f := newFamily(t)
+	taking := func(configMap string) *rig.Object {
+		spec := rig.YAML(`containers: [{name: app, image: app, envFrom: [{configMapRef: {name: %s}}]}]`, configMap)
+		return rig.Set(rig.Deployment("web"), "spec.template.spec", spec.Object)
+	}
+	f.child(taking("new"))
+	f.child(cm("new"))
+	f.child(cm("unused"))
+
+	// The caller has seen the Deployment in a cache, as it was before a change that is now taken back.
+	kinds := []client.ObjectList{&corev1.ConfigMapList{}}
+	entries, err := prune.Owned(t.Context(), f.client, f.parent, rig.List(taking("old"), cm("old")), kinds, prune.Options{})
+	rig.Must(t, err)
+	rig.Equal(t, "entries", rig.Outcomes(entries), "in-use new, deleted unused")
+	f.Want(rig.Intact, cm("new"))
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,9 +19,12 @@ import (
 
 // This file guards the Pods that go on running when their workload changes or is recreated.
 
+// rolloutPoll is for a controller that does not watch the status of its workloads.
+const rolloutPoll = 10 * time.Second
+
 // partialRollouts returns the desired workloads with a partition or OnDelete, or that are not updated. A person may have set
-// that on the live object alone, which shows if the caller has listed whole objects.
-func (w wanted) partialRollouts(live []child) func() []child {
+// that on the live object alone, which shows if the caller has listed whole objects. With doubt, it returns all that roll.
+func (w wanted) partialRollouts(live []child, doubt bool) func() []child {
 	var candidates []child
 	for _, all := range [][]child{w.all, live} {
 		for _, c := range all {
@@ -31,6 +35,9 @@ func (w wanted) partialRollouts(live []child) func() []child {
 	}
 	return sync.OnceValue(func() []child {
 		return slices.DeleteFunc(candidates, func(c child) bool {
+			if doubt && podtemplate.Rolls(c.gvk.GroupKind()) {
+				return false
+			}
 			content, _ := object.Content(c.obj)
 			return isUpdated(c) && !podtemplate.SparesPods(c.gvk.GroupKind(), content)
 		})
@@ -63,6 +70,11 @@ func (p *pass) judgeOldPods(ctx context.Context, c child) (report.Entry, error) 
 		}
 		if podtemplate.HasOldPods(user.gvk.GroupKind(), live.Object) || p.leavesPodsNeeding(user, live, c.ref) {
 			return podtemplate.InUse(c.ref, user.ref), nil
+		}
+		if p.doubtsRollouts && podtemplate.InRollout(live.Object) {
+			entry := podtemplate.InUse(c.ref, user.ref)
+			entry.RetryAfter = rolloutPoll
+			return entry, nil
 		}
 	}
 	return report.Entry{}, nil

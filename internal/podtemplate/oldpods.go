@@ -32,6 +32,12 @@ func HasOldPods(gk schema.GroupKind, live map[string]any) bool {
 	return !halted(live) && at(live, "status", "currentRevision") != at(live, "status", "updateRevision")
 }
 
+// InRollout reports whether any workload may have Pods of an earlier template. One that no controller has seen has no Pods.
+func InRollout(live map[string]any) bool {
+	seen := number(live, "status", "observedGeneration")
+	return seen > 0 && seen < number(live, "metadata", "generation") || outdated(live)
+}
+
 // InUse returns the entry for a dropped object that the old Pods of user may need.
 func InUse(ref, user report.Ref) report.Entry {
 	return report.Entry{Ref: ref, Action: report.InUse, Message: "kept while " + user.String() + " has Pods of an earlier template"}

@@ -249,7 +249,8 @@ func (h *history) unready(u *turn) string {
 		}
 	}
 	for name, t := range h.thingsOf(u.party) {
-		inUse := (s.has("canary") || s.frozen("web") || s.frozen("db")) && strings.Contains(u.Message, "kept while in use")
+		keepsOldPods := s.has("canary") || s.frozen("web") || s.frozen("db") || h.way == "small" && s.has("nowait")
+		inUse := keepsOldPods && strings.Contains(u.Message, "kept while in use")
 		if !s.wants(h.ns, name) && t.standing == member && !t.mayGo && !inUse && !(h.way == "small" && t.mayStay) {
 			return name + " is not desired, and still a member"
 		}

@@ -6,8 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/reconcilekit/reconcilekit"
 	"github.com/reconcilekit/reconcilekit/internal/rig"
@@ -168,4 +170,27 @@ func TestPruneAloneSparesWhatAWorkloadThatIsNotUpdatedNames(t *testing.T) {
 	desired := kitrig.Objects(rig.In(c.NS, taking(db, "config-2")))
 	entries, err := prune.Run(t.Context(), c.Client, c.Get(c.Parent), desired, kitrig.Objects(c.Get(oldConfig)), prune.Options{})
 	rig.Must(t, errors.Join(err, equal(entries[0].Action, report.InUse)))
+}
+
+func TestOwnedSparesWhatTheOldPodsOfAnyRolloutMayNeed(t *testing.T) {
+	c := kitrig.New(t, unwatched)
+	parent, dropped := c.Get(c.Parent), rig.In(c.NS, oldConfig)
+	rig.Must(t, controllerutil.SetControllerReference(parent, dropped, c.Client.Scheme()))
+	c.Create(dropped)
+	c.Until(running(c, taking(twoPods, "config-1")), kitrig.Done)
+	next := taking(twoPods, "config-2")
+	_, err := c.Sync(next)
+	rig.Must(t, err)
+
+	owned := func() report.Entry {
+		kinds := []client.ObjectList{&corev1.ConfigMapList{}}
+		entries, err := prune.Owned(t.Context(), c.Client, c.Get(c.Parent), kitrig.Objects(next), kinds, prune.Options{})
+		rig.Must(t, errors.Join(err, equal(len(entries), 1)))
+		return entries[0]
+	}
+	if e := owned(); e.Action != report.InUse || e.RetryAfter == 0 {
+		t.Fatalf("during the rollout: %+v", e)
+	}
+	c.Until(running(c, next), kitrig.Done)
+	rig.Must(t, equal(owned().Action, report.Deleted))
 }
