@@ -314,10 +314,11 @@ func TestResumePutsBackARecordThatTheParentHasLost(t *testing.T) {
 func TestARecordOnAStaleParentBringsNothingBack(t *testing.T) {
 	f := newFixture(t)
 	f.Create(parent)
-	db := rig.Set(rig.Database("db", "1Gi"), "spec.replicas", int64(0))
+	db := rig.Database("db", "1Gi")
 	f.apply(db)
+	f.RunPods(2) // Only a record whose seal is on a claim is acted on.
 	g := f.grower()
-	f.begin(g, rig.Set(rig.Database("db", "2Gi"), "spec.replicas", int64(0)))
+	f.begin(g, rig.Database("db", "2Gi"))
 	stale := f.Get(parent)
 	f.finish(g)
 	f.Delete(db)
