@@ -19,6 +19,8 @@ import (
 const (
 	releaseFixture = "testdata/stored-by-bbc5d3b.yaml"
 	sealKey        = "grown.reconcilekit.io/seal"
+	// fixtureRevision is the revision of the fixture's Pods.
+	fixtureRevision = "db-6bcb98b9b4"
 )
 
 // The desired objects from which the fixture was made. The parent "collected" has the first three, and
@@ -44,13 +46,26 @@ func asReleased(c *kitrig.Case, parent string) {
 	}
 }
 
+// revisionHere returns this cluster's name for the revision of the fixture's Pods. It is a hash that differs
+// between versions of Kubernetes, and the controller replaces a Pod whose revision it does not know.
+func revisionHere(c *kitrig.Case) (revision string) {
+	probe := rig.Set(releaseDatabase, "spec.replicas", int64(0))
+	probe.SetNamespace(c.Create(rig.Namespace("release-probe")).GetName())
+	c.Create(probe)
+	rig.Eventually(c.T, func() error {
+		revision, _ = rig.Field(c.Get(probe), "status.updateRevision").(string)
+		return equal(revision != "", true)
+	})
+	return revision
+}
+
 // loadRelease creates the fixture's objects. The server gives each a new UID, so every mention of the old one is replaced.
 func loadRelease(c *kitrig.Case) {
 	c.NS, c.Name = "release", "release"
 	c.Create(rig.Namespace(c.NS))
 	stored, err := os.ReadFile(releaseFixture)
 	rig.Must(c.T, err)
-	var renamed []string
+	renamed := []string{fixtureRevision, revisionHere(c)}
 	for _, document := range strings.Split(string(stored), "\n---\n")[1:] {
 		obj := rig.YAML("%s", strings.NewReplacer(renamed...).Replace(document))
 		oldUID := string(obj.GetUID())

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/rig"
@@ -102,6 +104,13 @@ func TestAPreviewShowsTheClaimsThatACreateOrAScaleWouldGrow(t *testing.T) {
 	rig.Must(t, equal(c.ClaimSizes(), "[2Gi 1Gi]"))
 }
 
+// serverLowersRequests is false before Kubernetes 1.32, where RecoverVolumeExpansionFailure is off by default.
+func serverLowersRequests(t *testing.T) bool {
+	server, err := discovery.NewDiscoveryClientForConfigOrDie(rig.Cluster().Config()).ServerVersion()
+	rig.Must(t, err)
+	return version.MustParseGeneric(server.GitVersion).AtLeast(version.MajorMinor(1, 32))
+}
+
 func TestARequestThatWasNeverMetCanBeLowered(t *testing.T) {
 	for name, image := range map[string]string{"after the replacement": "db:1", "while that is put off": "db:2"} {
 		t.Run(name, func(t *testing.T) {
@@ -111,6 +120,12 @@ func TestARequestThatWasNeverMetCanBeLowered(t *testing.T) {
 			running := c.PodsAndClaims()
 			settled(c, always, partitioned("200Ti", image, 1))
 			rig.Must(t, equal(c.ClaimSizes(), "[200Ti 200Ti]"))
+			if !serverLowersRequests(t) {
+				_, err := c.Fails(c.Syncing(partitioned("3Gi", image, 1)))
+				rig.WantError(t, err, "cannot shrink from 200Ti to 3Gi")
+				rig.Must(t, errors.Join(equal(c.ClaimSizes(), "[200Ti 200Ti]"), equal(c.PodsAndClaims(), running)))
+				return
+			}
 			settled(c, always, partitioned("3Gi", image, 1))
 			rig.Must(t, errors.Join(equal(c.ClaimSizes(), "[3Gi 3Gi]"), equal(c.PodsAndClaims(), running)))
 
